@@ -1,0 +1,128 @@
+"""Checks of the arguments that users give, made when an expression is built."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from datetime import timedelta
+from fractions import Fraction
+from typing import Literal, TypeAlias, get_args
+
+import polars as pl
+
+from polars_topn import _core
+
+IntoColumn: TypeAlias = str | pl.Expr
+Span: TypeAlias = str | timedelta | int
+Ties: TypeAlias = Literal["oldest", "latest", "all"]
+Interpolation: TypeAlias = Literal["linear", "lower", "higher", "midpoint", "nearest"]
+PairedStat: TypeAlias = Literal["covar", "covarp", "corr", "beta", "wsum", "wavg"]
+Stat: TypeAlias = Literal[
+    "sum", "avg", "var", "varp", "std", "stdp", "skew", "kurtosis",
+    "min", "max", "first", "last", "count", PairedStat,
+]  # fmt: skip
+
+# No column is this long, so any larger size means the same.
+LARGEST_SIZE = 2**62
+LARGEST_DENOMINATOR = 10**9
+
+
+def column(name: str, value: object) -> pl.Expr:
+    if isinstance(value, str):
+        return pl.col(value)
+    if isinstance(value, pl.Expr):
+        return value
+    raise TypeError(
+        f"`{name}` must be a column name or an expression, not {type(value).__name__}; "
+        "wrap a constant or a Series in `pl.lit`"
+    )
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, (int, numbers.Integral)) and not isinstance(value, bool)
+
+
+def positive_integer(name: str, value: int) -> int:
+    if not is_integer(value):
+        raise TypeError(f"`{name}` must be an integer, but is {value!r}")
+    if value < 1:
+        raise ValueError(f"`{name}` must be at least 1, but is {value}")
+    return int(value)
+
+
+def size(name: str, value: int) -> int:
+    return min(positive_integer(name, value), LARGEST_SIZE)
+
+
+def flag(name: str, value: bool) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"`{name}` must be True or False, but is {value!r}")
+    return value
+
+
+def choice(name: str, value: str, literal: object) -> str:
+    if not isinstance(value, str) or value not in get_args(literal):
+        allowed = ", ".join(map(repr, get_args(literal)))
+        raise ValueError(f"`{name}` must be one of {allowed}, but is {value!r}")
+    return str(value)
+
+
+def top(value: float, *, weighted: bool) -> dict[str, object]:
+    if is_integer(value):
+        count = size("top", int(value))
+        if weighted:
+            raise ValueError(
+                f"with `weight`, `top` must be a share between 0 and 1, but is {value}"
+            )
+        return {"count": count}
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"`top` must be an integer count or a float share, but is {value!r}")
+    if value == 1:
+        raise ValueError(
+            "`top` is 1.0, which could mean one row or all rows; "
+            "give the integer 1 for one row, or a count as large as the window for all"
+        )
+    if not 0 < float(value) < 1:
+        raise ValueError(
+            f"`top` must be an integer count or a share between 0 and 1, but is {value}"
+        )
+    share = Fraction(float(value)).limit_denominator(LARGEST_DENOMINATOR)
+    return {"share": (share.numerator, share.denominator)}
+
+
+def span(window: Span) -> str:
+    """The window of a `tm` method as a Polars duration string."""
+    if isinstance(window, timedelta):
+        if window <= timedelta(0):
+            raise ValueError(f"`window` must be a positive duration, but is {window}")
+        # pandas' Timedelta has nanoseconds too.
+        return f"{window // timedelta(microseconds=1)}us{getattr(window, 'nanoseconds', 0)}ns"
+    if isinstance(window, str):
+        _core.check_span(window)
+        return str(window)
+    if not is_integer(window):
+        raise TypeError(
+            f"`window` must be a duration string, a timedelta or an integer, but is {window!r}"
+        )
+    return f"{min(positive_integer('window', window), 2**128 - 1)}i"
+
+
+def percentile(percent: float, interpolation: Interpolation) -> tuple[float, str]:
+    if isinstance(percent, bool) or not isinstance(percent, numbers.Real):
+        raise TypeError(f"`percent` must be a number, but is {percent!r}")
+    if not 0 <= percent <= 100:
+        raise ValueError(f"`percent` must be from 0 to 100, but is {percent}")
+    return float(percent), choice("interpolation", interpolation, Interpolation)
+
+
+def stats(names: Sequence[Stat], *, has_other: bool) -> list[str]:
+    if isinstance(names, str) or not isinstance(names, Sequence):
+        raise TypeError(
+            f"`stats` must be a list of names, such as ['sum', 'max'], but is {names!r}"
+        )
+    fields = [choice("stats", name, Stat) for name in names]
+    if not fields or len(set(fields)) < len(fields):
+        raise ValueError(f"`stats` must name one or more statistics, each once, but is {fields}")
+    if not has_other and (paired := [name for name in fields if name in get_args(PairedStat)]):
+        raise ValueError(f"`stats` has {paired[0]!r}, which needs a second column; give `other`")
+    return fields

@@ -1,0 +1,120 @@
+//! Runs a selection and its statistics over whole columns, on one thread or several.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::error::{Fault, Result};
+use crate::select::Selection;
+use crate::stat::{Evaluator, Inputs, Order, Slots, Statistic};
+
+/// With fewer rows for each, waking threads costs more than they save.
+pub const ROWS_PER_THREAD: usize = 1 << 15;
+
+/// Every result of one statistic. Words under a null mean nothing.
+pub struct Output {
+    pub words: Vec<u64>,
+    pub nulls: Vec<bool>,
+}
+
+/// Computes each statistic from one selection, in up to `pieces` parallel pieces.
+pub fn evaluate(
+    selection: &Selection,
+    inputs: &Inputs,
+    statistics: &[Statistic],
+    pieces: usize,
+) -> Result<Vec<Output>> {
+    let results = selection.outputs();
+    let mut outputs: Vec<_> = statistics
+        .iter()
+        .map(|statistic| Output {
+            words: vec![0; results * statistic.words()],
+            nulls: vec![false; results],
+        })
+        .collect();
+    let mut all: Vec<_> = outputs
+        .iter_mut()
+        .map(|output| Slots { words: &mut output.words, nulls: &mut output.nulls })
+        .collect();
+    let tasks = selection.split(pieces).into_iter().map(|piece| {
+        let slots: Vec<_> = all
+            .iter_mut()
+            .zip(statistics)
+            .map(|(all, statistic)| take(all, statistic, piece.len()))
+            .collect();
+        (piece, slots)
+    });
+    run_tasks(tasks.collect(), |piece, mut slots| {
+        let (mut evaluator, mut first_output) = (Evaluator::new(inputs), piece.start);
+        selection.run(piece, &mut |stretch| {
+            let results = stretch.moves.results.len();
+            evaluator.begin();
+            for (statistic, slots) in statistics.iter().zip(&mut slots) {
+                evaluator.evaluate(*statistic, stretch, take(slots, statistic, results)).map_err(
+                    |fault| match fault {
+                        Fault::SumOverflow { output } => {
+                            Fault::SumOverflow { output: first_output + output }
+                        }
+                        fault => fault,
+                    },
+                )?;
+            }
+            first_output += results;
+            Ok(())
+        })
+    })?;
+    Ok(outputs)
+}
+
+/// The chosen rows of every result, best key first, end to end. `offsets` says where each result's
+/// rows start, and where the last one's end. Rows must fit in 32 bits.
+pub fn chosen_rows(selection: &Selection, offsets: &[i64], pieces: usize) -> Result<Vec<u32>> {
+    let mut rows = vec![0; offsets[selection.outputs()] as usize];
+    let mut rest = &mut rows[..];
+    let tasks = selection.split(pieces).into_iter().map(|piece| {
+        let rows = split_off(&mut rest, (offsets[piece.end] - offsets[piece.start]) as usize);
+        (piece, rows)
+    });
+    run_tasks(tasks.collect(), |piece, mut rest| {
+        let (mut order, mut keys, mut listed, mut spans) =
+            (Order::default(), Vec::new(), Vec::new(), Vec::new());
+        selection.run(piece, &mut |stretch| {
+            selection.keys.load(stretch.rows, &mut keys);
+            listed.clear();
+            spans.resize(stretch.moves.steps(), 0..0);
+            order.replay(selection.level, stretch.moves, &keys, |step, mut ordered| {
+                spans[step] = listed.len()..listed.len() + ordered.count();
+                listed.extend(ordered.iter().map(|id| stretch.rows.row(id) as u32));
+            });
+            for &step in &stretch.moves.results {
+                let list = &listed[spans[step as usize].clone()];
+                split_off(&mut rest, list.len()).copy_from_slice(list);
+            }
+            Ok(())
+        })
+    })?;
+    Ok(rows)
+}
+
+/// Reports the fault of the earliest piece, whichever thread meets one first.
+fn run_tasks<T: Send>(
+    tasks: Vec<(Range<usize>, T)>,
+    run: impl Fn(Range<usize>, T) -> Result<()> + Sync,
+) -> Result<()> {
+    if tasks.len() <= 1 {
+        return tasks.into_iter().try_for_each(|(piece, task)| run(piece, task));
+    }
+    let outcomes: Vec<_> = tasks.into_par_iter().map(|(piece, task)| run(piece, task)).collect();
+    outcomes.into_iter().collect()
+}
+
+fn take<'a>(slots: &mut Slots<'a>, statistic: &Statistic, results: usize) -> Slots<'a> {
+    Slots {
+        words: split_off(&mut slots.words, results * statistic.words()),
+        nulls: split_off(&mut slots.nulls, results),
+    }
+}
+
+fn split_off<'a, T>(slice: &mut &'a mut [T], count: usize) -> &'a mut [T] {
+    slice.split_off_mut(..count).expect("room was made for every result")
+}

@@ -1,0 +1,212 @@
+//! Borrowed numeric columns, and the copying of some of their rows into a small buffer.
+
+use std::ops::Range;
+
+use ethnum::I256;
+
+/// A row's place in a buffer filled by [`Column::load`]. Ids rise with the row.
+pub type Id = u32;
+
+/// The id that stands for no row. Its slot in every buffer holds the buffer's null.
+pub const NO_ROW: Id = 0;
+
+/// The rows of a column that ids 1, 2, ... stand for.
+#[derive(Clone, Debug)]
+pub enum Rows {
+    Run(Range<usize>),
+    Listed(Vec<usize>),
+}
+
+impl Rows {
+    pub fn row(&self, id: Id) -> usize {
+        match self {
+            Self::Run(run) => run.start + id as usize - 1,
+            Self::Listed(rows) => rows[id as usize - 1],
+        }
+    }
+}
+
+pub trait Number: Copy + PartialOrd + Send + Sync {
+    /// The nearest float, with one spelling of NaN.
+    fn float(self) -> f64;
+    /// The exact value of an integer.
+    fn integer(self) -> I256;
+    /// An integer that sorts as the value does, or `i64::MAX` for NaN. `flip` is 0, or -1 to
+    /// reverse the order.
+    fn sort_key(self, flip: i64) -> i64;
+    /// Whether `sort_key` keeps this value apart from all others and from NaN, either way up.
+    fn has_sort_key(self) -> bool;
+}
+
+macro_rules! float_number {
+    ($($float:ty),*) => {$(
+        impl Number for $float {
+            #[inline(always)]
+            fn float(self) -> f64 {
+                if self.is_nan() { f64::NAN } else { f64::from(self) }
+            }
+            fn integer(self) -> I256 {
+                I256::from(self as i128)
+            }
+            #[inline(always)]
+            fn sort_key(self, flip: i64) -> i64 {
+                // Adding zero turns -0.0 into 0.0.
+                let bits = (f64::from(self) + 0.0).to_bits() as i64;
+                let key = bits ^ ((bits >> 63) & i64::MAX) ^ flip;
+                if self.is_nan() { i64::MAX } else { key }
+            }
+            fn has_sort_key(self) -> bool {
+                true
+            }
+        }
+    )*};
+}
+
+macro_rules! integer_number {
+    ($($integer:ty),*) => {$(
+        impl Number for $integer {
+            #[inline(always)]
+            fn float(self) -> f64 {
+                self as f64
+            }
+            #[inline(always)]
+            fn integer(self) -> I256 {
+                I256::from(self)
+            }
+            #[inline(always)]
+            fn sort_key(self, flip: i64) -> i64 {
+                self as i64 ^ flip
+            }
+            #[inline(always)]
+            fn has_sort_key(self) -> bool {
+                i64::try_from(self).is_ok_and(|key| key != i64::MIN && key != i64::MAX)
+            }
+        }
+    )*};
+}
+
+float_number!(f32, f64);
+integer_number!(i32, u32, i64, u64, i128, u128);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Values<'a> {
+    F32(&'a [f32]),
+    F64(&'a [f64]),
+    I32(&'a [i32]),
+    U32(&'a [u32]),
+    I64(&'a [i64]),
+    U64(&'a [u64]),
+    I128(&'a [i128]),
+    U128(&'a [u128]),
+}
+
+/// Evaluates `$body` with `$slice` bound to the typed slice inside a [`Values`].
+macro_rules! with_values {
+    ($values:expr, $slice:ident => $body:expr) => {
+        match $values {
+            $crate::column::Values::F32($slice) => $body,
+            $crate::column::Values::F64($slice) => $body,
+            $crate::column::Values::I32($slice) => $body,
+            $crate::column::Values::U32($slice) => $body,
+            $crate::column::Values::I64($slice) => $body,
+            $crate::column::Values::U64($slice) => $body,
+            $crate::column::Values::I128($slice) => $body,
+            $crate::column::Values::U128($slice) => $body,
+        }
+    };
+}
+pub(crate) use with_values;
+
+/// An Arrow validity bitmap: a clear bit is a null.
+#[derive(Clone, Copy, Debug)]
+pub struct Validity<'a> {
+    pub bytes: &'a [u8],
+    pub offset: usize,
+}
+
+impl Validity<'_> {
+    #[inline]
+    pub fn is_valid(&self, row: usize) -> bool {
+        let bit = self.offset + row;
+        self.bytes[bit / 8] >> (bit % 8) & 1 == 1
+    }
+
+    /// Overwrites each of `slots` whose row, counted from `first_row`, is null.
+    fn blank<T: Copy>(&self, first_row: usize, slots: &mut [T], null: T) {
+        // 56 bits at any offset lie within eight bytes.
+        const STRIDE: usize = 56;
+        for (index, slots) in slots.chunks_mut(STRIDE).enumerate() {
+            let bit = self.offset + first_row + index * STRIDE;
+            let bytes = &self.bytes[bit / 8..];
+            let word = match bytes.first_chunk() {
+                Some(word) => u64::from_le_bytes(*word),
+                None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+            };
+            let mut nulls = !(word >> (bit % 8)) & ((1 << slots.len()) - 1);
+            while nulls != 0 {
+                slots[nulls.trailing_zeros() as usize] = null;
+                nulls &= nulls - 1;
+            }
+        }
+    }
+}
+
+/// What [`Column::load`] makes of each value.
+pub trait Conversion: Copy {
+    type Output: Copy;
+    const NULL: Self::Output;
+    fn convert(self, value: impl Number) -> Self::Output;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Column<'a> {
+    pub values: Values<'a>,
+    pub validity: Option<Validity<'a>>,
+    /// Decimal places: the values are the numbers times ten to this power.
+    pub scale: u8,
+}
+
+impl<'a> From<Values<'a>> for Column<'a> {
+    fn from(values: Values<'a>) -> Self {
+        Self { values, validity: None, scale: 0 }
+    }
+}
+
+impl Column<'_> {
+    pub fn is_float(&self) -> bool {
+        matches!(self.values, Values::F32(_) | Values::F64(_))
+    }
+
+    pub fn is_valid(&self, row: usize) -> bool {
+        self.validity.is_none_or(|validity| validity.is_valid(row))
+    }
+
+    /// Fills `buffer` so that ids index it.
+    #[inline(always)]
+    pub fn load<C: Conversion>(&self, rows: &Rows, conversion: C, buffer: &mut Vec<C::Output>) {
+        let count = match rows {
+            Rows::Run(run) => run.len(),
+            Rows::Listed(rows) => rows.len(),
+        };
+        buffer.resize(1 + count, C::NULL);
+        buffer[NO_ROW as usize] = C::NULL;
+        let slots = &mut buffer[1..];
+        match rows {
+            Rows::Run(run) => {
+                with_values!(self.values, values => {
+                    for (slot, &value) in slots.iter_mut().zip(&values[run.clone()]) {
+                        *slot = conversion.convert(value);
+                    }
+                });
+                if let Some(validity) = self.validity {
+                    validity.blank(run.start, slots, C::NULL);
+                }
+            }
+            Rows::Listed(rows) => with_values!(self.values, values => {
+                for (slot, &row) in slots.iter_mut().zip(rows) {
+                    *slot = if self.is_valid(row) { conversion.convert(values[row]) } else { C::NULL };
+                }
+            }),
+        }
+    }
+}

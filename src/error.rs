@@ -1,0 +1,22 @@
+//! Faults in the data. Rows count from the start of the column, not of the group.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    NullTime {
+        row: usize,
+    },
+    TimeStepsBack {
+        row: usize,
+    },
+    NegativeOrInfiniteWeight {
+        row: usize,
+    },
+    /// `output` is a row, or a group where each group has one result.
+    SumOverflow {
+        output: usize,
+    },
+    /// More than [`crate::select::MOST_ROWS_IN_PLAY`] rows would have to be ranked at once.
+    WindowTooLarge,
+}
+
+pub type Result<T> = std::result::Result<T, Fault>;

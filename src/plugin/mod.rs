@@ -1,0 +1,54 @@
+//! The glue to Polars and Python.
+
+mod columns;
+mod expression;
+mod faults;
+mod inputs;
+mod results;
+mod span;
+mod spec;
+
+use std::sync::LazyLock;
+
+use fearless_simd::Level;
+use polars::prelude::*;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: pyo3_polars::PolarsAllocator = pyo3_polars::PolarsAllocator::new();
+
+/// The best instruction set, or the one that `POLARS_TOPN_SIMD` names.
+fn simd() -> PolarsResult<(&'static str, Level)> {
+    static CHOICE: LazyLock<Result<(&str, Level), String>> = LazyLock::new(|| {
+        let levels = crate::simd::levels();
+        let Some(wanted) = std::env::var("POLARS_TOPN_SIMD").ok().filter(|name| !name.is_empty())
+        else {
+            return Ok(levels[0]);
+        };
+        levels.iter().copied().find(|(name, _)| *name == wanted).ok_or_else(|| {
+            let names: Vec<_> = levels.iter().map(|(name, _)| name).collect();
+            format!("POLARS_TOPN_SIMD is {wanted:?}, but this CPU offers {names:?}; choose one of those or unset it")
+        })
+    });
+    CHOICE.clone().map_err(|message| polars_err!(InvalidOperation: "{message}"))
+}
+
+/// The name of the instruction set in use.
+#[pyfunction]
+fn simd_level() -> PyResult<&'static str> {
+    Ok(simd().map_err(|error| PyValueError::new_err(error.to_string()))?.0)
+}
+
+/// Raises `ValueError` unless `window` is a positive duration.
+#[pyfunction]
+fn check_span(window: &str) -> PyResult<()> {
+    span::Span::parse(window).map(drop).map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    module.add_function(wrap_pyfunction!(check_span, module)?)
+}

@@ -1,0 +1,318 @@
+//! Selection for a fixed window and a small top, in time that does not depend on the keys.
+//!
+//! This is the sliding maximum of van Herk (1992) and of Gil and Werman (1993), for the best k.
+//! Rows are cut into blocks of one window, so a window is a suffix of one block and a prefix of the
+//! next. Two sorted lists hold the best k of each. The suffix list is built backwards and then
+//! undone row by row, so both stay in the nearest cache. Each SIMD lane has its own blocks.
+//!
+//! The lists carry no rows, only running sums of a tag that holds a row's id and its square. From
+//! one window to the next at most one row enters and one leaves, and the change in the chosen
+//! rows' sum says which.
+
+use fearless_simd::{Level, dispatch, prelude::*};
+
+use super::keys::NO_KEY;
+use super::moves::Moves;
+use super::segment::Segment;
+use crate::column::NO_ROW;
+use crate::simd::{MOST_LANES, load, running_total, store, transpose};
+
+/// Tags have this many bits for a signed difference of ids, and the rest for squares.
+const ID_BITS: u32 = 24;
+
+/// Beyond this, ids or differences of their squares would not fit in a tag.
+pub const LONGEST_WINDOW: usize = 1 << 19;
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub window: usize,
+    pub top: usize,
+}
+
+/// How many rows each lane works through for a segment of `rows`.
+pub fn rows_per_lane(rows: usize, window: usize, lanes: usize) -> usize {
+    rows.div_ceil(window * lanes) * window
+}
+
+#[derive(Default)]
+pub struct Blocks {
+    /// The sum of the chosen rows' tags at each position, after a leading zero.
+    tag_sums: Vec<i64>,
+}
+
+impl Blocks {
+    pub fn select(
+        &mut self,
+        level: Level,
+        segment: Segment,
+        shape: Shape,
+        latest: bool,
+        moves: &mut Moves,
+    ) {
+        let sums = &mut self.tag_sums;
+        if latest {
+            dispatch!(level, simd => sum_tags::<_, true>(simd, segment.keys, shape, sums));
+        } else {
+            dispatch!(level, simd => sum_tags::<_, false>(simd, segment.keys, shape, sums));
+        }
+        dispatch!(level, simd => decode(simd, sums, segment, shape.window, moves));
+        moves.most_terms = moves.most_terms.max(shape.top + 2);
+        moves.chosen = shape.top;
+    }
+}
+
+/// A key with its tag, or a slot of a list with the sum of the tags up to it.
+#[derive(Clone, Copy)]
+struct Entry<S: Simd> {
+    key: S::i64s,
+    tags: S::i64s,
+}
+
+impl<S: Simd> Entry<S> {
+    #[inline(always)]
+    fn untagged(simd: S, key: i64) -> Self {
+        Self { key: S::i64s::splat(simd, key), tags: S::i64s::splat(simd, 0) }
+    }
+
+    #[inline(always)]
+    fn row(key: S::i64s, id: S::i64s) -> Self {
+        let none = S::i64s::splat(key.token(), 0);
+        Self { key, tags: key.simd_eq(NO_KEY).select(none, id + ((id * id) << ID_BITS)) }
+    }
+
+    /// This slot once `row` is in the list. `previous` is the slot before it, as it was.
+    #[inline(always)]
+    fn with(self, row: Self, previous: Self, row_wins_ties: bool) -> Self {
+        let shifts = beats::<S>(row.key, self.key, row_wins_ties);
+        Self {
+            key: shifts.select(previous.key.max(row.key), self.key),
+            tags: shifts.select(previous.tags + row.tags, self.tags),
+        }
+    }
+
+    /// Undoes `with`. `next` is the slot after this one, as it was.
+    #[inline(always)]
+    fn without(self, row: Self, next: Self, row_wins_ties: bool) -> Self {
+        let shifts =
+            if row_wins_ties { row.key.simd_le(self.key) } else { row.key.simd_lt(next.key) };
+        Self {
+            key: shifts.select(next.key, self.key),
+            tags: shifts.select(next.tags - row.tags, self.tags),
+        }
+    }
+}
+
+#[inline(always)]
+fn beats<S: Simd>(key: S::i64s, rival: S::i64s, wins_ties: bool) -> S::mask64s {
+    if wins_ties { key.simd_le(rival) } else { key.simd_lt(rival) }
+}
+
+#[inline(always)]
+fn sum_tags<S: Simd, const LATEST: bool>(
+    simd: S,
+    keys: &[i64],
+    shape: Shape,
+    tag_sums: &mut Vec<i64>,
+) {
+    let (Shape { window, top }, lanes) = (shape, S::i64s::LEN);
+    let per_lane = rows_per_lane(keys.len(), window, lanes);
+    let empty = Entry::untagged(simd, NO_KEY);
+    let mut columns = transpose_keys(simd, keys, window, per_lane);
+    let mut entries = vec![empty; 2 * top + window];
+    let (prefix, entries) = entries.split_at_mut(top);
+    let (suffix, displaced) = entries.split_at_mut(top);
+    let first_ids = S::i64s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| (lane * per_lane + 1) as i64,
+    );
+
+    for first in (0..per_lane).step_by(window) {
+        let (earlier, later) = columns[first..].split_at_mut(window);
+        let mut block = Block::<S, LATEST> {
+            earlier,
+            later: &later[..window],
+            first_ids: first_ids + first as i64,
+            prefix,
+            suffix,
+            displaced,
+        };
+        block.prefix.fill(empty);
+        block.suffix.fill(empty);
+        // Several rows share each pass over the lists, to save loads and stores.
+        let mut left = window;
+        while left >= 4 {
+            left -= 4;
+            block.grow_suffix::<4>(left);
+        }
+        for row in (0..left).rev() {
+            block.grow_suffix::<1>(row);
+        }
+        for pair in 0..window / 2 {
+            block.slide::<2>(2 * pair);
+        }
+        if window % 2 == 1 {
+            block.slide::<1>(window - 1);
+        }
+    }
+    transpose_sums(simd, &columns, per_lane, tag_sums);
+}
+
+struct Block<'a, S: Simd, const LATEST: bool> {
+    /// The keys of the block before. Each is replaced by a result once it has expired.
+    earlier: &'a mut [S::i64s],
+    later: &'a [S::i64s],
+    first_ids: S::i64s,
+    prefix: &'a mut [Entry<S>],
+    suffix: &'a mut [Entry<S>],
+    /// For each earlier row, the suffix list's last slot before that row went in.
+    displaced: &'a mut [Entry<S>],
+}
+
+impl<S: Simd, const LATEST: bool> Block<'_, S, LATEST> {
+    #[inline(always)]
+    fn earlier_row(&self, row: usize) -> Entry<S> {
+        Entry::row(self.earlier[row], self.first_ids + (row as i64 - self.earlier.len() as i64))
+    }
+
+    #[inline(always)]
+    fn grow_suffix<const ROWS: usize>(&mut self, first: usize) {
+        let start = Entry::untagged(self.first_ids.token(), i64::MIN);
+        let (mut rows, mut previous) = ([start; ROWS], [start; ROWS]);
+        for (offset, row) in rows.iter_mut().enumerate() {
+            *row = self.earlier_row(first + offset);
+        }
+        for slot in self.suffix.iter_mut() {
+            for row in (0..ROWS).rev() {
+                (*slot, previous[row]) = (slot.with(rows[row], previous[row], !LATEST), *slot);
+            }
+        }
+        self.displaced[first..first + ROWS].copy_from_slice(&previous);
+    }
+
+    /// Moves the window on by `ROWS` rows. The best k of both lists are the prefix slots that beat
+    /// the suffix slot as far from the other end, and the suffix slots that are not so beaten.
+    #[inline(always)]
+    fn slide<const ROWS: usize>(&mut self, first: usize) {
+        let simd = self.first_ids.token();
+        let start = Entry::untagged(simd, i64::MIN);
+        let [mut arriving, mut expiring, mut previous, mut next] = [[start; ROWS]; 4];
+        for row in 0..ROWS {
+            let at = first + row;
+            arriving[row] = Entry::row(self.later[at], self.first_ids + at as i64);
+            expiring[row] = self.earlier_row(at);
+            next[row] = self.displaced[at];
+            next[row].tags += expiring[row].tags;
+        }
+        let mut prefix_wins = [S::mask64s::splat(simd, true); ROWS];
+        let [mut prefix_tags, mut chosen] = [[start.tags; ROWS]; 2];
+        for (front, back) in self.prefix.iter_mut().zip(self.suffix.iter_mut().rev()) {
+            for row in 0..ROWS {
+                (*front, previous[row]) =
+                    (front.with(arriving[row], previous[row], LATEST), *front);
+                (*back, next[row]) = (back.without(expiring[row], next[row], !LATEST), *back);
+                chosen[row] = prefix_wins[row].select(prefix_tags[row] + back.tags, chosen[row]);
+                prefix_wins[row] = beats::<S>(front.key, back.key, LATEST);
+                prefix_tags[row] = front.tags;
+            }
+        }
+        for row in 0..ROWS {
+            self.earlier[first + row] = prefix_wins[row].select(prefix_tags[row], chosen[row]);
+        }
+    }
+}
+
+/// Gives each lane its run of the keys, after the window that comes before it.
+#[inline(always)]
+fn transpose_keys<S: Simd>(simd: S, keys: &[i64], window: usize, per_lane: usize) -> Vec<S::i64s> {
+    let lanes = S::i64s::LEN;
+    let absent = S::i64s::splat(simd, NO_KEY);
+    let mut columns = Vec::with_capacity(window + per_lane + lanes);
+    for offset in (0..window + per_lane).step_by(lanes) {
+        let mut square = [absent; MOST_LANES];
+        for (lane, row) in square.iter_mut().enumerate().take(lanes) {
+            let end = lane * per_lane + offset + lanes;
+            if end >= window + lanes && end <= window + keys.len() {
+                *row = load(simd, keys, end - window - lanes);
+            } else if end > window && end < window + keys.len() + lanes {
+                let mut padded = [NO_KEY; MOST_LANES];
+                for (at, key) in (end - lanes..end).zip(&mut padded) {
+                    *key = *keys.get(at.wrapping_sub(window)).unwrap_or(&NO_KEY);
+                }
+                *row = load(simd, &padded, 0);
+            }
+        }
+        transpose(&mut square);
+        columns.extend_from_slice(&square[..lanes]);
+    }
+    columns.resize(window + per_lane + lanes, absent);
+    columns
+}
+
+#[inline(always)]
+fn transpose_sums<S: Simd>(simd: S, columns: &[S::i64s], per_lane: usize, tag_sums: &mut Vec<i64>) {
+    let lanes = S::i64s::LEN;
+    tag_sums.resize(1 + (per_lane + 2) * lanes, 0);
+    // The last square goes first: it may spill into the next lane's run, which is written later.
+    for offset in (0..per_lane).step_by(lanes).rev() {
+        let mut square = [S::i64s::splat(simd, 0); MOST_LANES];
+        square[..lanes].copy_from_slice(&columns[offset..offset + lanes]);
+        transpose(&mut square);
+        for (lane, &row) in square.iter().enumerate().take(lanes) {
+            store(row, tag_sums, 1 + lane * per_lane + offset);
+        }
+    }
+}
+
+/// The ids that enter and leave at each of a vector of positions, counted from 1.
+#[inline(always)]
+fn exchange<S: Simd>(simd: S, tag_sums: &[i64], position: usize, window: usize) -> [S::i64s; 2] {
+    let change = load::<S, S::i64s>(simd, tag_sums, position + 1)
+        - load::<S, S::i64s>(simd, tag_sums, position);
+    let newest = S::i64s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| lane as i64,
+    ) + (position as i64 + 1);
+    let expired = newest - window as i64;
+    let distance = (change << (64 - ID_BITS)) >> (64 - ID_BITS);
+    let squares = distance * (newest + newest - distance);
+    let newest_entered = distance.simd_gt(0) & change.simd_eq(distance + (squares << ID_BITS));
+    let entering = newest_entered.select(newest, expired + distance);
+    [entering, entering - distance]
+}
+
+#[inline(always)]
+fn decode<S: Simd>(simd: S, tag_sums: &[i64], segment: Segment, window: usize, moves: &mut Moves) {
+    let (rows, width) = (segment.keys.len(), S::u32s::LEN);
+    let (mut steps, first_result) = (moves.finished, moves.results.len());
+    moves.entering.resize(steps + rows + width, NO_ROW);
+    moves.leaving.resize(steps + rows + width, NO_ROW);
+    moves.results.resize(first_result + rows + width, 0);
+    let (zero, one) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, 1));
+    let lane = S::u32s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| lane as u32,
+    );
+    let mut last_step = S::u32s::splat(simd, steps as u32 - 1);
+    for position in (0..rows).step_by(width) {
+        let low = exchange(simd, tag_sums, position, window);
+        let high = exchange(simd, tag_sums, position + width / 2, window);
+        let entering = low[0].cast_unsigned().narrow(high[0].cast_unsigned());
+        let leaving = low[1].cast_unsigned().narrow(high[1].cast_unsigned());
+        let moved = entering.simd_ne(leaving) & lane.simd_lt((rows - position) as u32);
+        for (ids, into) in [(entering, &mut moves.entering), (leaving, &mut moves.leaving)] {
+            let ids = ids.simd_eq(zero).select(zero, ids + (segment.first_id - 1));
+            store(ids.compress(moved), into, steps);
+        }
+        steps += moved.to_bitmask().count_ones() as usize;
+        let results = running_total(simd, moved.select(one, zero), &mut last_step);
+        store(results, &mut moves.results, first_result + position);
+    }
+    moves.entering.truncate(steps);
+    moves.leaving.truncate(steps);
+    moves.finished = steps;
+    moves.results.truncate(first_result + rows);
+    moves.results.drain(first_result..first_result + segment.history);
+}

@@ -1,0 +1,66 @@
+//! Keys of any type as 64-bit integers, of which the smallest is the best.
+
+use fearless_simd::{Level, dispatch};
+
+use crate::column::{Column, Conversion, Number, Rows, Values, with_values};
+
+/// The key of a row that is no candidate. It ranks after every real key.
+pub const NO_KEY: i64 = i64::MAX;
+
+#[derive(Clone, Copy)]
+struct ToKey {
+    flip: i64,
+}
+
+impl Conversion for ToKey {
+    type Output = i64;
+    const NULL: i64 = NO_KEY;
+
+    #[inline(always)]
+    fn convert(self, value: impl Number) -> i64 {
+        value.sort_key(self.flip)
+    }
+}
+
+pub struct Keys<'a> {
+    column: Column<'a>,
+    /// Stands in for a column whose values do not all have a 64-bit sort key.
+    ranks: Option<Vec<i64>>,
+    conversion: ToKey,
+    level: Level,
+}
+
+impl<'a> Keys<'a> {
+    pub fn new(column: Column<'a>, ascending: bool, level: Level) -> Self {
+        let fits = dispatch!(level, _ => with_values!(column.values, values => all_fit(values)));
+        let ranks = (!fits).then(|| with_values!(column.values, values => dense_ranks(values)));
+        Self { column, ranks, conversion: ToKey { flip: if ascending { 0 } else { -1 } }, level }
+    }
+
+    pub fn load(&self, rows: &Rows, buffer: &mut Vec<i64>) {
+        let values = self.ranks.as_deref().map_or(self.column.values, Values::I64);
+        let column = Column { values, ..self.column };
+        dispatch!(self.level, _ => column.load(rows, self.conversion, buffer));
+    }
+}
+
+#[inline(always)]
+fn all_fit(values: &[impl Number]) -> bool {
+    let mut fit = true;
+    for value in values {
+        fit &= value.has_sort_key();
+    }
+    fit
+}
+
+fn dense_ranks<T: Number>(values: &[T]) -> Vec<i64> {
+    let mut sorted: Vec<_> = values.iter().copied().zip(0..).collect();
+    sorted.sort_unstable_by(|a, b| a.0.partial_cmp(&b.0).expect("only integers are ranked"));
+    let mut ranks = vec![0; values.len()];
+    for (equals, rank) in sorted.chunk_by(|a, b| a.0 == b.0).zip(0..) {
+        for &(_, row) in equals {
+            ranks[row] = rank;
+        }
+    }
+    ranks
+}

@@ -1,0 +1,197 @@
+//! Which rows of each window are chosen.
+//!
+//! A column is worked through in stretches. Each starts from an empty set and describes its
+//! results as [`Moves`], so any algorithm may serve any stretch and a thread may start anywhere.
+
+mod blocks;
+mod growing;
+mod keys;
+mod leaders;
+mod moves;
+mod rank_set;
+mod ranks;
+mod rule;
+mod segment;
+mod sliding;
+mod sort;
+mod walk;
+mod weights;
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+pub use keys::{Keys, NO_KEY};
+pub use leaders::Leaders;
+pub use moves::{Moves, STARVED};
+pub use rank_set::Cursor;
+pub use rule::{Rule, Ties, Top};
+pub use sort::Ranking;
+
+use crate::column::{Column, Rows};
+use crate::error::{Fault, Result};
+use crate::window::{Groups, Window};
+
+/// The most rows that one stretch may hold, so that ids and steps fit in 32 bits.
+pub const MOST_ROWS_IN_PLAY: usize = 1 << 30;
+
+/// Lets tests hold one algorithm against another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Algorithm {
+    #[default]
+    Fastest,
+    /// `blocks` wherever it applies, whatever it costs.
+    Blocks,
+    Ranks,
+}
+
+/// Some consecutive results, and the rows that they choose from.
+#[derive(Clone, Copy)]
+pub struct Stretch<'a> {
+    pub rows: &'a Rows,
+    pub moves: &'a Moves,
+}
+
+type Visit<'a, 'f> = &'a mut (dyn FnMut(Stretch) -> Result<()> + 'f);
+
+impl Stretch<'_> {
+    fn visit(
+        rows: &Rows,
+        moves: &Moves,
+        visit: &mut dyn FnMut(Stretch) -> Result<()>,
+    ) -> Result<()> {
+        if u32::try_from(moves.steps()).is_err() {
+            return Err(Fault::WindowTooLarge);
+        }
+        if moves.results.is_empty() { Ok(()) } else { visit(Stretch { rows, moves }) }
+    }
+}
+
+pub struct Selection<'a> {
+    pub groups: Groups<'a>,
+    pub window: Window<'a>,
+    pub rule: Rule,
+    pub keys: Keys<'a>,
+    pub weights: Option<Column<'a>>,
+    pub level: Level,
+    pub algorithm: Algorithm,
+    longest_group: usize,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(
+        groups: Groups<'a>,
+        window: Window<'a>,
+        rule: Rule,
+        by: Column<'a>,
+        level: Level,
+    ) -> Self {
+        let longest_group = groups.longest();
+        let window = match window {
+            Window::Rows(length) if length >= longest_group => Window::Cumulative,
+            window => window,
+        };
+        let keys = Keys::new(by, rule.ascending, level);
+        Self {
+            groups,
+            window,
+            rule,
+            keys,
+            weights: None,
+            level,
+            algorithm: Algorithm::Fastest,
+            longest_group,
+        }
+    }
+
+    /// How many results there are.
+    pub fn outputs(&self) -> usize {
+        match self.window {
+            Window::Group => self.groups.count(),
+            _ => self.groups.total_rows(),
+        }
+    }
+
+    /// The group that a result belongs to.
+    pub fn group_of(&self, output: usize) -> usize {
+        match self.window {
+            Window::Group => output,
+            _ => self.groups.containing(output),
+        }
+    }
+
+    /// Shows `visit` the stretches of a run of results, in order.
+    pub fn run(
+        &self,
+        outputs: Range<usize>,
+        visit: &mut dyn FnMut(Stretch) -> Result<()>,
+    ) -> Result<()> {
+        match self.growing_count() {
+            Some(count) => growing::run(self, count, outputs, visit),
+            None => sliding::run(self, outputs, visit),
+        }
+    }
+
+    /// Cuts the results into at most `pieces` runs of similar cost.
+    pub fn split(&self, pieces: usize) -> Vec<Range<usize>> {
+        let rows = self.groups.total_rows();
+        let mut ends: Vec<_> = (1..pieces)
+            .map(|piece| {
+                let row = rows / pieces * piece;
+                let group = self.groups.containing(row).min(self.groups.count());
+                let history = self.window.reach(row).min(row - self.groups.0[group]);
+                match self.window {
+                    Window::Group => group,
+                    // A long history would be worked through twice, for little gain.
+                    _ if history > rows / pieces / 4 => self.groups.0[group],
+                    _ => row,
+                }
+            })
+            .chain([self.outputs()])
+            .collect();
+        ends.insert(0, 0);
+        ends.dedup();
+        ends.windows(2).map(|ends| ends[0]..ends[1]).collect()
+    }
+
+    /// The count to keep, if no row expires and a heap is cheaper than ranking every row.
+    fn growing_count(&self) -> Option<usize> {
+        match (self.window, self.rule.top, self.algorithm) {
+            (Window::Cumulative | Window::Group, Top::Count(count), Algorithm::Fastest) => {
+                (count <= 32.max(self.longest_group / 32)).then_some(count)
+            }
+            _ => None,
+        }
+    }
+
+    /// The first row of a group that has a result.
+    fn first_output(&self, group: &Range<usize>) -> usize {
+        match self.window {
+            Window::Group => group.end.saturating_sub(1).max(group.start),
+            _ => group.start,
+        }
+    }
+
+    /// The rows of each group that has some of `outputs`, with the rows that those belong to.
+    fn parts(&self, outputs: Range<usize>) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        let per_group = matches!(self.window, Window::Group);
+        let groups = match outputs.clone().next_back() {
+            Some(last) => self.group_of(outputs.start)..self.group_of(last) + 1,
+            None => 0..0,
+        };
+        let groups = groups.map(|group| self.groups.rows(group));
+        groups.filter(move |rows| per_group || !rows.is_empty()).map(move |rows| {
+            let wanted = if per_group {
+                self.first_output(&rows)..rows.end
+            } else {
+                rows.start.max(outputs.start)..rows.end.min(outputs.end)
+            };
+            (rows, wanted)
+        })
+    }
+
+    /// Whether so few candidates give null even for counts and lists.
+    #[inline(always)]
+    fn starves(&self, candidates: usize) -> bool {
+        self.rule.min_samples > 1 && candidates < self.rule.min_samples
+    }
+}

@@ -1,0 +1,158 @@
+//! A set of ranks that finds the neighbours of any rank in logarithmic time.
+
+/// A bit for each rank, under levels that have a bit for each word below that may be occupied.
+/// Removal leaves the upper levels alone; a search clears the stale bits that it meets.
+#[derive(Default)]
+pub struct RankSet {
+    bits: Vec<u64>,
+    summary: Option<Box<RankSet>>,
+}
+
+impl RankSet {
+    /// Empties the set and makes room for ranks up to and including `limit`.
+    pub fn reset(&mut self, limit: usize) {
+        self.bits.clear();
+        self.bits.resize(limit / 64 + 1, 0);
+        if self.bits.len() > 64 {
+            self.summary.get_or_insert_default().reset(self.bits.len());
+        } else {
+            self.summary = None;
+        }
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, rank: usize) {
+        self.bits[rank / 64] |= 1 << (rank % 64);
+        if let Some(summary) = &mut self.summary
+            && !summary.contains(rank / 64)
+        {
+            summary.insert_word(rank / 64);
+        }
+    }
+
+    #[inline(never)]
+    fn insert_word(&mut self, word: usize) {
+        self.insert(word);
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, rank: usize) {
+        self.bits[rank / 64] &= !(1 << (rank % 64));
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, rank: usize) -> bool {
+        self.bits[rank / 64] >> (rank % 64) & 1 == 1
+    }
+
+    /// The smallest member that is at least `rank`.
+    #[inline(always)]
+    pub fn first_from(&mut self, rank: usize) -> Option<usize> {
+        match self.bits[rank / 64] >> (rank % 64) {
+            0 => self.first_after_word(rank / 64),
+            rest => Some(rank + rest.trailing_zeros() as usize),
+        }
+    }
+
+    /// The greatest member that is less than `rank`.
+    #[inline(always)]
+    pub fn last_before(&mut self, rank: usize) -> Option<usize> {
+        match self.bits[rank / 64] & ((1 << (rank % 64)) - 1) {
+            0 => self.last_before_word(rank / 64),
+            rest => Some(rank / 64 * 64 + rest.ilog2() as usize),
+        }
+    }
+
+    fn first_after_word(&mut self, mut word: usize) -> Option<usize> {
+        loop {
+            word = match &mut self.summary {
+                Some(summary) => summary.first_from(word + 1)?,
+                None => word + 1,
+            };
+            if let bits @ 1.. = *self.bits.get(word)? {
+                return Some(word * 64 + bits.trailing_zeros() as usize);
+            }
+            self.forget(word);
+        }
+    }
+
+    fn last_before_word(&mut self, mut word: usize) -> Option<usize> {
+        loop {
+            word = match &mut self.summary {
+                Some(summary) => summary.last_before(word)?,
+                None => word.checked_sub(1)?,
+            };
+            if let bits @ 1.. = self.bits[word] {
+                return Some(word * 64 + bits.ilog2() as usize);
+            }
+            self.forget(word);
+        }
+    }
+
+    fn forget(&mut self, empty_word: usize) {
+        if let Some(summary) = &mut self.summary {
+            summary.remove(empty_word);
+        }
+    }
+}
+
+/// A set of ranks with a cut through it, which moves one member at a time.
+#[derive(Default)]
+pub struct Cursor {
+    pub members: RankSet,
+    pub size: usize,
+    pub cut: usize,
+    /// How many members are less than `cut`.
+    pub below: usize,
+}
+
+impl Cursor {
+    pub fn reset(&mut self, ranks: usize) {
+        self.members.reset(ranks);
+        (self.size, self.cut, self.below) = (0, 0, 0);
+    }
+
+    /// Adds a rank, and says whether it is below the cut.
+    #[inline(always)]
+    pub fn insert(&mut self, rank: usize) -> bool {
+        self.members.insert(rank);
+        self.size += 1;
+        self.below += usize::from(rank < self.cut);
+        rank < self.cut
+    }
+
+    /// Removes a member, and says whether it was below the cut.
+    #[inline(always)]
+    pub fn remove(&mut self, rank: usize) -> bool {
+        self.members.remove(rank);
+        self.size -= 1;
+        self.below -= usize::from(rank < self.cut);
+        rank < self.cut
+    }
+
+    /// Adds a rank if it is absent, and removes it if not.
+    #[inline(always)]
+    pub fn toggle(&mut self, rank: usize) {
+        if self.members.contains(rank) {
+            self.remove(rank)
+        } else {
+            self.insert(rank)
+        };
+    }
+
+    /// Moves the cut until `count` members are below it. `crossed` hears of each member that it
+    /// passes, and whether that member is now below.
+    #[inline(always)]
+    pub fn seek(&mut self, count: usize, mut crossed: impl FnMut(usize, bool)) {
+        while self.below > count {
+            self.cut = self.members.last_before(self.cut).expect("a member is below the cut");
+            self.below -= 1;
+            crossed(self.cut, false);
+        }
+        while self.below < count {
+            let rank = self.members.first_from(self.cut).expect("a member is above the cut");
+            (self.cut, self.below) = (rank + 1, self.below + 1);
+            crossed(rank, true);
+        }
+    }
+}

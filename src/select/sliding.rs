@@ -1,0 +1,287 @@
+//! Cuts groups into stretches of consecutive rows, and picks an algorithm for each.
+
+use std::ops::Range;
+
+use super::blocks::{self, Blocks, Shape};
+use super::keys::NO_KEY;
+use super::moves::{Moves, STARVED};
+use super::rank_set::Cursor;
+use super::segment::{Observer, Segment};
+use super::sort::Ranking;
+use super::{
+    Algorithm, MOST_ROWS_IN_PLAY, Selection, Stretch, Ties, Top, Visit, ranks, walk, weights,
+};
+use crate::column::{Id, Rows};
+use crate::error::{Fault, Result};
+use crate::operand::Operand;
+use crate::simd;
+use crate::window::Window;
+
+/// Groups up to this long share a stretch, so that they share its fixed costs.
+const SHORT_GROUP: usize = 256;
+
+/// The least length of a stretch of a long group, and the most of a stretch of short ones.
+const STRETCH: usize = 2048;
+
+/// Ranking a row costs about as much as one vector's pass over this many slots of `blocks`.
+const SLOTS_PER_RANKED_ROW: usize = 12;
+
+pub fn run(selection: &Selection, outputs: Range<usize>, visit: Visit) -> Result<()> {
+    let mut sliding = Sliding { selection, pieces: Vec::new(), work: Workspace::default() };
+    for (group, mut wanted) in selection.parts(outputs) {
+        if group.len() <= SHORT_GROUP
+            && wanted.end == group.end
+            && wanted.start == selection.first_output(&group)
+        {
+            if sliding.pieces.first().is_some_and(|first| group.end - first.rows.start > STRETCH) {
+                sliding.flush(visit)?;
+            }
+            sliding.pieces.push(Piece { history: wanted.start - group.start, rows: group });
+            continue;
+        }
+        sliding.flush(visit)?;
+        while !wanted.is_empty() {
+            let piece = sliding.next_piece(group.start, &wanted);
+            wanted.start = piece.rows.end;
+            sliding.pieces.push(piece);
+            sliding.flush(visit)?;
+        }
+    }
+    sliding.flush(visit)
+}
+
+struct Piece {
+    rows: Range<usize>,
+    history: usize,
+}
+
+struct Sliding<'a> {
+    selection: &'a Selection<'a>,
+    /// The stretch being gathered: adjacent runs of rows, each within one group.
+    pieces: Vec<Piece>,
+    work: Workspace,
+}
+
+#[derive(Default)]
+struct Workspace {
+    keys: Vec<i64>,
+    weights: Operand,
+    moves: Moves,
+    blocks: Blocks,
+    ranking: Ranking,
+    cursor: Cursor,
+    flags: Vec<bool>,
+}
+
+impl Sliding<'_> {
+    fn next_piece(&self, group_start: usize, wanted: &Range<usize>) -> Piece {
+        let Selection { window, level, .. } = *self.selection;
+        let reach = window.reach(wanted.start);
+        let start = (wanted.start + 1).saturating_sub(reach).max(group_start);
+        let piece = |length: usize| Piece {
+            rows: start..wanted.end.min(start.saturating_add(length)),
+            history: wanted.start - start,
+        };
+        if reach <= blocks::LONGEST_WINDOW {
+            // Whole blocks in every lane, and enough of them to pay for the history.
+            let lanes = simd::lanes(level);
+            let windows = if reach <= STRETCH { 16 } else { 8 };
+            let whole =
+                piece(blocks::rows_per_lane(STRETCH.max(windows * reach), reach, lanes) * lanes);
+            if self.block_shape(&whole, true).is_some() {
+                return whole;
+            }
+        }
+        let windows = if reach <= STRETCH { 8 } else { 4 };
+        piece(reach.saturating_mul(windows).max(STRETCH / 4))
+    }
+
+    /// The one window length that serves every result of the piece, if there is one.
+    fn fixed_window(&self, piece: &Piece) -> Option<usize> {
+        let length = self.selection.window.reach(piece.rows.end - 1).min(piece.rows.len());
+        match self.selection.window {
+            Window::Time(reaches) => {
+                let (growing, full) = reaches[piece.rows.clone()].split_at(length - 1);
+                let mut grown = growing.iter().zip(1..).skip(piece.history);
+                let full = &full[piece.history.saturating_sub(length - 1)..];
+                let is_full = |run: &[u32]| {
+                    run.iter().fold(true, |all, &reach| all & (reach as usize == length))
+                };
+                (grown.all(|(&reach, rows)| reach >= rows) && full.chunks(64).all(is_full))
+                    .then_some(length)
+            }
+            Window::Rows(_) | Window::Cumulative => Some(length),
+            Window::Group => None,
+        }
+    }
+
+    /// How `blocks` would select from this piece, if it can and is the cheaper choice.
+    fn block_shape(&self, piece: &Piece, all_candidates: bool) -> Option<Shape> {
+        let Selection { rule, level, algorithm, ref weights, .. } = *self.selection;
+        if rule.ties == Ties::All || weights.is_some() || algorithm == Algorithm::Ranks {
+            return None;
+        }
+        let window = self.fixed_window(piece).filter(|&window| window <= blocks::LONGEST_WINDOW)?;
+        // A share is a count where every window is full of candidates.
+        if matches!(rule.top, Top::Share(..)) && !(all_candidates && piece.history + 1 >= window) {
+            return None;
+        }
+        let top = rule.top.of(window);
+        let passes = blocks::rows_per_lane(piece.rows.len(), window, simd::lanes(level));
+        let cheaper = top * passes <= SLOTS_PER_RANKED_ROW * piece.rows.len();
+        (cheaper || algorithm == Algorithm::Blocks).then_some(Shape { window, top })
+    }
+
+    fn flush(&mut self, visit: Visit) -> Result<()> {
+        let (Some(first), Some(last)) = (self.pieces.first(), self.pieces.last()) else {
+            return Ok(());
+        };
+        let run = first.rows.start..last.rows.end;
+        if run.len() > MOST_ROWS_IN_PLAY {
+            return Err(Fault::WindowTooLarge);
+        }
+        let rows = Rows::Run(run.clone());
+        self.load(&rows)?;
+        self.work.moves.restart();
+        let keys = std::mem::take(&mut self.work.keys);
+        for index in 0..self.pieces.len() {
+            let piece = &self.pieces[index];
+            let first_id = 1 + piece.rows.start - run.start;
+            let segment = Segment {
+                keys: &keys[first_id..first_id + piece.rows.len()],
+                first_id: first_id as Id,
+                first_row: piece.rows.start,
+                history: piece.history,
+                window: self.selection.window,
+            };
+            let first_step = self.work.moves.steps();
+            self.select(index, segment);
+            if index + 1 < self.pieces.len() {
+                self.work.flags.resize(1 + segment.keys.len(), false);
+                self.work.moves.release(first_step, segment.first_id, &mut self.work.flags);
+            }
+        }
+        self.work.keys = keys;
+        self.pieces.clear();
+        Stretch::visit(&rows, &self.work.moves, visit)
+    }
+
+    fn load(&mut self, rows: &Rows) -> Result<()> {
+        let Workspace { keys, weights, .. } = &mut self.work;
+        self.selection.keys.load(rows, keys);
+        let Some(column) = &self.selection.weights else { return Ok(()) };
+        weights.load(self.selection.level, column, rows);
+        for (id, key) in (0..).zip(keys.iter_mut()) {
+            match weights.float(id) {
+                weight if weight.is_nan() => *key = NO_KEY,
+                0.0..f64::INFINITY => {}
+                _ => return Err(Fault::NegativeOrInfiniteWeight { row: rows.row(id) }),
+            }
+        }
+        Ok(())
+    }
+
+    fn select(&mut self, piece: usize, segment: Segment) {
+        let Selection { rule, level, algorithm, .. } = *self.selection;
+        let first_result = self.work.moves.results.len();
+        if segment.keys.is_empty() {
+            let step = self.work.moves.finish_steps();
+            self.work.moves.results.push(if self.selection.starves(0) { STARVED } else { step });
+            return;
+        }
+        let widest = match segment.window {
+            Window::Rows(length) => length.min(segment.keys.len()),
+            _ => segment.keys.len(),
+        };
+        let all_candidates = matches!(rule.top, Top::Share(..)) && !segment.keys.contains(&NO_KEY);
+        if algorithm == Algorithm::Fastest
+            && matches!(rule.top, Top::Count(count) if count >= widest)
+        {
+            segment.slide(&mut Everyone { segment, moves: &mut self.work.moves });
+        } else if let Some(shape) = self.block_shape(&self.pieces[piece], all_candidates) {
+            let latest = rule.ties == Ties::Latest;
+            self.work.blocks.select(level, segment, shape, latest, &mut self.work.moves);
+        } else {
+            self.select_by_rank(segment);
+        }
+        if rule.min_samples > 1 {
+            let results = self.work.moves.results[first_result..].iter_mut();
+            segment.slide(&mut Starvation { selection: self.selection, candidates: 0, results });
+        }
+    }
+
+    fn select_by_rank(&mut self, segment: Segment) {
+        let Selection { rule, level, .. } = *self.selection;
+        let Workspace { ranking, cursor, moves, weights, .. } = &mut self.work;
+        ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
+        let after_ties = (rule.ties == Ties::All)
+            .then(|| ranks::cuts_after_ties(segment.keys, ranking))
+            .flatten();
+        let mut cuts = match (rule.top, &self.selection.weights, &after_ties) {
+            (Top::Share(numerator, denominator), Some(_), _) => weights::cuts(
+                segment,
+                ranking,
+                weights,
+                (numerator, denominator),
+                &mut cursor.members,
+            ),
+            (top, _, Some(_)) => ranks::cuts(segment, ranking, top, cursor),
+            (top, _, None) => return ranks::select(segment, ranking, top, cursor, moves),
+        };
+        if let Some(after_ties) = after_ties {
+            cuts.iter_mut().for_each(|cut| *cut = after_ties[*cut as usize]);
+        }
+        walk::select(segment, ranking, &cuts, &mut cursor.members, moves);
+    }
+}
+
+/// Chooses every candidate.
+struct Everyone<'a> {
+    segment: Segment<'a>,
+    moves: &'a mut Moves,
+}
+
+impl Observer for Everyone<'_> {
+    #[inline(always)]
+    fn arrive(&mut self, position: usize) {
+        self.moves.enter(self.segment.id(position));
+    }
+
+    #[inline(always)]
+    fn expire(&mut self, position: usize) {
+        self.moves.leave(self.segment.id(position));
+    }
+
+    #[inline(always)]
+    fn settle(&mut self) {
+        self.moves.finish_result();
+    }
+}
+
+/// Marks the results that have too few candidates.
+struct Starvation<'a> {
+    selection: &'a Selection<'a>,
+    candidates: usize,
+    results: std::slice::IterMut<'a, u32>,
+}
+
+impl Observer for Starvation<'_> {
+    #[inline(always)]
+    fn arrive(&mut self, _: usize) {
+        self.candidates += 1;
+    }
+
+    #[inline(always)]
+    fn expire(&mut self, _: usize) {
+        self.candidates -= 1;
+    }
+
+    #[inline(always)]
+    fn settle(&mut self) {
+        if let Some(result) = self.results.next()
+            && self.selection.starves(self.candidates)
+        {
+            *result = STARVED;
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! Computes statistics of one stretch after another, sharing what they have in common.
+
+use fearless_simd::{Level, dispatch};
+
+use super::fold::Fold;
+use super::integer_sum::{SumType, wide_sums};
+use super::order::Order;
+use super::percentile::{Blend, Percentile};
+use super::tile::Operands;
+use super::{Extreme, Moment, Statistic, pick};
+use crate::column::{Column, Id, NO_ROW};
+use crate::error::{Fault, Result};
+use crate::operand::{NULL, NULL_BITS, Operand, is_null, power_of_two};
+use crate::select::{Keys, NO_KEY, STARVED, Stretch};
+
+/// The key of a NaN value: after infinity, before null.
+const NAN_KEY: i64 = NO_KEY - 1;
+
+/// The columns that statistics read.
+pub struct Inputs<'a> {
+    pub values: Column<'a>,
+    pub other: Option<Column<'a>>,
+    pub level: Level,
+    /// Lets tests hold the estimates against exact arithmetic.
+    pub always_exact: bool,
+    value_keys: Option<Keys<'a>>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(
+        values: Column<'a>,
+        other: Option<Column<'a>>,
+        statistics: &[Statistic],
+        level: Level,
+    ) -> Self {
+        let sorts_values = statistics.iter().any(|statistic| {
+            matches!(
+                statistic,
+                Statistic::Percentile(_) | Statistic::Extreme(Extreme::Min | Extreme::Max)
+            )
+        });
+        let value_keys = sorts_values.then(|| Keys::new(values, true, level));
+        Self { values, other, level, always_exact: false, value_keys }
+    }
+}
+
+/// Room for consecutive results of one statistic. `nulls` starts out false.
+pub struct Slots<'a> {
+    pub words: &'a mut [u64],
+    pub nulls: &'a mut [bool],
+}
+
+impl Slots<'_> {
+    fn mark_nulls(&mut self, level: Level) {
+        dispatch!(level, _ => {
+            for (null, &word) in self.nulls.iter_mut().zip(&*self.words) {
+                *null = word == NULL_BITS;
+            }
+        });
+    }
+}
+
+pub struct Evaluator<'a> {
+    inputs: &'a Inputs<'a>,
+    x: Operand,
+    y: Operand,
+    fold: Fold,
+    order: Order,
+    keys: Vec<i64>,
+    by_step: Vec<u64>,
+    /// For each step, the first and last id by value and by row. Empty until first needed.
+    ends: [Vec<[Id; 2]>; 2],
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(inputs: &'a Inputs<'a>) -> Self {
+        let (x, y, mut fold, order, keys, by_step, ends): (_, _, Fold, _, _, _, _) =
+            Default::default();
+        fold.always_exact = inputs.always_exact;
+        Self { inputs, x, y, fold, order, keys, by_step, ends }
+    }
+
+    /// Forgets the last stretch.
+    pub fn begin(&mut self) {
+        self.x.finite.clear();
+        self.y.finite.clear();
+        self.ends.iter_mut().for_each(Vec::clear);
+    }
+
+    /// Fills `slots`. The output in a fault counts from the first result of the stretch.
+    pub fn evaluate(
+        &mut self,
+        statistic: Statistic,
+        stretch: Stretch,
+        mut slots: Slots,
+    ) -> Result<()> {
+        let Inputs { values, level, .. } = self.inputs;
+        if self.x.finite.is_empty() && statistic != Statistic::Length {
+            self.x.load(*level, values, stretch.rows);
+        }
+        match statistic {
+            Statistic::Moment(moment) => self.moment(moment, stretch, &mut slots),
+            Statistic::IntegerSum(sum_type) => return self.integer_sum(sum_type, stretch, slots),
+            Statistic::Percentile(percentile) => self.percentiles(percentile, stretch),
+            Statistic::Extreme(extreme) => self.extremes(extreme, stretch),
+            Statistic::Count => {
+                count(stretch, &mut self.by_step, |id| !is_null(self.x.finite[id as usize]))
+            }
+            Statistic::Length => count(stretch, &mut self.by_step, |id| id != NO_ROW),
+        }
+        if !matches!(statistic, Statistic::Moment(_)) {
+            self.by_step[STARVED as usize] = NULL_BITS;
+            pick(&self.by_step, stretch.moves, slots.words);
+            slots.mark_nulls(*level);
+        }
+        if let Some(dimensions) = match statistic {
+            Statistic::Moment(moment) => Some(moment.dimensions()),
+            Statistic::Percentile(_) => Some([1, 0]),
+            _ => None,
+        } {
+            self.place_decimal_point(dimensions, bytemuck::cast_slice_mut(slots.words));
+        }
+        Ok(())
+    }
+
+    fn moment(&mut self, moment: Moment, stretch: Stretch, slots: &mut Slots) {
+        let Inputs { other, level, .. } = self.inputs;
+        let other = other.as_ref().filter(|_| moment.is_paired());
+        if let Some(other) = other.filter(|_| self.y.finite.is_empty()) {
+            self.y.load(*level, other, stretch.rows);
+        }
+        let operands = Operands { x: &self.x, y: other.map(|_| &self.y) };
+        if self.fold.run(
+            *level,
+            moment,
+            stretch.moves,
+            operands,
+            bytemuck::cast_slice_mut(slots.words),
+        ) {
+            slots.mark_nulls(*level);
+        }
+    }
+
+    fn place_decimal_point(&self, [x_power, y_power]: [i32; 2], results: &mut [f64]) {
+        let Inputs { values, other, .. } = self.inputs;
+        let places = x_power * i32::from(values.scale)
+            + y_power * other.map_or(0, |other| other.scale.into());
+        if places != 0 {
+            // Parsing rounds correctly, where `powi` may differ between platforms.
+            let factor: f64 = format!("1e{}", places.abs()).parse().expect("a float literal");
+            for result in results.iter_mut().filter(|result| !result.is_nan()) {
+                *result = if places > 0 { *result / factor } else { *result * factor };
+            }
+        }
+    }
+
+    fn integer_sum(&mut self, sum_type: SumType, stretch: Stretch, slots: Slots) -> Result<()> {
+        let (Slots { words, nulls }, results) = (slots, stretch.moves.results.len());
+        self.moment(Moment::Sum, stretch, &mut Slots { words: &mut words[..results], nulls });
+        if self.x.extent.magnitude() * stretch.moves.most_terms as f64 <= power_of_two(50) {
+            dispatch!(self.inputs.level, _ => small_floats_to_integers(&mut words[..results]));
+            if sum_type.words() == 2 {
+                for result in (0..results).rev() {
+                    let low = words[result];
+                    words[2 * result..][..2].copy_from_slice(&[low, (low as i64 >> 63) as u64]);
+                }
+            }
+            return Ok(());
+        }
+        let (sums, range) = (wide_sums(&self.inputs.values, stretch), sum_type.range());
+        for (output, (words, &step)) in
+            words.chunks_mut(sum_type.words()).zip(&stretch.moves.results).enumerate()
+        {
+            let sum = sums[step as usize];
+            if !range.contains(&sum) {
+                return Err(Fault::SumOverflow { output });
+            }
+            words.copy_from_slice(&[sum.as_u64(), (sum >> 64_u32).as_u64()][..words.len()]);
+        }
+        Ok(())
+    }
+
+    fn load_value_keys(&mut self, stretch: Stretch) {
+        let keys =
+            self.inputs.value_keys.as_ref().expect("the inputs were made for these statistics");
+        keys.load(stretch.rows, &mut self.keys);
+        for (key, &value) in self.keys.iter_mut().zip(&self.x.non_finite) {
+            *key = if value.is_nan() && !is_null(value) { NAN_KEY } else { *key };
+        }
+    }
+
+    fn extremes(&mut self, extreme: Extreme, stretch: Stretch) {
+        let by_row = matches!(extreme, Extreme::First | Extreme::Last);
+        if self.ends[usize::from(by_row)].is_empty() {
+            if by_row {
+                self.keys.clear();
+                self.keys.extend(
+                    self.x
+                        .finite
+                        .iter()
+                        .zip(0..)
+                        .map(|(&value, id)| if is_null(value) { NO_KEY } else { id }),
+                );
+            } else {
+                self.load_value_keys(stretch);
+            }
+            let ends = &mut self.ends[usize::from(by_row)];
+            ends.resize(stretch.moves.steps(), [NO_ROW; 2]);
+            self.order.replay(self.inputs.level, stretch.moves, &self.keys, |step, mut ordered| {
+                if let (Some(first), Some(last)) = (ordered.first(), ordered.last()) {
+                    // A NaN sorts last, and is the minimum too.
+                    ends[step] =
+                        [if self.keys[last as usize] == NAN_KEY { last } else { first }, last];
+                }
+            });
+        }
+        let end = usize::from(matches!(extreme, Extreme::Max | Extreme::Last));
+        self.by_step.clear();
+        self.by_step.extend(self.ends[usize::from(by_row)].iter().map(|ends| match ends[end] {
+            NO_ROW => NULL_BITS,
+            id => stretch.rows.row(id) as u64,
+        }));
+    }
+
+    fn percentiles(&mut self, percentile: Percentile, stretch: Stretch) {
+        self.load_value_keys(stretch);
+        self.by_step.resize(stretch.moves.steps(), NULL_BITS);
+        let (x, keys) = (&self.x, &self.keys);
+        let (mut count, mut blend) = (0, Blend::default());
+        self.order.replay(self.inputs.level, stretch.moves, keys, |step, mut ordered| {
+            let result = if ordered.count() == 0 {
+                NULL
+            } else if !x.non_finite.is_empty()
+                && ordered.last().is_some_and(|id| keys[id as usize] == NAN_KEY)
+            {
+                f64::NAN
+            } else {
+                if ordered.count() != count {
+                    (count, blend) = (ordered.count(), percentile.locate(ordered.count()));
+                }
+                let low = ordered.at(blend.place);
+                if blend.weights[1] == 0.0 {
+                    x.float(low)
+                } else {
+                    let ids = [low, ordered.at(blend.place + 1)];
+                    blend.mix(ids.map(|id| x.float(id)), ids.map(|id| x.parts(id)))
+                }
+            };
+            self.by_step[step] = result.to_bits();
+        });
+    }
+}
+
+fn count(stretch: Stretch, by_step: &mut Vec<u64>, counts: impl Fn(Id) -> bool) {
+    let mut count = 0_u64;
+    by_step.clear();
+    by_step.extend(stretch.moves.iter().map(|(entering, leaving)| {
+        count = count.wrapping_add(counts(entering).into()).wrapping_sub(counts(leaving).into());
+        count
+    }));
+}
+
+/// Rewrites the bits of whole floats below 2^51 as integers, and those of nulls as zero.
+#[inline(always)]
+fn small_floats_to_integers(words: &mut [u64]) {
+    const MAGNET: f64 = (3_u64 << 51) as f64;
+    for word in words {
+        let integer = (f64::from_bits(*word) + MAGNET).to_bits().wrapping_sub(MAGNET.to_bits());
+        *word = if *word == NULL_BITS { 0 } else { integer };
+    }
+}

@@ -1,0 +1,69 @@
+//! What the chosen rows add up to.
+
+mod arithmetic;
+mod digits;
+mod estimate;
+mod evaluator;
+mod exact;
+mod fold;
+mod integer_sum;
+mod moment;
+mod non_finite;
+mod order;
+mod percentile;
+mod tile;
+
+pub use evaluator::{Evaluator, Inputs, Slots};
+pub use integer_sum::SumType;
+pub use moment::Moment;
+pub use order::Order;
+pub use percentile::{Interpolation, Percentile};
+use serde::{Deserialize, Serialize};
+
+use crate::select::Moves;
+
+/// A statistic's result is one 64-bit word unless [`Statistic::words`] says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Statistic {
+    /// The bits of a float.
+    Moment(Moment),
+    /// The bits of a float.
+    Percentile(Percentile),
+    IntegerSum(SumType),
+    /// The row that holds the value, so that the value keeps its type.
+    Extreme(Extreme),
+    /// How many chosen rows have a value.
+    Count,
+    /// How many rows are chosen.
+    Length,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Extreme {
+    Min,
+    Max,
+    First,
+    Last,
+}
+
+impl Statistic {
+    pub fn words(&self) -> usize {
+        match self {
+            Self::IntegerSum(sum_type) => sum_type.words(),
+            _ => 1,
+        }
+    }
+}
+
+/// Copies the value of each result's step into `results`.
+#[inline(always)]
+fn pick<T: Copy>(by_step: &[T], moves: &Moves, results: &mut [T]) {
+    let ((runs, rest), (step_runs, rest_steps)) =
+        (results.as_chunks_mut::<4>(), moves.results.as_chunks::<4>());
+    for (run, steps) in runs.iter_mut().zip(step_runs) {
+        *run = steps.map(|step| by_step[step as usize]);
+    }
+    for (result, &step) in rest.iter_mut().zip(rest_steps) {
+        *result = by_step[step as usize];
+    }
+}

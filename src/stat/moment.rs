@@ -1,0 +1,192 @@
+//! Statistics made of sums of powers.
+//!
+//! Each is a fixed float formula over at most three exact quantities, each rounded once. That is
+//! why a result has the same bits however the quantities were found.
+
+use fearless_simd::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::arithmetic::{Arithmetic, Rounded};
+use crate::operand::NULL;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Moment {
+    Sum,
+    Avg,
+    Var { sample: bool },
+    Std { sample: bool },
+    Skew { biased: bool },
+    Kurtosis { biased: bool },
+    Covar { sample: bool },
+    Corr,
+    Beta,
+    Wsum,
+    Wavg,
+}
+
+/// Evaluates `$body` with the variant of `$moment` known to the compiler, so that a loop in it
+/// is built once for each formula.
+macro_rules! specialise {
+    ($moment:ident => $body:expr) => {
+        specialise!($moment => $body; Sum, Avg, Var { sample }, Std { sample }, Skew { biased },
+            Kurtosis { biased }, Covar { sample }, Corr, Beta, Wsum, Wavg)
+    };
+    ($moment:ident => $body:expr; $($variant:ident $({ $option:ident })?),*) => {
+        match $moment {
+            $(Moment::$variant $({ $option })? => {
+                let $moment = Moment::$variant $({ $option })?;
+                $body
+            })*
+        }
+    };
+}
+pub(super) use specialise;
+
+impl Moment {
+    pub fn named(name: &str, biased: bool) -> Option<Self> {
+        Some(match name {
+            "sum" => Self::Sum,
+            "avg" => Self::Avg,
+            "var" | "varp" => Self::Var { sample: name == "var" },
+            "std" | "stdp" => Self::Std { sample: name == "std" },
+            "skew" => Self::Skew { biased },
+            "kurtosis" => Self::Kurtosis { biased },
+            "covar" | "covarp" => Self::Covar { sample: name == "covar" },
+            "corr" => Self::Corr,
+            "beta" => Self::Beta,
+            "wsum" => Self::Wsum,
+            "wavg" => Self::Wavg,
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    pub fn is_paired(self) -> bool {
+        matches!(self, Self::Covar { .. } | Self::Corr | Self::Beta | Self::Wsum | Self::Wavg)
+    }
+
+    /// Whether adding a constant to a column leaves the result alone.
+    #[inline(always)]
+    pub fn is_central(self) -> bool {
+        !matches!(self, Self::Sum | Self::Avg | Self::Wsum | Self::Wavg)
+    }
+
+    /// With fewer values than this the result is null.
+    #[inline(always)]
+    pub fn fewest_values(self) -> u32 {
+        match self {
+            Self::Sum | Self::Avg | Self::Wsum | Self::Wavg => 1,
+            Self::Var { sample } | Self::Std { sample } | Self::Covar { sample } => {
+                1 + u32::from(sample)
+            }
+            Self::Corr | Self::Beta => 2,
+            Self::Skew { biased } => 3 - u32::from(biased),
+            Self::Kurtosis { biased } => 4 - u32::from(biased),
+        }
+    }
+
+    /// The powers of the units of `x` and of `y` in the unit of the result.
+    pub fn dimensions(self) -> [i32; 2] {
+        match self {
+            Self::Sum | Self::Avg | Self::Std { .. } | Self::Wavg => [1, 0],
+            Self::Var { .. } => [2, 0],
+            Self::Covar { .. } | Self::Wsum => [1, 1],
+            Self::Beta => [1, -1],
+            Self::Skew { .. } | Self::Kurtosis { .. } | Self::Corr => [0, 0],
+        }
+    }
+
+    /// The exact quantities that `finish` needs. A central moment of order p comes times `n^p`.
+    #[inline(always)]
+    pub(super) fn quantities<A: Arithmetic>(self, a: &mut A) -> [Option<A::Number>; 3] {
+        match self {
+            Self::Sum | Self::Avg => [Some(a.total(1, 0)), None, None],
+            Self::Wsum => [Some(a.total(1, 1)), None, None],
+            Self::Wavg => [Some(a.total(1, 1)), Some(a.total(0, 1)), None],
+            Self::Var { .. } | Self::Std { .. } | Self::Skew { .. } | Self::Kurtosis { .. } => {
+                self.central_moments(a)
+            }
+            Self::Covar { .. } | Self::Beta | Self::Corr => self.comoments(a),
+        }
+    }
+
+    #[inline(always)]
+    fn central_moments<A: Arithmetic>(self, a: &mut A) -> [Option<A::Number>; 3] {
+        let (n, s1, s2) = (a.count(), a.total(1, 0), a.total(2, 0));
+        let m2 = a.cross([n, s2], [s1, s1]);
+        if matches!(self, Self::Var { .. } | Self::Std { .. }) {
+            return [Some(m2), None, None];
+        }
+        let s3 = a.total(3, 0);
+        let (third, s1_m2) = (a.cross([n, s3], [s1, s2]), a.product(s1, m2));
+        if let Self::Skew { .. } = self {
+            let two = a.constant(2.0);
+            return [Some(m2), Some(a.cross([n, third], [two, s1_m2])), None];
+        }
+        let (s4, three, minus_three) = (a.total(4, 0), a.constant(3.0), a.constant(-3.0));
+        let (thrice, minus_thrice) = (a.product(three, s1), a.product(minus_three, s1));
+        let fourth = a.cross([n, s4], [s1, s3]);
+        let fourth = a.cross([n, fourth], [thrice, third]);
+        [Some(m2), Some(a.cross([n, fourth], [minus_thrice, s1_m2])), None]
+    }
+
+    #[inline(always)]
+    fn comoments<A: Arithmetic>(self, a: &mut A) -> [Option<A::Number>; 3] {
+        let (n, x, y, xy) = (a.count(), a.total(1, 0), a.total(0, 1), a.total(1, 1));
+        let mut quantities = [Some(a.cross([n, xy], [x, y])), None, None];
+        if matches!(self, Self::Beta | Self::Corr) {
+            let yy = a.total(0, 2);
+            quantities[1] = Some(a.cross([n, yy], [y, y]));
+        }
+        if let Self::Corr = self {
+            let xx = a.total(2, 0);
+            quantities[2] = Some(a.cross([n, xx], [x, x]));
+        }
+        quantities
+    }
+
+    /// The result for `n` values, from the rounded quantities.
+    #[inline(always)]
+    pub(super) fn finish<S: Simd, const SCALED: bool>(
+        self,
+        n: S::f64s,
+        [a, b, c]: [Rounded<S, SCALED>; 3],
+    ) -> S::f64s {
+        let mut undefined = n.simd_lt(f64::from(self.fewest_values()));
+        let value = match self {
+            Self::Sum | Self::Wsum => a.value(),
+            Self::Avg => (a / Rounded::plain(n)).value(),
+            Self::Var { sample } | Self::Covar { sample } => (a / pairs(n, sample)).value(),
+            Self::Std { sample } => (a / pairs(n, sample)).sqrt().value(),
+            Self::Wavg | Self::Beta => {
+                undefined |= b.is_zero();
+                (a / b).value()
+            }
+            Self::Corr => {
+                undefined |= b.is_zero() | c.is_zero();
+                (a / (b * c).sqrt()).value().clamp(-1.0, 1.0)
+            }
+            Self::Skew { biased } => {
+                undefined |= a.is_zero();
+                let skew = (b / (a * a.sqrt())).value();
+                if biased { skew } else { skew * (n * (n - 1.0)).sqrt() / (n - 2.0) }
+            }
+            Self::Kurtosis { biased } => {
+                undefined |= a.is_zero();
+                let ratio = (b / (a * a)).value();
+                if biased {
+                    ratio
+                } else {
+                    ((n + 1.0) * ratio - (n - 1.0) * 3.0) * (n - 1.0) / ((n - 2.0) * (n - 3.0))
+                        + 3.0
+                }
+            }
+        };
+        undefined.select(S::f64s::splat(n.token(), NULL), value)
+    }
+}
+
+#[inline(always)]
+fn pairs<S: Simd, const SCALED: bool>(n: S::f64s, sample: bool) -> Rounded<S, SCALED> {
+    Rounded::plain(n * (n - f64::from(sample)))
+}

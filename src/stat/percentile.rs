@@ -1,0 +1,88 @@
+//! Percentiles, at positions that are exact for the decimal that the user wrote.
+
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use crate::operand::{leading_bit, power_of_two};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Interpolation {
+    Linear,
+    Lower,
+    Higher,
+    Midpoint,
+    Nearest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Percentile {
+    numerator: u128,
+    denominator: u128,
+    interpolation: Interpolation,
+}
+
+/// A 0-based place among the sorted values, with the weights of it and of the next.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Blend {
+    pub place: usize,
+    /// Their sum is at most 1. The second is zero if the result is just the value at `place`.
+    pub weights: [f64; 2],
+}
+
+impl Percentile {
+    /// Returns nothing unless `percent` is from 0 to 100.
+    pub fn new(percent: f64, interpolation: Interpolation) -> Option<Self> {
+        if !(0.0..=100.0).contains(&percent) {
+            return None;
+        }
+        // A Decimal has 28 places, and a smaller percent must still be above zero.
+        let percent = if percent > 0.0 { percent.max(1e-28) } else { 0.0 };
+        let percent: Decimal = percent.to_string().parse().ok()?;
+        let denominator = 100 * 10_u128.pow(percent.scale());
+        Some(Self { numerator: percent.mantissa().unsigned_abs(), denominator, interpolation })
+    }
+
+    /// For one or more values.
+    pub fn locate(&self, count: usize) -> Blend {
+        let position = (count as u128 - 1) * self.numerator;
+        let (place, past) = ((position / self.denominator) as usize, position % self.denominator);
+        let only = |place| Blend { place, weights: [1.0, 0.0] };
+        match self.interpolation {
+            _ if past == 0 => only(place),
+            Interpolation::Lower => only(place),
+            Interpolation::Higher => only(place + 1),
+            Interpolation::Nearest => only(place + usize::from(2 * past > self.denominator)),
+            Interpolation::Midpoint => Blend { place, weights: [0.5, 0.5] },
+            Interpolation::Linear => {
+                let shrink = power_of_two(-1 - leading_bit(self.denominator as f64));
+                Blend {
+                    place,
+                    weights: [self.denominator - past, past].map(|weight| weight as f64 * shrink),
+                }
+            }
+        }
+    }
+}
+
+impl Blend {
+    /// The weighted mean of two values, each given as its nearest float and as exact parts.
+    pub fn mix(&self, [low, high]: [f64; 2], parts: [[f64; 3]; 2]) -> f64 {
+        if !(low.is_finite() && high.is_finite()) {
+            let sum = low + high;
+            return if sum.is_nan() { f64::NAN } else { sum };
+        }
+        // A compensated dot product, since values of opposite signs may cancel.
+        let (mut sum, mut error) = (0.0_f64, 0.0);
+        for (weight, parts) in self.weights.into_iter().zip(parts) {
+            for part in parts.into_iter().filter(|&part| part != 0.0) {
+                let term = weight * part;
+                let next = sum + term;
+                let added = next - sum;
+                error += (sum - (next - added)) + (term - added) + weight.mul_add(part, -term);
+                sum = next;
+            }
+        }
+        ((sum + error) / (self.weights[0] + self.weights[1])).max(low).min(high)
+    }
+}
