@@ -107,15 +107,15 @@ def span(window: Span) -> str:
     return f"{min(positive_integer('window', window), 2**128 - 1)}i"
 
 
-def percentile(percent: float, interpolation: Interpolation) -> tuple[float, str]:
+def percentile(percent: float, interpolation: Interpolation) -> tuple[str, str]:
     if isinstance(percent, bool) or not isinstance(percent, numbers.Real):
         raise TypeError(f"`percent` must be a number, but is {percent!r}")
     if not 0 <= percent <= 100:
         raise ValueError(f"`percent` must be from 0 to 100, but is {percent}")
-    return float(percent), choice("interpolation", interpolation, Interpolation)
+    return repr(float(percent)), choice("interpolation", interpolation, Interpolation)
 
 
-def stats(names: Sequence[Stat], *, has_other: bool) -> list[str]:
+def stats(names: Sequence[Stat], has_other: bool) -> list[str]:
     if isinstance(names, str) or not isinstance(names, Sequence):
         raise TypeError(
             f"`stats` must be a list of names, such as ['sum', 'max'], but is {names!r}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,23 +73,20 @@ class Methods:
             "ascending": _arguments.flag("ascending", ascending),
             "ties": _arguments.choice("ties", ties, Ties),
             "roles": list(inputs),
-        }
-        optional = {
             "min_samples": _arguments.size("min_samples", min_samples),
             "scalars": [role for role, expr in inputs.items() if _tree.is_scalar(expr)],
-            "fields": statistic == "stats" and _arguments.stats(stats, has_other=other is not None),
-            "unbiased": not _arguments.flag("biased", biased),
+            "fields": _arguments.stats(stats, other is not None) if statistic == "stats" else [],
+            "biased": _arguments.flag("biased", biased),
             "percentile": percentile and _arguments.percentile(*percentile),
             "wide_index": pl.get_index_type() == pl.UInt64,
         }
-        spec.update((name, value) for name, value in optional.items() if value)
 
         # As a function of lists, the plugin is called once for all groups and not once for each.
         result = register_plugin_function(
             plugin_path=LIBRARY,
             function_name="topn",
             args=[expr.implode() for expr in inputs.values()],
-            kwargs=spec,
+            kwargs={"spec": json.dumps(spec)},
             is_elementwise=True,
         )
         return result if window is GROUP else result.explode(empty_as_null=False, keep_nulls=False)

@@ -19,7 +19,20 @@ use crate::window::{Groups, Window};
 const BYTES_PER_POSITION: u64 = 4;
 const COPIES_OF_A_VALUE: u64 = 2;
 
-fn output_field(inputs: &[Field], spec: Spec) -> PolarsResult<Field> {
+/// JSON, because Polars hands this over several times a query and a pickle is slow to read.
+#[derive(serde::Deserialize)]
+struct Kwargs {
+    spec: String,
+}
+
+impl Kwargs {
+    fn parse(&self) -> PolarsResult<Spec> {
+        serde_json::from_str(&self.spec).map_err(polars_core::error::to_compute_err)
+    }
+}
+
+fn output_field(inputs: &[Field], kwargs: Kwargs) -> PolarsResult<Field> {
+    let spec = kwargs.parse()?;
     let inner = |field: &Field| field.dtype().inner_dtype().unwrap_or(field.dtype()).clone();
     let checked = spec
         .roles
@@ -37,8 +50,9 @@ fn output_field(inputs: &[Field], spec: Spec) -> PolarsResult<Field> {
 
 /// Takes one list for each group. Gives one result for each group, or a list of its rows' results.
 #[polars_expr(output_type_func_with_kwargs = output_field)]
-fn topn(inputs: &[Series], kwargs: Spec) -> PolarsResult<Series> {
-    evaluate(&kwargs, inputs).map_err(|error| in_method(&kwargs, error))
+fn topn(inputs: &[Series], kwargs: Kwargs) -> PolarsResult<Series> {
+    let spec = kwargs.parse()?;
+    evaluate(&spec, inputs).map_err(|error| in_method(&spec, error))
 }
 
 fn in_method(spec: &Spec, error: PolarsError) -> PolarsError {

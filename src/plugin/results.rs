@@ -11,7 +11,7 @@ use crate::stat::{Statistic, SumType};
 
 pub fn validity(nulls: &[bool]) -> Option<Bitmap> {
     let bytes: &[u8] = bytemuck::cast_slice(nulls);
-    if !bytes.contains(&1) {
+    if bytes.iter().fold(0, |any, byte| any | byte) == 0 {
         return None;
     }
     // The product moves the low bit of each of eight bytes into the top byte.

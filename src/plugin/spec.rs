@@ -41,7 +41,6 @@ pub enum WindowSpec {
     Group,
 }
 
-/// Optional fields are left out where they can be, because Polars parses this several times a query.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Spec {
     pub statistic: String,
@@ -50,20 +49,15 @@ pub struct Spec {
     pub ascending: bool,
     pub ties: Ties,
     pub roles: Vec<Role>,
-    #[serde(default)]
     pub min_samples: usize,
     /// The inputs that may be broadcast.
-    #[serde(default)]
     pub scalars: Vec<Role>,
     /// The fields of `stats`.
-    #[serde(default)]
     pub fields: Vec<String>,
-    #[serde(default)]
-    pub unbiased: bool,
-    #[serde(default)]
-    pub percentile: Option<(f64, Interpolation)>,
+    pub biased: bool,
+    /// The percent is text, so that it arrives with every digit.
+    pub percentile: Option<(String, Interpolation)>,
     /// Whether the calling Polars has a 64-bit index.
-    #[serde(default)]
     pub wide_index: bool,
 }
 
@@ -91,7 +85,7 @@ impl Spec {
             top: self.top,
             ascending: self.ascending,
             ties: self.ties,
-            min_samples: self.min_samples.max(1),
+            min_samples: self.min_samples,
         }
     }
 
@@ -165,8 +159,11 @@ impl Spec {
             ("last", _) => extreme(Extreme::Last),
             ("count", _) => (Statistic::Count, self.index_type()),
             ("percentile", _) => {
-                let (percent, interpolation) = self.percentile?;
-                (Statistic::Percentile(Percentile::new(percent, interpolation)?), DataType::Float64)
+                let (percent, interpolation) = self.percentile.as_ref()?;
+                (
+                    Statistic::Percentile(Percentile::new(percent.parse().ok()?, *interpolation)?),
+                    DataType::Float64,
+                )
             }
             ("sum", DataType::UInt64) => integer_sum(SumType::U64, DataType::UInt64),
             ("sum", DataType::Int128) => integer_sum(SumType::I128, DataType::Int128),
@@ -177,7 +174,7 @@ impl Spec {
             ("sum", _) if values.is_integer() || values.is_bool() => {
                 integer_sum(SumType::I64, DataType::Int64)
             }
-            _ => (Statistic::Moment(Moment::named(name, !self.unbiased)?), DataType::Float64),
+            _ => (Statistic::Moment(Moment::named(name, self.biased)?), DataType::Float64),
         })
     }
 }

@@ -13,7 +13,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::keys::NO_KEY;
 use super::moves::Moves;
-use super::segment::Segment;
+use super::segment::{Segment, Shape};
 use crate::column::NO_ROW;
 use crate::simd::{MOST_LANES, load, running_total, store, transpose};
 
@@ -23,11 +23,8 @@ const ID_BITS: u32 = 24;
 /// Beyond this, ids or differences of their squares would not fit in a tag.
 pub const LONGEST_WINDOW: usize = 1 << 19;
 
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub window: usize,
-    pub top: usize,
-}
+/// With a window this many times the top, it is common for no lane's lists to change.
+const QUIET_RATIO: usize = 80;
 
 /// How many rows each lane works through for a segment of `rows`.
 pub fn rows_per_lane(rows: usize, window: usize, lanes: usize) -> usize {
@@ -55,9 +52,7 @@ impl Blocks {
         } else {
             dispatch!(level, simd => sum_tags::<_, false>(simd, segment.keys, shape, sums));
         }
-        dispatch!(level, simd => decode(simd, sums, segment, shape.window, moves));
-        moves.most_terms = moves.most_terms.max(shape.top + 2);
-        moves.chosen = shape.top;
+        dispatch!(level, simd => decode(simd, sums, segment, shape, moves));
     }
 }
 
@@ -85,7 +80,7 @@ impl<S: Simd> Entry<S> {
     fn with(self, row: Self, previous: Self, row_wins_ties: bool) -> Self {
         let shifts = beats::<S>(row.key, self.key, row_wins_ties);
         Self {
-            key: shifts.select(previous.key.max(row.key), self.key),
+            key: previous.key.max(row.key).min(self.key),
             tags: shifts.select(previous.tags + row.tags, self.tags),
         }
     }
@@ -94,7 +89,7 @@ impl<S: Simd> Entry<S> {
     #[inline(always)]
     fn without(self, row: Self, next: Self, row_wins_ties: bool) -> Self {
         let shifts =
-            if row_wins_ties { row.key.simd_le(self.key) } else { row.key.simd_lt(next.key) };
+            beats::<S>(row.key, if row_wins_ties { self.key } else { next.key }, row_wins_ties);
         Self {
             key: shifts.select(next.key, self.key),
             tags: shifts.select(next.tags - row.tags, self.tags),
@@ -102,9 +97,20 @@ impl<S: Simd> Entry<S> {
     }
 }
 
+/// Whether, in any lane, any of `rows` is as good as the slot.
+#[inline(always)]
+fn any_reach<S: Simd>(rows: &[Entry<S>], slot: Entry<S>) -> bool {
+    let mut best = rows[0].key;
+    for row in &rows[1..] {
+        best = best.min(row.key);
+    }
+    best.simd_le(slot.key).any_true()
+}
+
+/// A strict comparison lets the compiler fold the choice into the addition. No key is `i64::MIN`.
 #[inline(always)]
 fn beats<S: Simd>(key: S::i64s, rival: S::i64s, wins_ties: bool) -> S::mask64s {
-    if wins_ties { key.simd_le(rival) } else { key.simd_lt(rival) }
+    (key - i64::from(wins_ties)).simd_lt(rival)
 }
 
 #[inline(always)]
@@ -136,6 +142,7 @@ fn sum_tags<S: Simd, const LATEST: bool>(
             prefix,
             suffix,
             displaced,
+            quiet: window >= QUIET_RATIO * top,
         };
         block.prefix.fill(empty);
         block.suffix.fill(empty);
@@ -167,6 +174,8 @@ struct Block<'a, S: Simd, const LATEST: bool> {
     suffix: &'a mut [Entry<S>],
     /// For each earlier row, the suffix list's last slot before that row went in.
     displaced: &'a mut [Entry<S>],
+    /// Whether to look for rows that change nothing, before passing over the lists.
+    quiet: bool,
 }
 
 impl<S: Simd, const LATEST: bool> Block<'_, S, LATEST> {
@@ -182,10 +191,18 @@ impl<S: Simd, const LATEST: bool> Block<'_, S, LATEST> {
         for (offset, row) in rows.iter_mut().enumerate() {
             *row = self.earlier_row(first + offset);
         }
-        for slot in self.suffix.iter_mut() {
+        if self.quiet
+            && let Some(&last) = self.suffix.last()
+            && !any_reach(&rows, last)
+        {
+            return self.displaced[first..first + ROWS].fill(last);
+        }
+        for stored in self.suffix.iter_mut() {
+            let mut slot = *stored;
             for row in (0..ROWS).rev() {
-                (*slot, previous[row]) = (slot.with(rows[row], previous[row], !LATEST), *slot);
+                (slot, previous[row]) = (slot.with(rows[row], previous[row], !LATEST), slot);
             }
+            *stored = slot;
         }
         self.displaced[first..first + ROWS].copy_from_slice(&previous);
     }
@@ -204,17 +221,27 @@ impl<S: Simd, const LATEST: bool> Block<'_, S, LATEST> {
             next[row] = self.displaced[at];
             next[row].tags += expiring[row].tags;
         }
+        if self.quiet && first > 0 {
+            let last = self.prefix.len() - 1;
+            if !(any_reach(&arriving, self.prefix[last]) | any_reach(&expiring, self.suffix[last]))
+            {
+                let chosen = self.earlier[first - 1];
+                return self.earlier[first..first + ROWS].fill(chosen);
+            }
+        }
         let mut prefix_wins = [S::mask64s::splat(simd, true); ROWS];
         let [mut prefix_tags, mut chosen] = [[start.tags; ROWS]; 2];
-        for (front, back) in self.prefix.iter_mut().zip(self.suffix.iter_mut().rev()) {
+        for stored in self.prefix.iter_mut().zip(self.suffix.iter_mut().rev()) {
+            // Updated in place, these would become masked stores, which stall the next load.
+            let (mut front, mut back) = (*stored.0, *stored.1);
             for row in 0..ROWS {
-                (*front, previous[row]) =
-                    (front.with(arriving[row], previous[row], LATEST), *front);
-                (*back, next[row]) = (back.without(expiring[row], next[row], !LATEST), *back);
+                (front, previous[row]) = (front.with(arriving[row], previous[row], LATEST), front);
+                (back, next[row]) = (back.without(expiring[row], next[row], !LATEST), back);
                 chosen[row] = prefix_wins[row].select(prefix_tags[row] + back.tags, chosen[row]);
                 prefix_wins[row] = beats::<S>(front.key, back.key, LATEST);
                 prefix_tags[row] = front.tags;
             }
+            (*stored.0, *stored.1) = (front, back);
         }
         for row in 0..ROWS {
             self.earlier[first + row] = prefix_wins[row].select(prefix_tags[row], chosen[row]);
@@ -227,7 +254,7 @@ impl<S: Simd, const LATEST: bool> Block<'_, S, LATEST> {
 fn transpose_keys<S: Simd>(simd: S, keys: &[i64], window: usize, per_lane: usize) -> Vec<S::i64s> {
     let lanes = S::i64s::LEN;
     let absent = S::i64s::splat(simd, NO_KEY);
-    let mut columns = Vec::with_capacity(window + per_lane + lanes);
+    let mut columns = Vec::with_capacity(window + per_lane + 2 * lanes);
     for offset in (0..window + per_lane).step_by(lanes) {
         let mut square = [absent; MOST_LANES];
         for (lane, row) in square.iter_mut().enumerate().take(lanes) {
@@ -283,36 +310,34 @@ fn exchange<S: Simd>(simd: S, tag_sums: &[i64], position: usize, window: usize) 
 }
 
 #[inline(always)]
-fn decode<S: Simd>(simd: S, tag_sums: &[i64], segment: Segment, window: usize, moves: &mut Moves) {
+fn decode<S: Simd>(simd: S, tag_sums: &[i64], segment: Segment, shape: Shape, moves: &mut Moves) {
     let (rows, width) = (segment.keys.len(), S::u32s::LEN);
-    let (mut steps, first_result) = (moves.finished, moves.results.len());
-    moves.entering.resize(steps + rows + width, NO_ROW);
-    moves.leaving.resize(steps + rows + width, NO_ROW);
+    let mut last_step = S::u32s::splat(simd, moves.steps() as u32 - 1);
+    let first_result = moves.results.len();
     moves.results.resize(first_result + rows + width, 0);
+    let results = &mut moves.results[first_result..];
+    let mut sides = [moves.entering.spare(rows + width), moves.leaving.spare(rows + width)];
     let (zero, one) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, 1));
     let lane = S::u32s::from_fn(
         simd,
         #[inline(always)]
         |lane| lane as u32,
     );
-    let mut last_step = S::u32s::splat(simd, steps as u32 - 1);
+    let mut steps = 0;
     for position in (0..rows).step_by(width) {
-        let low = exchange(simd, tag_sums, position, window);
-        let high = exchange(simd, tag_sums, position + width / 2, window);
+        let low = exchange(simd, tag_sums, position, shape.window);
+        let high = exchange(simd, tag_sums, position + width / 2, shape.window);
         let entering = low[0].cast_unsigned().narrow(high[0].cast_unsigned());
         let leaving = low[1].cast_unsigned().narrow(high[1].cast_unsigned());
         let moved = entering.simd_ne(leaving) & lane.simd_lt((rows - position) as u32);
-        for (ids, into) in [(entering, &mut moves.entering), (leaving, &mut moves.leaving)] {
-            let ids = ids.simd_eq(zero).select(zero, ids + (segment.first_id - 1));
-            store(ids.compress(moved), into, steps);
+        for (ids, side) in [entering, leaving].into_iter().zip(&mut sides) {
+            let ids = ids.simd_eq(NO_ROW).select(ids, ids + (segment.first_id - 1));
+            store(ids.compress(moved), side, steps);
         }
         steps += moved.to_bitmask().count_ones() as usize;
-        let results = running_total(simd, moved.select(one, zero), &mut last_step);
-        store(results, &mut moves.results, first_result + position);
+        store(running_total(simd, moved.select(one, zero), &mut last_step), results, position);
     }
-    moves.entering.truncate(steps);
-    moves.leaving.truncate(steps);
-    moves.finished = steps;
+    moves.keep_steps(steps, steps + width, shape.top);
     moves.results.truncate(first_result + rows);
     moves.results.drain(first_result..first_result + segment.history);
 }

@@ -161,7 +161,7 @@ impl Growing<'_, '_> {
         if self.moves.results.len().max(self.listed.len()) >= RESULTS_PER_STRETCH / 2 {
             self.flush()?;
         } else {
-            self.moves.leaving.extend(self.leaders.iter().map(|(id, _)| id as Id));
+            self.leaders.iter().for_each(|(id, _)| self.moves.leave(id as Id));
             self.moves.finish_steps();
         }
         self.leaders.clear();

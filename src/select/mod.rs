@@ -41,7 +41,10 @@ pub enum Algorithm {
     Fastest,
     /// `blocks` wherever it applies, whatever it costs.
     Blocks,
+    /// `ranks`, with its loop for fixed shapes wherever that applies.
     Ranks,
+    /// Only the general loop of `ranks`.
+    General,
 }
 
 /// Some consecutive results, and the rows that they choose from.
@@ -149,6 +152,7 @@ impl<'a> Selection<'a> {
             .chain([self.outputs()])
             .collect();
         ends.insert(0, 0);
+        ends.sort_unstable();
         ends.dedup();
         ends.windows(2).map(|ends| ends[0]..ends[1]).collect()
     }

@@ -11,58 +11,106 @@ pub const STARVED: u32 = 0;
 /// steps in `results` mean anything: between them a row may leave before it has entered.
 #[derive(Clone, Debug, Default)]
 pub struct Moves {
-    pub entering: Vec<Id>,
-    pub leaving: Vec<Id>,
+    pub(super) entering: Side,
+    pub(super) leaving: Side,
     /// For each result, the last step that it includes.
     pub results: Vec<u32>,
     /// No running total over the steps ever has more terms than this.
     pub most_terms: usize,
     /// The size of the set after the last finished step.
     pub(super) chosen: usize,
-    pub(super) finished: usize,
+    finished: usize,
+}
+
+/// A list of ids that can be added to without a branch. Every slot after the next is `NO_ROW`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Side {
+    slots: Vec<Id>,
+    len: usize,
+}
+
+impl Side {
+    #[inline(always)]
+    fn push_if(&mut self, condition: bool, id: Id) {
+        match self.slots.get_mut(self.len) {
+            Some(slot) => *slot = id,
+            None => self.spare(1)[0] = id,
+        }
+        self.len += usize::from(condition);
+    }
+
+    /// At least `count` slots after the list. What is written there must be kept or cleared.
+    #[cold]
+    pub(super) fn spare(&mut self, count: usize) -> &mut [Id] {
+        if self.slots.len() < self.len + count {
+            self.slots.resize(self.len + count + self.len / 2 + 64, NO_ROW);
+        }
+        &mut self.slots[self.len..]
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.spare(1 + len.saturating_sub(self.len));
+        self.slots[len.min(self.len)..=self.len].fill(NO_ROW);
+        self.len = len;
+    }
 }
 
 impl Moves {
     pub fn restart(&mut self) {
         // Step 0 is `STARVED`; step 1 is the empty set.
-        for side in [&mut self.entering, &mut self.leaving] {
-            side.clear();
-            side.extend([NO_ROW; 2]);
-        }
+        self.rewind(2);
         self.results.clear();
-        (self.most_terms, self.chosen, self.finished) = (1, 0, 2);
+        self.most_terms = 1;
     }
 
     pub fn steps(&self) -> usize {
         self.finished
     }
 
+    /// The id that enters at each step, and the id that leaves.
+    pub fn sides(&self) -> [&[Id]; 2] {
+        [&self.entering.slots[..self.finished], &self.leaving.slots[..self.finished]]
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Id, Id)> {
-        self.entering.iter().copied().zip(self.leaving.iter().copied())
+        let [entering, leaving] = self.sides();
+        entering.iter().copied().zip(leaving.iter().copied())
+    }
+
+    #[inline(always)]
+    pub fn enter_if(&mut self, condition: bool, id: Id) {
+        self.entering.push_if(condition, id);
+    }
+
+    #[inline(always)]
+    pub fn leave_if(&mut self, condition: bool, id: Id) {
+        self.leaving.push_if(condition, id);
     }
 
     #[inline(always)]
     pub fn enter(&mut self, id: Id) {
-        self.entering.push(id);
+        self.enter_if(true, id);
     }
 
     #[inline(always)]
     pub fn leave(&mut self, id: Id) {
-        self.leaving.push(id);
+        self.leave_if(true, id);
     }
 
     /// Pairs up the rows that have entered and left into steps, and returns the last step.
     #[inline(always)]
     pub fn finish_steps(&mut self) -> u32 {
-        let (entered, left) = (self.entering.len(), self.leaving.len());
+        let (entered, left) = (self.entering.len, self.leaving.len);
         self.most_terms = self.most_terms.max(self.chosen + entered + left - 2 * self.finished);
-        self.finished = entered;
-        if entered != left {
-            self.chosen = self.chosen + entered - left;
-            self.finished = entered.max(left);
-            self.entering.resize(self.finished, NO_ROW);
-            self.leaving.resize(self.finished, NO_ROW);
+        self.chosen = self.chosen + entered - left;
+        self.finished = entered.max(left);
+        if self.finished >= self.entering.slots.len().min(self.leaving.slots.len()) {
+            self.entering.spare(self.finished + 1 - entered);
+            self.leaving.spare(self.finished + 1 - left);
         }
+        self.entering.slots[entered] = NO_ROW;
+        self.leaving.slots[left] = NO_ROW;
+        (self.entering.len, self.leaving.len) = (self.finished, self.finished);
         (self.finished - 1) as u32
     }
 
@@ -73,6 +121,17 @@ impl Moves {
         self.results.push(step);
     }
 
+    /// Keeps `count` steps written into the spare slots, of which `written` were touched. The set
+    /// never had more than `most` rows.
+    pub(super) fn keep_steps(&mut self, count: usize, written: usize, most: usize) {
+        self.finished += count;
+        for side in [&mut self.entering, &mut self.leaving] {
+            side.len += written;
+            side.truncate(self.finished);
+        }
+        (self.chosen, self.most_terms) = (most, self.most_terms.max(most + 2));
+    }
+
     /// Forgets all steps from `step` on, before which the set was empty.
     pub(super) fn rewind(&mut self, step: usize) {
         self.entering.truncate(step);
@@ -81,14 +140,18 @@ impl Moves {
     }
 
     /// Empties the set, which was empty before `step` and holds only ids from `first_id` on.
+    /// `chosen` is room for a flag for each of those, and one more.
     pub(super) fn release(&mut self, step: usize, first_id: Id, chosen: &mut [bool]) {
         chosen.fill(false);
-        for &id in self.entering[step..].iter().chain(&self.leaving[step..]) {
-            // `NO_ROW` lands in the spare first slot.
-            chosen[id.saturating_sub(first_id - 1) as usize] ^= true;
+        for side in self.sides() {
+            for &id in &side[step..] {
+                // `NO_ROW` lands in the spare first slot.
+                chosen[id.saturating_sub(first_id - 1) as usize] ^= true;
+            }
         }
-        let ids = (first_id..).zip(&chosen[1..]);
-        self.leaving.extend(ids.filter_map(|(id, &chosen)| chosen.then_some(id)));
+        for (id, &chosen) in (first_id..).zip(&chosen[1..]) {
+            self.leave_if(chosen, id);
+        }
         self.finish_steps();
         self.chosen = 0;
     }
@@ -99,9 +162,8 @@ impl Moves {
         let mut balance = vec![0_i8; ids];
         let mut next = 0;
         for &step in steps {
-            let span = next..step as usize + 1;
-            next = span.end;
-            let (entering, leaving) = (&self.entering[span.clone()], &self.leaving[span]);
+            let [entering, leaving] = self.sides().map(|side| &side[next..=step as usize]);
+            next = step as usize + 1;
             for (&entered, &left) in entering.iter().zip(leaving) {
                 balance[entered as usize] = balance[entered as usize].wrapping_add(1);
                 balance[left as usize] = balance[left as usize].wrapping_sub(1);
@@ -113,7 +175,7 @@ impl Moves {
                 for &id in moved {
                     if balance[id as usize] == sign {
                         balance[id as usize] = 0;
-                        into.push(id);
+                        into.push_if(true, id);
                     }
                 }
             }

@@ -1,5 +1,7 @@
 //! A set of ranks that finds the neighbours of any rank in logarithmic time.
 
+use std::hint::select_unpredictable;
+
 /// A bit for each rank, under levels that have a bit for each word below that may be occupied.
 /// Removal leaves the upper levels alone; a search clears the stale bits that it meets.
 #[derive(Default)]
@@ -13,7 +15,7 @@ impl RankSet {
     pub fn reset(&mut self, limit: usize) {
         self.bits.clear();
         self.bits.resize(limit / 64 + 1, 0);
-        if self.bits.len() > 64 {
+        if self.bits.len() > 256 {
             self.summary.get_or_insert_default().reset(self.bits.len());
         } else {
             self.summary = None;
@@ -61,6 +63,25 @@ impl RankSet {
             0 => self.last_before_word(rank / 64),
             rest => Some(rank / 64 * 64 + rest.ilog2() as usize),
         }
+    }
+
+    /// The member after `rank` if `rises`, the one before if `falls`, and otherwise `rank`. There is
+    /// no branch unless that member is in another word.
+    #[inline(always)]
+    pub fn neighbour(&mut self, rank: usize, rises: bool, falls: bool) -> usize {
+        let (word, bit) = (self.bits[rank / 64], rank % 64);
+        let (above, under) = (word >> bit >> 1, word & ((1 << bit) - 1));
+        if select_unpredictable(rises, above, select_unpredictable(falls, under, 1)) == 0 {
+            let far = if rises {
+                self.first_after_word(rank / 64)
+            } else {
+                self.last_before_word(rank / 64)
+            };
+            return far.expect("the neighbour exists");
+        }
+        let next = rank + 1 + above.trailing_zeros() as usize;
+        let previous = (rank | 63).wrapping_sub(under.leading_zeros() as usize);
+        select_unpredictable(rises, next, select_unpredictable(falls, previous, rank))
     }
 
     fn first_after_word(&mut self, mut word: usize) -> Option<usize> {
@@ -141,18 +162,31 @@ impl Cursor {
     }
 
     /// Moves the cut until `count` members are below it. `crossed` hears of each member that it
-    /// passes, and whether that member is now below.
+    /// passes, and whether that is now below or now above. If neither, the rank means nothing.
     #[inline(always)]
-    pub fn seek(&mut self, count: usize, mut crossed: impl FnMut(usize, bool)) {
-        while self.below > count {
-            self.cut = self.members.last_before(self.cut).expect("a member is below the cut");
-            self.below -= 1;
-            crossed(self.cut, false);
-        }
-        while self.below < count {
-            let rank = self.members.first_from(self.cut).expect("a member is above the cut");
-            (self.cut, self.below) = (rank + 1, self.below + 1);
-            crossed(rank, true);
+    pub fn seek(&mut self, count: usize, mut crossed: impl FnMut(usize, bool, bool)) {
+        // The first move is taken without a branch if it stays within a word, as most do.
+        let (word, bit) = (self.members.bits[self.cut / 64], self.cut % 64);
+        let (above, under) = (word >> bit, word & ((1 << bit) - 1));
+        let (rises, falls) =
+            ((self.below < count) & (above != 0), (self.below > count) & (under != 0));
+        let next = self.cut + above.trailing_zeros() as usize;
+        let previous = (self.cut | 63).wrapping_sub(under.leading_zeros() as usize);
+        let rank = select_unpredictable(falls, previous, next);
+        self.cut = select_unpredictable(rises | falls, rank.wrapping_add(rises.into()), self.cut);
+        self.below = self.below + usize::from(rises) - usize::from(falls);
+        crossed(select_unpredictable(rises | falls, rank, 0), rises, falls);
+
+        while self.below != count {
+            if self.below > count {
+                self.cut = self.members.last_before(self.cut).expect("a member is below the cut");
+                self.below -= 1;
+                crossed(self.cut, false, true);
+            } else {
+                let rank = self.members.first_from(self.cut).expect("a member is above the cut");
+                (self.cut, self.below) = (rank + 1, self.below + 1);
+                crossed(rank, true, false);
+            }
         }
     }
 }

@@ -61,6 +61,13 @@ impl Segment<'_> {
     }
 }
 
+/// A window length and a count, no greater, that hold for a whole segment.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub window: usize,
+    pub top: usize,
+}
+
 pub trait Observer {
     fn arrive(&mut self, position: usize);
     fn expire(&mut self, position: usize);

@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use super::blocks::{self, Blocks, Shape};
+use num_bigint::BigInt;
+
+use super::blocks::{self, Blocks};
 use super::keys::NO_KEY;
 use super::moves::{Moves, STARVED};
 use super::rank_set::Cursor;
-use super::segment::{Observer, Segment};
+use super::ranks::Quota;
+use super::segment::{Observer, Segment, Shape};
 use super::sort::Ranking;
+use super::weights::Scales;
 use super::{
     Algorithm, MOST_ROWS_IN_PLAY, Selection, Stretch, Ties, Top, Visit, ranks, walk, weights,
 };
@@ -24,7 +28,7 @@ const SHORT_GROUP: usize = 256;
 const STRETCH: usize = 2048;
 
 /// Ranking a row costs about as much as one vector's pass over this many slots of `blocks`.
-const SLOTS_PER_RANKED_ROW: usize = 12;
+const SLOTS_PER_RANKED_ROW: usize = 5;
 
 pub fn run(selection: &Selection, outputs: Range<usize>, visit: Visit) -> Result<()> {
     let mut sliding = Sliding { selection, pieces: Vec::new(), work: Workspace::default() };
@@ -88,12 +92,15 @@ impl Sliding<'_> {
             let windows = if reach <= STRETCH { 16 } else { 8 };
             let whole =
                 piece(blocks::rows_per_lane(STRETCH.max(windows * reach), reach, lanes) * lanes);
-            if self.block_shape(&whole, true).is_some() {
+            if self
+                .shape(&whole, true)
+                .is_some_and(|shape| self.suits_blocks(shape, whole.rows.len()))
+            {
                 return whole;
             }
         }
         let windows = if reach <= STRETCH { 8 } else { 4 };
-        piece(reach.saturating_mul(windows).max(STRETCH / 4))
+        piece(reach.saturating_mul(windows).max(STRETCH / 8))
     }
 
     /// The one window length that serves every result of the piece, if there is one.
@@ -115,21 +122,27 @@ impl Sliding<'_> {
         }
     }
 
-    /// How `blocks` would select from this piece, if it can and is the cheaper choice.
-    fn block_shape(&self, piece: &Piece, all_candidates: bool) -> Option<Shape> {
-        let Selection { rule, level, algorithm, ref weights, .. } = *self.selection;
-        if rule.ties == Ties::All || weights.is_some() || algorithm == Algorithm::Ranks {
+    /// The window and count that serve every result of the piece, if there are such.
+    fn shape(&self, piece: &Piece, all_candidates: bool) -> Option<Shape> {
+        let Selection { rule, algorithm, ref weights, .. } = *self.selection;
+        if weights.is_some() || algorithm == Algorithm::General {
             return None;
         }
-        let window = self.fixed_window(piece).filter(|&window| window <= blocks::LONGEST_WINDOW)?;
+        let window = self.fixed_window(piece)?;
         // A share is a count where every window is full of candidates.
-        if matches!(rule.top, Top::Share(..)) && !(all_candidates && piece.history + 1 >= window) {
-            return None;
-        }
-        let top = rule.top.of(window);
-        let passes = blocks::rows_per_lane(piece.rows.len(), window, simd::lanes(level));
-        let cheaper = top * passes <= SLOTS_PER_RANKED_ROW * piece.rows.len();
-        (cheaper || algorithm == Algorithm::Blocks).then_some(Shape { window, top })
+        let is_count =
+            matches!(rule.top, Top::Count(_)) || (all_candidates && piece.history + 1 >= window);
+        is_count.then(|| Shape { window, top: rule.top.of(window) })
+    }
+
+    fn suits_blocks(&self, shape: Shape, rows: usize) -> bool {
+        let Selection { rule, level, algorithm, .. } = *self.selection;
+        let passes = blocks::rows_per_lane(rows, shape.window, simd::lanes(level));
+        let preferred = match algorithm {
+            Algorithm::Fastest => shape.top * passes <= SLOTS_PER_RANKED_ROW * rows,
+            forced => forced == Algorithm::Blocks,
+        };
+        preferred && rule.ties != Ties::All && shape.window <= blocks::LONGEST_WINDOW
     }
 
     fn flush(&mut self, visit: Visit) -> Result<()> {
@@ -194,15 +207,19 @@ impl Sliding<'_> {
             _ => segment.keys.len(),
         };
         let all_candidates = matches!(rule.top, Top::Share(..)) && !segment.keys.contains(&NO_KEY);
+        let shape = self.shape(&self.pieces[piece], all_candidates);
         if algorithm == Algorithm::Fastest
             && matches!(rule.top, Top::Count(count) if count >= widest)
         {
             segment.slide(&mut Everyone { segment, moves: &mut self.work.moves });
-        } else if let Some(shape) = self.block_shape(&self.pieces[piece], all_candidates) {
+        } else if let Some(shape) =
+            shape.filter(|&shape| self.suits_blocks(shape, segment.keys.len()))
+        {
             let latest = rule.ties == Ties::Latest;
             self.work.blocks.select(level, segment, shape, latest, &mut self.work.moves);
         } else {
-            self.select_by_rank(segment);
+            // No vectors here, but the newer levels also count bits in one instruction.
+            fearless_simd::dispatch!(level, _ => self.select_by_rank(segment, shape));
         }
         if rule.min_samples > 1 {
             let results = self.work.moves.results[first_result..].iter_mut();
@@ -210,28 +227,35 @@ impl Sliding<'_> {
         }
     }
 
-    fn select_by_rank(&mut self, segment: Segment) {
+    #[inline(always)]
+    fn select_by_rank(&mut self, segment: Segment, shape: Option<Shape>) {
         let Selection { rule, level, .. } = *self.selection;
         let Workspace { ranking, cursor, moves, weights, .. } = &mut self.work;
         ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
-        let after_ties = (rule.ties == Ties::All)
-            .then(|| ranks::cuts_after_ties(segment.keys, ranking))
-            .flatten();
-        let mut cuts = match (rule.top, &self.selection.weights, &after_ties) {
-            (Top::Share(numerator, denominator), Some(_), _) => weights::cuts(
-                segment,
-                ranking,
-                weights,
-                (numerator, denominator),
-                &mut cursor.members,
-            ),
-            (top, _, Some(_)) => ranks::cuts(segment, ranking, top, cursor),
-            (top, _, None) => return ranks::select(segment, ranking, top, cursor, moves),
-        };
-        if let Some(after_ties) = after_ties {
-            cuts.iter_mut().for_each(|cut| *cut = after_ties[*cut as usize]);
+        let ends =
+            (rule.ties == Ties::All).then(|| walk::ends_of_ties(segment.keys, ranking)).flatten();
+        let ends = ends.as_deref();
+        match (rule.top, &self.selection.weights) {
+            (Top::Share(part, whole), Some(_))
+                if weights::fit_128_bits(segment, weights, whole) =>
+            {
+                let scales = Scales::<i128>::new(segment, ranking, weights, part, whole);
+                walk::select(segment, ranking, scales, ends, cursor, moves);
+            }
+            (Top::Share(part, whole), Some(_)) => {
+                let scales = Scales::<BigInt>::new(segment, ranking, weights, part, whole);
+                walk::select(segment, ranking, scales, ends, cursor, moves);
+            }
+            (top, _) if ends.is_some() => {
+                walk::select(segment, ranking, Quota::new(top), ends, cursor, moves)
+            }
+            (top, _) => match shape {
+                Some(shape) => {
+                    ranks::select_fixed(segment, ranking, shape, &mut cursor.members, moves)
+                }
+                None => ranks::select(segment, ranking, top, cursor, moves),
+            },
         }
-        walk::select(segment, ranking, &cuts, &mut cursor.members, moves);
     }
 }
 

@@ -9,10 +9,10 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::arithmetic::{Arithmetic, Rounded};
 use super::moment::{Moment, specialise};
-use super::tile::{Operands, Side, Tile, tiles};
+use super::tile::{Operands, STEPS_PER_TILE, Side, Tile, tiles};
 use crate::operand::{Operand, leading_bit, power_of_two};
 use crate::select::Moves;
-use crate::simd::{fuses, running_total, store};
+use crate::simd::{fuses, load, running_total, store};
 
 /// The NaN that marks a result which needs exact arithmetic.
 pub const DOUBT: f64 = f64::from_bits(0x7FFA_0000_0000_0000);
@@ -38,7 +38,7 @@ pub fn run(
     };
     let headroom = moves.most_terms.next_power_of_two().max(4) as f64;
     let layout = Layout { frames: [x, y], headroom };
-    specialise!(moment => dispatch!(level, simd => fold(simd, moment, layout, moves, operands, tile, results)))
+    dispatch!(level, simd => specialise!(moment => fold(simd, moment, layout, moves, operands, tile, results)))
 }
 
 #[inline(always)]
@@ -56,24 +56,40 @@ fn fold<S: Simd>(
     }
     let zero = S::f64s::splat(simd, 0.0);
     let (mut counted, mut totals) = (zero, [[zero; 2]; 5]);
+    let mut halfway = [[0.0; STEPS_PER_TILE]; 4];
     for steps in tiles(moves) {
         tile.gather(moves, steps.clone(), operands);
-        for step in (0..steps.len()).step_by(S::f64s::LEN) {
-            let sides = [
-                tile.side(simd, 0, step, moment.is_paired()),
-                tile.side(simd, 1, step, moment.is_paired()),
-            ];
-            let n = running_total(simd, sides[0].count() - sides[1].count(), &mut counted);
+        // Three short loops run faster than one, whose long chain would fill the scheduler.
+        let [counts, a, b, c] = &mut halfway;
+        let vectors = (0..steps.len()).step_by(S::f64s::LEN);
+        for step in vectors.clone() {
+            let [entering, leaving] = tile.sides(simd, step, moment.is_paired());
+            store(
+                running_total(simd, entering.count() - leaving.count(), &mut counted),
+                counts,
+                step,
+            );
+        }
+        for step in vectors.clone() {
+            let (sides, n) = (tile.sides(simd, step, moment.is_paired()), load(simd, counts, step));
             let mut estimates = Estimates { layout, sides, n, totals: &mut totals, next_total: 0 };
-            let mut rounded = [Rounded::<S, false>::plain(zero); 3];
-            let mut doubtful = S::mask64s::splat(simd, false);
-            let [a, b, c] = moment.quantities(&mut estimates);
-            Estimate::round(a, n, &mut rounded[0], &mut doubtful);
-            Estimate::round(b, n, &mut rounded[1], &mut doubtful);
-            Estimate::round(c, n, &mut rounded[2], &mut doubtful);
-            doubtful &= n.simd_ge(f64::from(moment.fewest_values()));
-            let result = doubtful.select(S::f64s::splat(simd, DOUBT), moment.finish(n, rounded));
-            store(result, results, steps.start + step);
+            let quantities = moment.quantities(&mut estimates);
+            Estimate::round(quantities[0], n, a, step);
+            Estimate::round(quantities[1], n, b, step);
+            Estimate::round(quantities[2], n, c, step);
+        }
+        for step in vectors {
+            let n: S::f64s = load(simd, counts, step);
+            let [a, b, c]: [S::f64s; 3] =
+                [load(simd, a, step), load(simd, b, step), load(simd, c, step)];
+            let result = moment
+                .finish::<S, false>(n, [Rounded::plain(a), Rounded::plain(b), Rounded::plain(c)]);
+            let doubtful = (a + b + c).is_nan() & n.simd_ge(f64::from(moment.fewest_values()));
+            store(
+                doubtful.select(S::f64s::splat(simd, DOUBT), result),
+                results,
+                steps.start + step,
+            );
         }
     }
     true
@@ -138,26 +154,21 @@ impl<S: Simd> Estimate<S> {
         Self { high, low: None, degree, most_high, most_low: 0.0, most_error: 0.0 }
     }
 
+    /// Writes the rounded quantity, or NaN where the bound leaves that open.
     #[inline(always)]
-    fn round(
-        estimate: Option<Self>,
-        n: S::f64s,
-        rounded: &mut Rounded<S, false>,
-        doubtful: &mut S::mask64s,
-    ) {
+    fn round(estimate: Option<Self>, n: S::f64s, into: &mut [f64], step: usize) {
         let Some(Self { high, low: Some(low), degree, most_low, most_error, .. }) = estimate else {
             return;
         };
         if degree == 1 && most_error == 0.0 {
-            rounded.mantissa = high + low;
-            return;
+            return store(high + low, into, step);
         }
         let mut margin = n * (1.001 * most_error + 2.0 * ROUNDING * most_low);
         for _ in 1..degree {
             margin *= n;
         }
-        rounded.mantissa = high + (low + margin);
-        *doubtful |= rounded.mantissa.simd_ne(high + (low - margin));
+        let (upper, lower) = (high + (low + margin), high + (low - margin));
+        store(upper.simd_eq(lower).select(upper, S::f64s::splat(n.token(), f64::NAN)), into, step);
     }
 }
 

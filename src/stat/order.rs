@@ -52,7 +52,7 @@ impl Order {
         self.ranks_by_id.clear();
         self.ranks_by_id.resize(keys.len(), UNRANKED);
         self.ids.clear();
-        self.ids.extend(moves.entering.iter().filter(|&&id| keys[id as usize] != NO_KEY));
+        self.ids.extend(moves.sides()[0].iter().filter(|&&id| keys[id as usize] != NO_KEY));
         self.sort_ids(keys.len());
         self.keys.clear();
         self.keys.extend(self.ids.iter().map(|&id| keys[id as usize]));
@@ -105,7 +105,7 @@ impl Ordered<'_> {
     /// The row at a 0-based place, in time that follows its distance from the last place asked for.
     #[inline(always)]
     pub fn at(&mut self, place: usize) -> Id {
-        self.cursor.seek(place, |_, _| {});
+        self.cursor.seek(place, |_, _, _| {});
         self.ids[self
             .cursor
             .members

@@ -46,7 +46,7 @@ pub fn tiles(moves: &Moves) -> impl Iterator<Item = Range<usize>> {
 
 impl Tile {
     pub fn gather(&mut self, moves: &Moves, steps: Range<usize>, operands: Operands) {
-        for (side, ids) in self.0.iter_mut().zip([&moves.entering, &moves.leaving]) {
+        for (side, ids) in self.0.iter_mut().zip(moves.sides()) {
             for (into, operand) in side.iter_mut().zip([Some(operands.x), operands.y]) {
                 if let Some(Operand { finite, .. }) = operand {
                     gather(&ids[steps.clone()], into, |id| finite[id as usize]);
@@ -63,13 +63,18 @@ impl Tile {
         operands: Operands,
         part: usize,
     ) {
-        for (side, ids) in self.0.iter_mut().zip([&moves.entering, &moves.leaving]) {
+        for (side, ids) in self.0.iter_mut().zip(moves.sides()) {
             for (into, operand) in side.iter_mut().zip([Some(operands.x), operands.y]) {
                 if let Some(operand) = operand {
                     gather(&ids[steps.clone()], into, |id| operand.parts(id)[part]);
                 }
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn sides<S: Simd>(&self, simd: S, step: usize, paired: bool) -> [Side<S>; 2] {
+        [self.side(simd, 0, step, paired), self.side(simd, 1, step, paired)]
     }
 
     #[inline(always)]

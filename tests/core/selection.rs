@@ -1,0 +1,88 @@
+use polars_topn::batch;
+use polars_topn::select::{Algorithm, Rule, Selection, Ties, Top};
+use polars_topn::simd::levels;
+use polars_topn::stat::{Inputs, Statistic};
+use proptest::prelude::*;
+
+use crate::cases::{Case, Floats, Kind, cases};
+
+fn lists(case: &Case, selection: &Selection, pieces: usize) -> Vec<Option<Vec<u32>>> {
+    let inputs = Inputs::new(case.x.column(), None, &[], selection.level);
+    let lengths =
+        batch::evaluate(selection, &inputs, &[Statistic::Length], pieces).unwrap().remove(0);
+    let mut offsets = vec![0];
+    for (&length, &null) in lengths.words.iter().zip(&lengths.nulls) {
+        offsets.push(offsets[offsets.len() - 1] + if null { 0 } else { length as i64 });
+    }
+    let rows = batch::chosen_rows(selection, &offsets, pieces).unwrap();
+    let lists = offsets.windows(2).map(|ends| rows[ends[0] as usize..ends[1] as usize].to_vec());
+    lists.zip(lengths.nulls).map(|(list, null)| (!null).then_some(list)).collect()
+}
+
+proptest! {
+    #![proptest_config(crate::config(1500))]
+
+    #[test]
+    fn every_algorithm_level_and_split_chooses_the_rows_of_the_reference(case in cases(5000)) {
+        let expected = lists(&case, &case.selection(levels()[0].1, Algorithm::Fastest), 1);
+        assert_eq!(expected.len(), case.windows().len());
+        for (result, chosen) in case.sample(60) {
+            let chosen = chosen.map(|rows| rows.into_iter().map(|row| row as u32).collect());
+            assert_eq!(expected[result], chosen, "result {result}");
+        }
+        let algorithms = [Algorithm::Fastest, Algorithm::Blocks, Algorithm::Ranks, Algorithm::General];
+        for ((name, level), pieces) in levels().into_iter().zip([3, 1, 2]) {
+            for algorithm in algorithms {
+                assert!(lists(&case, &case.selection(level, algorithm), pieces) == expected, "{algorithm:?} on {name}");
+            }
+        }
+    }
+}
+
+fn plain_case(rows: usize, kind: Kind, top: Top, ties: Ties, key: impl Fn(usize) -> f64) -> Case {
+    let mut rng = proptest::test_runner::TestRng::deterministic_rng(Default::default());
+    let keys = Floats::new(rows, 0.0, &mut rng, |row, _| key(row));
+    let rule = Rule { top, ascending: true, ties, min_samples: 1 };
+    Case {
+        offsets: vec![0, rows],
+        kind,
+        rule,
+        x: keys.clone(),
+        y: keys.clone(),
+        keys,
+        weights: None,
+    }
+}
+
+#[test]
+fn a_cut_that_swings_at_every_row_costs_few_steps() {
+    let rows = 100_000;
+    let mut case = plain_case(rows, Kind::Cumulative, Top::Share(1, 2), Ties::All, |row| {
+        f64::from(row % 4 < 2 && row > 0)
+    });
+    for weighted in [false, true] {
+        case.weights =
+            weighted.then(|| plain_case(rows, Kind::Group, Top::Count(1), Ties::All, |_| 1.0).keys);
+        let mut steps = 0;
+        let selection = case.selection(levels()[0].1, Algorithm::Fastest);
+        selection
+            .run(0..rows, &mut |stretch| {
+                steps += stretch.moves.steps();
+                Ok(())
+            })
+            .unwrap();
+        assert!(steps < 20 * rows, "{steps} steps");
+    }
+}
+
+#[test]
+fn long_windows_agree_between_algorithms() {
+    let scrambled = |row: usize| (row.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) as f64;
+    for window in [70_000, 1 << 19] {
+        let case =
+            plain_case(3 * window, Kind::Rows(window), Top::Count(2), Ties::Latest, scrambled);
+        let [blocks, ranks] = [Algorithm::Blocks, Algorithm::Ranks]
+            .map(|algorithm| lists(&case, &case.selection(levels()[0].1, algorithm), 1));
+        assert!(blocks == ranks);
+    }
+}

@@ -1,0 +1,106 @@
+"""The table of methods, and how to call and check any of them."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+import polars as pl
+import reference
+
+FAMILIES = ["m", "tm", "cum", ""]
+MOMENTS = "sum avg std stdp var varp skew kurtosis beta corr covar covarp wsum wavg".split()
+STATISTICS = [*MOMENTS, "percentile", "stats", "values", "index"]
+FIELDS = [*MOMENTS, "min", "max", "first", "last", "count"]
+METHODS = [family + statistic for family in FAMILIES for statistic in STATISTICS]
+
+
+def call(method, *, x="x", by="by", other="other", time="time", window=3, top=2, **options):
+    """The method on columns with those names, given whichever of the arguments it takes."""
+    family, name = reference.split(method)
+    arguments = {"top": top}
+    if name != "index":
+        arguments["by"] = by
+    if name in (*reference.PAIRED, "stats"):
+        arguments["other"] = other
+    if family in ("m", "tm"):
+        arguments["window"] = window
+    if family == "tm":
+        arguments["time"] = time
+    if name == "stats":
+        arguments["stats"] = FIELDS
+    if name == "percentile":
+        arguments["percent"] = 40
+    column = by if name == "index" else x
+    column = pl.col(column) if isinstance(column, str) else column
+    return getattr(column.topn, method)(**arguments | options).alias("result")
+
+
+def sample(rows=40):
+    """Every column that `call` uses, with ties and nulls, in three interleaved groups."""
+    row = pl.int_range(rows)
+    return pl.select(
+        x=pl.when(row % 7 != 3).then((row * 37 % 23) / 7),
+        other=(row * 11 % 13) - 4.5,
+        by=pl.when(row % 11 != 5).then(row * 17 % 6),
+        time=row // 2,
+        weight=row % 5,
+        group=row * 7 % 10 % 3,
+    )
+
+
+def check(method, frame, *, window=3, top=2, rows=None, **options):
+    """Compare a method with the reference, within the documented accuracy."""
+    found = frame.select(call(method, window=window, top=top, **options))["result"]
+    family, name = reference.split(method)
+    assert len(found) == (frame.height if family else 1)
+    found = (found if rows is None else found.gather(rows)).to_list()
+
+    columns = {column: frame[column].to_list() for column in ("x", "other")}
+    for column, values in columns.items():
+        if frame[column].dtype.is_decimal() and name != "values":
+            columns[column] = [value if value is None else Fraction(value) for value in values]
+    for key in {"by", "time", options.get("weight")} & set(frame.columns):
+        is_exact = frame[key].dtype.is_decimal()
+        columns[key] = (frame[key] if is_exact else frame[key].to_physical()).to_list()
+    options |= {"by": columns["by"], "time": columns.get("time"), "window": window, "top": top}
+    options |= {"weight": columns.get(options.get("weight")), "rows": rows}
+    options.setdefault("ties", reference.default_ties(family, name))
+    biased = {"biased": options.pop("biased", True)}
+    if name == "percentile":
+        options.setdefault("percent", 40)
+
+    for field in FIELDS if name == "stats" else [name]:
+        extra = biased if field in ("skew", "kurtosis") else {}
+        expected = reference.evaluate(
+            family + field, columns["x"], other=columns["other"], **options, **extra
+        )
+        values = [struct[field] for struct in found] if name == "stats" else found
+        for row, (value, right) in enumerate(zip(values, expected, strict=True)):
+            assert agrees(field, value, right), f"{field} at {row}: {value!r} for {right!r}"
+
+
+def agrees(statistic, value, expected):
+    if isinstance(expected, list):
+        return repr(value) == repr(expected)
+    if value is None or expected is None:
+        return value is expected
+    if isinstance(value, Decimal):
+        return Fraction(value) == expected
+    if expected != expected or value != value:
+        return expected != expected and value != value
+    if statistic in ("sum", "min", "max", "first", "last", "count") or math.isinf(expected):
+        return value == expected
+    if statistic in ("avg", "wsum", "wavg", "percentile"):
+        return abs(value - expected) <= 4 * math.ulp(expected)
+    floor = 1e-12 if statistic in ("skew", "kurtosis") else 0
+    return math.isclose(value, expected, rel_tol=1e-13, abs_tol=floor)
+
+
+def assert_same_bits(left, right):
+    """Frames are equal down to the sign of each zero."""
+    assert left.schema == right.schema
+    assert left.height == right.height
+    for name in left.columns:
+        for row, pair in enumerate(zip(left[name], right[name], strict=True)):
+            a, b = (repr(v.to_list() if isinstance(v, pl.Series) else v) for v in pair)
+            assert a == b, f"{name} at row {row}"
