@@ -2,39 +2,167 @@
 
 from __future__ import annotations
 
+import io
 import json
+import math
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+MOST_DEPTH = 150
+MOST_TERMS = 100_000
+
 _REDUCTIONS = frozenset(
     """ApproxNUnique ArgMax ArgMin Bitwise.And Bitwise.Or Bitwise.Xor Boolean.All Boolean.Any
-    Boolean.HasNulls Boolean.IsEmpty Boolean.IsSorted Correlation Entropy IndexOf Kurtosis
+    Boolean.HasNulls Boolean.IsEmpty Boolean.IsSorted Correlation Entropy IndexOf Kurtosis Len
     LowerBound MaxBy MinBy NullCount Product Quantile Skew UpperBound""".split()
 )
+_FAMILIES = frozenset(
+    """ArrayExpr BinaryExpr Bitwise Boolean Business Categorical FillNullWithStrategy ListExpr Pow
+    Range StringExpr StructExpr TemporalExpr Trigonometry""".split()
+)
+# The fields that hold inputs, in the reverse of the order in which `meta.pop` gives them.
+_INPUT_FIELDS = (
+    "input expr left right truthy falsy predicate function partition_by order_by evaluation "
+    "idx by offset length index_column"
+).split()
+# Options that differ between releases or machines, and that do not change what a query means.
+_INCIDENTAL = frozenset(
+    "cache flags check_lengths maintain_order may_reorder multithreaded".split()
+)
+_HOLE = "?"
+
+
+class Unreadable(ValueError):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One operation of an expression, such as `Plus` or `RollingExpr.Mean`, with its inputs."""
+
+    name: str
+    options: Mapping[str, Any]
+    inputs: tuple[Term, ...]
+    # The JSON of the operation alone, with a hole for each input.
+    _shell: Any = field(repr=False)
+
+    @classmethod
+    def column(cls, name: str) -> Term:
+        return cls("Column", {"name": name}, (), {"Column": name})
+
+    @cached_property
+    def operation(self) -> str:
+        """Equal for two terms of this process that do the same to their inputs."""
+        return json.dumps(self._shell)
+
+    @cached_property
+    def reads_frame(self) -> bool:
+        return self.name in ("Column", "Selector", "Len") or any(t.reads_frame for t in self.inputs)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it gives one value for each group."""
+        if self.name in ("Column", "Selector", "Series", "Over"):
+            return False
+        if self.name == "Explode" and self.topn_spec():
+            return all(term.is_scalar for term in self.topn_inputs())
+        inputs = self.inputs[:1] if self.name in ("Eval", "StructEval") else self.inputs
+        return _reduces(self.name, self.options) or all(term.is_scalar for term in inputs)
+
+    @cached_property
+    def value(self) -> pl.Series:
+        """The result of a term that reads no frame."""
+        return pl.select(self.to_expr()).to_series()
+
+    def with_inputs(self, inputs: Sequence[Term]) -> Term:
+        return replace(self, inputs=tuple(inputs))
+
+    def walk(self) -> Iterator[Term]:
+        waiting = [self]
+        while waiting:
+            yield (term := waiting.pop())
+            waiting.extend(reversed(term.inputs))
+
+    def columns(self) -> list[str]:
+        return list({term.options["name"]: 0 for term in self.walk() if term.name == "Column"})
+
+    def substitute(self, columns: Mapping[str, Term]) -> Term:
+        if self.name == "Column":
+            return columns.get(self.options["name"], self)
+        return self.with_inputs([term.substitute(columns) for term in self.inputs])
+
+    def widened(self, inputs: Sequence[Term]) -> Term:
+        """A function such as `sum_horizontal` with another number of inputs."""
+        kind, body = _variant(self._shell)
+        shell = {kind: body | {"input": [_HOLE] * len(inputs)}}
+        return replace(self, inputs=tuple(inputs), _shell=shell)
+
+    def to_expr(self) -> pl.Expr:
+        return pl.Expr.deserialize(io.StringIO(json.dumps(self._to_json())), format="json")
+
+    def _to_json(self) -> Any:
+        inputs = iter(self.inputs)
+        return _map_inputs(self._shell, lambda _: next(inputs)._to_json())
+
+    def __str__(self) -> str:
+        if spec := self.topn_spec():
+            return f"{self.topn_inputs()[0]}.topn.{_method(spec)}(...)"
+        return str(self.to_expr())
+
+    def topn_spec(self) -> dict[str, Any] | None:
+        """What `_plugin` passed to the plugin, if this is a call of one of our methods."""
+        call = self.inputs[0] if self.name == "Explode" else self
+        if call.name != "TopN" or (call.options["window"] == "group") != (call is self):
+            return None
+        return dict(call.options)
+
+    def topn_inputs(self) -> list[Term]:
+        call = self.inputs[0] if self.name == "Explode" else self
+        return [imploded.inputs[0] for imploded in call.inputs]
+
+
+def read(expr: pl.Expr) -> Term:
+    _check_size(expr)
+    try:
+        text = expr.meta.serialize(format="json")
+    except pl.exceptions.ComputeError as error:
+        raise Unreadable(
+            f"its Python callback cannot be read ({error}); install `cloudpickle`, "
+            "and keep objects that cannot be pickled out of the callback"
+        ) from error
+    # JSON has null for NaN and the infinities, which must then be fetched from the expression.
+    has_lost_floats = any(f'"Float{bits}":null' in text for bits in ("", 16, 32, 64))
+    return _term(json.loads(text), expr if has_lost_floats else None)
 
 
 def is_scalar(expr: pl.Expr) -> bool:
     """Whether the expression gives one value for each group, which may then be broadcast."""
-    if expr.meta.is_column():
-        return False
-    if expr.meta.is_literal():
-        return True
+    if expr.meta.is_column() or expr.meta.is_literal():
+        return not expr.meta.is_column()
     try:
-        kind, body = _variant(json.loads(expr.meta.serialize(format="json")))
-    except pl.exceptions.ComputeError:
-        # A callback inside cannot be pickled.
-        kind, body = "", None
-    if kind in ("Agg", "Len") or (kind == "Gather" and body["returns_scalar"]):
-        return True
-    if kind == "Function" and not _REDUCTIONS.isdisjoint(_names(body["function"])):
-        return True
-    if kind == "AnonymousFunction" and "RETURNS_SCALAR" in body["options"]["flags"]:
-        return True
-    inputs = expr.meta.pop()
-    if kind in ("Eval", "StructEval"):
-        inputs = inputs[-1:]
-    return bool(inputs) and all(map(is_scalar, inputs))
+        return read(expr).is_scalar
+    except Unreadable:
+        return False
+
+
+def _check_size(expr: pl.Expr) -> None:
+    level, terms = [expr], 0
+    for _ in range(MOST_DEPTH):
+        level = [inner for outer in level for inner in outer.meta.pop()]
+        terms += len(level)
+        if not level:
+            return
+        if terms > MOST_TERMS:
+            break
+    raise Unreadable(
+        f"it is over {MOST_DEPTH} operations deep, or has over {MOST_TERMS:,} counting repeats; "
+        "give its parts names in earlier `with_columns` steps"
+    )
 
 
 def _variant(node: Any) -> tuple[str, Any]:
@@ -42,9 +170,114 @@ def _variant(node: Any) -> tuple[str, Any]:
     return (node, None) if isinstance(node, str) else next(iter(node.items()))
 
 
-def _names(function: Any) -> list[str]:
-    """A function's name, then its name within its family if it may have one."""
-    name, options = _variant(function)
-    if isinstance(options, str) or (isinstance(options, dict) and len(options) == 1):
-        return [name, f"{name}.{_variant(options)[0]}"]
-    return [name]
+def _map_inputs(node: Any, change: Callable[[Any], Any]) -> Any:
+    kind, body = _variant(node)
+    if kind == "Agg":
+        kind, body = _variant(body)
+        if isinstance(body, dict) and "input" in body:
+            return {"Agg": {kind: body | {"input": change(body["input"])}}}
+        return {
+            "Agg": {kind: [change(body[0]), *body[1:]] if isinstance(body, list) else change(body)}
+        }
+    if kind == "Alias":
+        return {kind: [change(body[0]), body[1]]}
+    if kind == "KeepName":
+        return {kind: change(body)}
+    if not isinstance(body, dict) or kind in ("Literal", "Selector"):
+        return node
+    body = dict(body)
+    for name in _INPUT_FIELDS:
+        value = body.get(name)
+        if value is None or (name == "function" and kind not in ("Over", "Rolling")):
+            continue
+        if name == "order_by":
+            body[name] = [change(value[0]), value[1]]
+        elif isinstance(value, list):
+            body[name] = [change(item) for item in value]
+        elif kind != "Rolling" or name != "offset":
+            body[name] = change(value)
+    return {kind: body}
+
+
+def _term(node: Any, expr: pl.Expr | None) -> Term:
+    exprs, inputs = [] if expr is None else expr.meta.pop(), []
+
+    def take(inner: Any) -> str:
+        inputs.append(_term(inner, exprs.pop() if exprs else None))
+        return _HOLE
+
+    shell = _map_inputs(node, take)
+    name, options = _describe(*_variant(shell))
+    if name == "Literal" and options["type"].startswith("Float") and options["value"] is None:
+        return _non_finite(expr, options["type"])
+    return Term(name, options, tuple(inputs), shell)
+
+
+def _non_finite(expr: pl.Expr | None, type_name: str) -> Term:
+    """The same value as a quotient, which survives JSON."""
+    value = pl.select(expr).item() if expr is not None and expr.meta.is_literal() else None
+    if not isinstance(value, float) or math.isfinite(value):
+        raise Unreadable("it has a NaN or infinite literal that cannot be read; make that a column")
+    dtype = getattr(pl, type_name, None)
+    numerator = 0.0 if math.isnan(value) else math.copysign(1.0, value)
+    return read(pl.lit(numerator, dtype) / pl.lit(0.0, dtype))
+
+
+def _describe(kind: str, body: Any) -> tuple[str, dict[str, Any]]:
+    """An operation's name and options, in one spelling for all supported releases."""
+    if kind == "Column":
+        return kind, {"name": body}
+    if kind == "Literal":
+        form, literal = _variant(body)
+        if form not in ("Dyn", "Scalar"):
+            return "Series", {}
+        type_name, value = _variant(literal)
+        return kind, {"type": type_name, "value": value}
+    if kind == "BinaryExpr":
+        return body["op"], {}
+    if kind == "Agg":
+        name, options = _variant(body)
+        return f"Agg.{name}", _flatten(options)
+    if kind == "AnonymousFunction":
+        flags = body["options"]["flags"]
+        is_row_wise = "ROW_SEPARABLE" in flags and "LENGTH_PRESERVING" in flags
+        return "Callback", {"row_wise": is_row_wise, "returns_scalar": "RETURNS_SCALAR" in flags}
+    if kind != "Function":
+        return kind, _flatten(body)
+
+    name, options = _variant(body["function"])
+    if name == "FfiPlugin":
+        if options["symbol"] == "topn" and "polars_topn" in options["lib"]:
+            # These are the bytes that this process pickled when it built the expression.
+            return "TopN", json.loads(pickle.loads(bytes(options["kwargs"]))["spec"])
+        flags = options["flags"]["flags"]
+        is_row_wise = "ROW_SEPARABLE" in flags and "LENGTH_PRESERVING" in flags
+        return "Plugin", {"symbol": options["symbol"], "row_wise": is_row_wise}
+    if name == "RollingExpr":
+        member, extra = _variant(options["function"])
+        return f"{name}.{member}", _flatten(options["options"]) | _flatten(extra)
+    if name in _FAMILIES:
+        member, options = _variant(options)
+        name = f"{name}.{member}"
+    return name, _flatten(options)
+
+
+def _flatten(options: Any, name: str = "value") -> dict[str, Any]:
+    """Each option under its innermost name."""
+    if isinstance(options, list) and any(isinstance(item, dict) for item in options):
+        options = {f"{name}{place}": item for place, item in enumerate(options)}
+    if not isinstance(options, dict) or name == "dtype":
+        return {} if options == _HOLE else {name.replace("min_periods", "min_samples"): options}
+    kept = ((key, value) for key, value in options.items() if key not in _INCIDENTAL)
+    return {name: inner for key, value in kept for name, inner in _flatten(value, key).items()}
+
+
+def _reduces(name: str, options: Mapping[str, Any]) -> bool:
+    if name == "TopN":
+        return bool(options["window"] == "group")
+    return name.startswith("Agg.") or name in _REDUCTIONS or bool(options.get("returns_scalar"))
+
+
+def _method(spec: Mapping[str, Any]) -> str:
+    prefixes = {"rows": "m", "time": "tm", "cumulative": "cum", "group": ""}
+    return prefixes[_variant(spec["window"])[0]] + str(spec["statistic"])

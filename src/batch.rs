@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::column::Values;
 use crate::error::{Fault, Result};
 use crate::select::Selection;
 use crate::stat::{Evaluator, Inputs, Order, Slots, Statistic};
@@ -66,9 +67,32 @@ pub fn evaluate(
     Ok(outputs)
 }
 
-/// The chosen rows of every result, best key first, end to end. `offsets` says where each result's
-/// rows start, and where the last one's end. Rows must fit in 32 bits.
-pub fn chosen_rows(selection: &Selection, offsets: &[i64], pieces: usize) -> Result<Vec<u32>> {
+/// The chosen rows of every result, best key first, end to end.
+pub struct Lists {
+    pub rows: Vec<u32>,
+    /// Where each result's rows start, followed by where the last one's end.
+    pub offsets: Vec<i64>,
+    pub nulls: Vec<bool>,
+}
+
+/// Finds the size of the lists before it builds any. Rows must fit in 32 bits.
+pub fn lists(selection: &Selection, most_items: u64, pieces: usize) -> Result<Lists> {
+    let inputs = Inputs::new(Values::F64(&[]).into(), None, &[], selection.level);
+    let Output { words: lengths, nulls } =
+        evaluate(selection, &inputs, &[Statistic::Length], pieces)?.remove(0);
+    let (mut items, mut offsets) = (0, Vec::with_capacity(lengths.len() + 1));
+    offsets.push(0);
+    offsets.extend(lengths.into_iter().zip(&nulls).map(|(length, &null)| {
+        items += if null { 0 } else { length };
+        items as i64
+    }));
+    if items > most_items {
+        return Err(Fault::ListsTooLarge { items, most_items });
+    }
+    Ok(Lists { rows: chosen_rows(selection, &offsets, pieces)?, offsets, nulls })
+}
+
+fn chosen_rows(selection: &Selection, offsets: &[i64], pieces: usize) -> Result<Vec<u32>> {
     let mut rows = vec![0; offsets[selection.outputs()] as usize];
     let mut rest = &mut rows[..];
     let tasks = selection.split(pieces).into_iter().map(|piece| {

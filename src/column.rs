@@ -151,6 +151,23 @@ impl Validity<'_> {
     }
 }
 
+/// An Arrow validity bitmap in which a row is valid if its flag equals `valid`, unless all are.
+pub fn bitmap(flags: &[bool], valid: bool) -> Option<Vec<u8>> {
+    let (flags, valid): (&[u8], _) = (bytemuck::cast_slice(flags), u8::from(valid));
+    if flags.iter().fold(0, |any, flag| any | (flag ^ valid)) == 0 {
+        return None;
+    }
+    // The product moves the low bit of each of eight bytes into the top byte.
+    let pack = |flags| {
+        (u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+            ^ valid.wrapping_sub(1)
+    };
+    let (whole, rest) = flags.as_chunks::<8>();
+    let mut last = [0; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    Some(whole.iter().copied().chain([last]).map(pack).collect())
+}
+
 /// What [`Column::load`] makes of each value.
 pub trait Conversion: Copy {
     type Output: Copy;

@@ -17,6 +17,10 @@ pub enum Fault {
     },
     /// More than [`crate::select::MOST_ROWS_IN_PLAY`] rows would have to be ranked at once.
     WindowTooLarge,
+    ListsTooLarge {
+        items: u64,
+        most_items: u64,
+    },
 }
 
 pub type Result<T> = std::result::Result<T, Fault>;

@@ -1,11 +1,13 @@
 //! TopN statistics: sort a window of rows by one column, keep the best and aggregate another.
 //!
 //! A [`window`] says which rows are visible, [`select`] which of them are chosen, and [`stat`]
-//! what they add up to. [`batch`] runs the three over whole columns. Only `plugin` knows of
+//! what they add up to. [`batch`] runs the three over whole columns, and [`engine`] holds
+//! the state to do so row by row. Only `plugin` knows of
 //! Polars or Python.
 
 pub mod batch;
 pub mod column;
+pub mod engine;
 pub mod error;
 pub mod operand;
 #[cfg(feature = "plugin")]
@@ -13,4 +15,5 @@ mod plugin;
 pub mod select;
 pub mod simd;
 pub mod stat;
+pub mod top_rows;
 pub mod window;

@@ -1,5 +1,6 @@
 //! The values of one stretch as floats that lose nothing, with the range of bits that they use.
 
+use ethnum::I256;
 use fearless_simd::{Level, dispatch};
 
 use crate::column::{Column, Conversion, Id, Number, Rows};
@@ -9,7 +10,7 @@ pub const NULL_BITS: u64 = 0x7FFC_0000_0000_0000;
 pub const NULL: f64 = f64::from_bits(NULL_BITS);
 
 /// From here on, not every integer is a float.
-const FIRST_WIDE_INTEGER: f64 = (1_u64 << 53) as f64;
+pub const FIRST_WIDE_INTEGER: f64 = (1_u64 << 53) as f64;
 
 #[inline(always)]
 pub fn is_null(value: f64) -> bool {
@@ -116,13 +117,18 @@ impl Conversion for ToParts {
 
     #[inline(always)]
     fn convert(self, value: impl Number) -> [f64; 3] {
-        const BITS: i32 = 43;
-        let (value, mask) = (value.integer(), (1 << BITS) - 1);
-        let (sign, magnitude) =
-            (if value < 0 { -1.0 } else { 1.0 }, value.unsigned_abs().as_u128());
-        [2 * BITS, BITS, 0]
-            .map(|shift| (magnitude >> shift & mask) as i64 as f64 * sign * power_of_two(shift))
+        parts_of(value.integer())
     }
+}
+
+/// An integer of up to 128 bits as floats of one sign that add up to it.
+#[inline(always)]
+pub fn parts_of(value: I256) -> [f64; 3] {
+    const BITS: i32 = 43;
+    let (sign, magnitude) = (if value < 0 { -1.0 } else { 1.0 }, value.unsigned_abs().as_u128());
+    [2 * BITS, BITS, 0].map(|shift| {
+        (magnitude >> shift & ((1 << BITS) - 1)) as i64 as f64 * sign * power_of_two(shift)
+    })
 }
 
 /// Works on bits, because integer minima vectorise and float ones do not.

@@ -9,15 +9,11 @@ use super::inputs::Aligned;
 use super::span::Span;
 use super::spec::{Product, Role, Spec, WindowSpec};
 use super::{faults, results, simd};
-use crate::batch::{self, ROWS_PER_THREAD};
+use crate::batch::{self, Lists, ROWS_PER_THREAD};
 use crate::error::Fault;
 use crate::select::Selection;
 use crate::stat::{Inputs, Statistic};
 use crate::window::{Groups, Window};
-
-/// A list item costs its position and its value, and Polars may copy the value once more.
-const BYTES_PER_POSITION: u64 = 4;
-const COPIES_OF_A_VALUE: u64 = 2;
 
 /// JSON, because Polars hands this over several times a query and a pickle is slow to read.
 #[derive(serde::Deserialize)]
@@ -41,7 +37,7 @@ fn output_field(inputs: &[Field], kwargs: Kwargs) -> PolarsResult<Field> {
         .try_for_each(|(&role, field)| spec.check(role, field.name(), &inner(field)));
     let dtype = checked
         .and_then(|()| spec.result_type(&inner(&inputs[0])))
-        .map_err(|error| in_method(&spec, error))?;
+        .map_err(|error| spec.blame(error))?;
     Ok(Field::new(
         inputs[0].name().clone(),
         if spec.window == WindowSpec::Group { dtype } else { dtype.implode() },
@@ -52,12 +48,7 @@ fn output_field(inputs: &[Field], kwargs: Kwargs) -> PolarsResult<Field> {
 #[polars_expr(output_type_func_with_kwargs = output_field)]
 fn topn(inputs: &[Series], kwargs: Kwargs) -> PolarsResult<Series> {
     let spec = kwargs.parse()?;
-    evaluate(&spec, inputs).map_err(|error| in_method(&spec, error))
-}
-
-fn in_method(spec: &Spec, error: PolarsError) -> PolarsError {
-    // The message crosses to Polars as a C string.
-    error.wrap_msg(|message| format!("{}: {message}", spec.method()).replace('\0', "\\0"))
+    evaluate(&spec, inputs).map_err(|error| spec.blame(error))
 }
 
 fn evaluate(spec: &Spec, inputs: &[Series]) -> PolarsResult<Series> {
@@ -107,8 +98,8 @@ impl Call<'_> {
         selection.weights = weights.as_ref().map(Numbers::column).transpose()?;
         match self.spec.product(self.aligned.first().dtype())? {
             Product::Statistics(statistics) => self.statistics(&selection, &statistics, pieces),
-            Product::Values => self.lists(&selection, &by, Some(self.aligned.first()), pieces),
-            Product::Index => self.lists(&selection, &by, None, pieces),
+            Product::Values => self.lists(&selection, Some(self.aligned.first()), pieces),
+            Product::Index => self.lists(&selection, None, pieces),
         }
     }
 
@@ -163,38 +154,19 @@ impl Call<'_> {
         Ok(columns.remove(0))
     }
 
-    /// Lists of `values`, or else of positions. A first pass finds their size before any is built.
+    /// Lists of `values`, or else of positions.
     fn lists(
         &self,
         selection: &Selection,
-        by: &Numbers,
+
         values: Option<&Series>,
         pieces: usize,
     ) -> PolarsResult<Series> {
         self.ensure_indexable()?;
-        let inputs = Inputs::new(by.column()?, None, &[], selection.level);
-        let lengths = batch::evaluate(selection, &inputs, &[Statistic::Length], pieces)
-            .map_err(|fault| self.explain(fault))?
-            .remove(0);
-        let (mut items, mut offsets) = (0, Vec::with_capacity(selection.outputs() + 1));
-        offsets.push(0);
-        // A null's word has no low bits.
-        offsets.extend(lengths.words.into_iter().map(|length| {
-            items += u64::from(length as u32);
-            items as i64
-        }));
         let value_bytes =
-            values.map_or(0, |values| values.estimated_size().div_ceil(values.len().max(1))) as u64;
-        let most = polars_utils::sys::total_memory()
-            / 2
-            / (BYTES_PER_POSITION + COPIES_OF_A_VALUE * value_bytes);
-        let most = most.min(u64::from(IdxSize::MAX - 1));
-        if items > most {
-            return Err(faults::lists_too_large(items, most));
-        }
-
-        let mut rows =
-            batch::chosen_rows(selection, &offsets, pieces).map_err(|fault| self.explain(fault))?;
+            values.map_or(0, |values| values.estimated_size().div_ceil(values.len().max(1)));
+        let lists = batch::lists(selection, results::most_list_items(value_bytes), pieces);
+        let Lists { mut rows, offsets, nulls } = lists.map_err(|fault| self.explain(fault))?;
         let items = match values {
             Some(values) => values.take(&IdxCa::from_vec(PlSmallStr::EMPTY, rows))?,
             None => {
@@ -210,7 +182,7 @@ impl Call<'_> {
                 UInt32Chunked::from_vec(PlSmallStr::EMPTY, rows).cast(&self.spec.index_type())?
             }
         };
-        results::lists(&items, offsets, results::validity(&lengths.nulls))
+        results::lists(&items, offsets, results::validity(&nulls))
     }
 
     fn ensure_indexable(&self) -> PolarsResult<()> {
@@ -218,35 +190,13 @@ impl Call<'_> {
     }
 
     fn explain(&self, fault: Fault) -> PolarsError {
-        let position = |row| (row - self.groups.rows(self.groups.containing(row)).start) as u64;
-        let explained = || {
-            Ok(match fault {
-                Fault::NullTime { row } => {
-                    faults::null_time(self.input(Role::Time)?.name(), position(row))
-                }
-                Fault::TimeStepsBack { row } => {
-                    let times = self.input(Role::Time)?;
-                    faults::time_steps_back(
-                        times.name(),
-                        position(row),
-                        &times.get(row - 1)?,
-                        &times.get(row)?,
-                    )
-                }
-                Fault::NegativeOrInfiniteWeight { row } => {
-                    let weights = self.input(Role::Weight)?;
-                    faults::bad_weight(weights.name(), position(row), &weights.get(row)?)
-                }
-                Fault::SumOverflow { output } if self.spec.window == WindowSpec::Group => {
-                    faults::sum_overflow(self.aligned.first().name(), &format!("in group {output}"))
-                }
-                Fault::SumOverflow { output } => faults::sum_overflow(
-                    self.aligned.first().name(),
-                    &format!("at position {} of its group", position(output)),
-                ),
-                Fault::WindowTooLarge => faults::window_too_large(),
-            })
+        let (role, row) = faults::culprit(fault);
+        let series = self.aligned.get(role).unwrap_or(self.aligned.first());
+        let place = match (fault, &self.spec.window) {
+            (Fault::SumOverflow { .. }, WindowSpec::Group) => format!("in group {row}"),
+            _ => faults::position((row - self.groups.0[self.groups.containing(row)]) as u64),
         };
-        explained().unwrap_or_else(|error: PolarsError| error)
+        let values = [row.saturating_sub(1), row].map(|row| series.get(row).unwrap_or_default());
+        faults::explain(fault, &role.describe(series.name()), &place, &values)
     }
 }

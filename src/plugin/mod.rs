@@ -4,9 +4,12 @@ mod columns;
 mod expression;
 mod faults;
 mod inputs;
+mod live;
 mod results;
 mod span;
 mod spec;
+mod top_rows;
+mod vectors;
 
 use std::sync::LazyLock;
 
@@ -34,6 +37,13 @@ fn simd() -> PolarsResult<(&'static str, Level)> {
     CHOICE.clone().map_err(|message| polars_err!(InvalidOperation: "{message}"))
 }
 
+pyo3::import_exception!(polars.exceptions, ComputeError);
+
+/// An error as one of Polars' own exceptions, so that users catch one kind.
+fn raise(error: PolarsError) -> PyErr {
+    ComputeError::new_err(error.to_string())
+}
+
 /// The name of the instruction set in use.
 #[pyfunction]
 fn simd_level() -> PyResult<&'static str> {
@@ -49,6 +59,10 @@ fn check_span(window: &str) -> PyResult<()> {
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<live::Machine>()?;
+    module.add_class::<top_rows::Leaderboard>()?;
+    module.add_function(wrap_pyfunction!(live::describe_snapshot, module)?)?;
+    module.add_function(wrap_pyfunction!(live::shards, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(check_span, module)?)
 }

@@ -10,18 +10,7 @@ use crate::batch::Output;
 use crate::stat::{Statistic, SumType};
 
 pub fn validity(nulls: &[bool]) -> Option<Bitmap> {
-    let bytes: &[u8] = bytemuck::cast_slice(nulls);
-    if bytes.iter().fold(0, |any, byte| any | byte) == 0 {
-        return None;
-    }
-    // The product moves the low bit of each of eight bytes into the top byte.
-    let pack = |flags: [u8; 8]| {
-        !(u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
-    };
-    let (whole, rest) = bytes.as_chunks();
-    let mut last = [0; 8];
-    last[..rest.len()].copy_from_slice(rest);
-    Some(Bitmap::from_u8_vec(whole.iter().copied().chain([last]).map(pack).collect(), nulls.len()))
+    crate::column::bitmap(nulls, false).map(|bytes| Bitmap::from_u8_vec(bytes, nulls.len()))
 }
 
 /// `values` is the column that an extreme's rows point into.
@@ -66,6 +55,12 @@ pub fn series(
         }
     };
     Ok(series.with_name(field.name.clone()))
+}
+
+/// Lists may take half of the memory, with a position and two copies of the value for each item.
+pub fn most_list_items(value_bytes: usize) -> u64 {
+    let item_bytes = (size_of::<IdxSize>() + 2 * value_bytes) as u64;
+    (polars_utils::sys::total_memory() / 2 / item_bytes).min(u64::from(IdxSize::MAX - 1))
 }
 
 /// Cuts `items` into lists.

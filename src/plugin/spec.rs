@@ -4,19 +4,9 @@ use polars::prelude::*;
 use serde::Deserialize;
 
 use super::span::Span;
+pub use crate::engine::topn::Role;
 use crate::select::{Rule, Ties, Top};
 use crate::stat::{Extreme, Interpolation, Moment, Percentile, Statistic, SumType};
-
-/// What an input is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Value,
-    Other,
-    By,
-    Weight,
-    Time,
-}
 
 impl Role {
     /// How a message names an input.
@@ -70,14 +60,18 @@ pub enum Product {
 }
 
 impl Spec {
-    pub fn method(&self) -> String {
+    /// Starts a message with the method's name.
+    pub fn blame(&self, error: PolarsError) -> PolarsError {
         let prefix = match self.window {
             WindowSpec::Rows(_) => "m",
             WindowSpec::Time(_) => "tm",
             WindowSpec::Cumulative => "cum",
             WindowSpec::Group => "",
         };
-        format!("topn.{prefix}{}", self.statistic)
+        // The message crosses to Polars as a C string.
+        error.wrap_msg(|message| {
+            format!("topn.{prefix}{}: {message}", self.statistic).replace('\0', "\\0")
+        })
     }
 
     pub fn rule(&self) -> Rule {

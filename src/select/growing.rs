@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::keys::NO_KEY;
 use super::leaders::Leaders;
 use super::moves::{Moves, STARVED};
-use super::{Selection, Stretch, Visit};
+use super::{Selection, Visit};
 use crate::column::{Id, Rows};
 use crate::error::Result;
 use crate::window::Window;
@@ -50,7 +50,7 @@ pub fn run(selection: &Selection, count: usize, outputs: Range<usize>, visit: Vi
 struct Growing<'a, 'f> {
     selection: &'a Selection<'a>,
     /// Holds rows during `skip`, and ids otherwise.
-    leaders: Leaders,
+    leaders: Leaders<i64>,
     /// The group's candidates so far; counting stops at `min_samples`.
     candidates: usize,
     keys: Vec<i64>,
@@ -118,7 +118,8 @@ impl Growing<'_, '_> {
                 rows.start += 1;
             }
             if self.moves.results.len() >= RESULTS_PER_STRETCH.max(8 * self.leaders.size()) {
-                self.sorted.extend(self.leaders.iter().map(|(id, key)| (self.listed[id - 1], key)));
+                self.sorted
+                    .extend(self.leaders.iter().map(|(id, &key)| (self.listed[id - 1], key)));
                 self.flush()?;
                 self.readmit();
             }
@@ -136,7 +137,7 @@ impl Growing<'_, '_> {
 
     /// Gives ids to the leaders that `skip` found.
     fn list_leaders(&mut self) {
-        self.sorted.extend(self.leaders.iter());
+        self.sorted.extend(self.leaders.iter().map(|(row, &key)| (row, key)));
         self.readmit();
     }
 
@@ -171,7 +172,7 @@ impl Growing<'_, '_> {
 
     fn flush(&mut self) -> Result<()> {
         let rows = Rows::Listed(std::mem::take(&mut self.listed));
-        Stretch::visit(&rows, &self.moves, self.visit)?;
+        (self.visit)(&rows, &mut self.moves)?;
         if let Rows::Listed(listed) = rows {
             self.listed = listed;
         }

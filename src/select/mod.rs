@@ -54,20 +54,7 @@ pub struct Stretch<'a> {
     pub moves: &'a Moves,
 }
 
-type Visit<'a, 'f> = &'a mut (dyn FnMut(Stretch) -> Result<()> + 'f);
-
-impl Stretch<'_> {
-    fn visit(
-        rows: &Rows,
-        moves: &Moves,
-        visit: &mut dyn FnMut(Stretch) -> Result<()>,
-    ) -> Result<()> {
-        if u32::try_from(moves.steps()).is_err() {
-            return Err(Fault::WindowTooLarge);
-        }
-        if moves.results.is_empty() { Ok(()) } else { visit(Stretch { rows, moves }) }
-    }
-}
+type Visit<'a, 'f> = &'a mut (dyn FnMut(&Rows, &mut Moves) -> Result<()> + 'f);
 
 pub struct Selection<'a> {
     pub groups: Groups<'a>,
@@ -75,6 +62,8 @@ pub struct Selection<'a> {
     pub rule: Rule,
     pub keys: Keys<'a>,
     pub weights: Option<Column<'a>>,
+    /// For each result, whether it is to be null whatever its rows are.
+    pub muted: Option<&'a [bool]>,
     pub level: Level,
     pub algorithm: Algorithm,
     longest_group: usize,
@@ -100,6 +89,7 @@ impl<'a> Selection<'a> {
             rule,
             keys,
             weights: None,
+            muted: None,
             level,
             algorithm: Algorithm::Fastest,
             longest_group,
@@ -128,6 +118,19 @@ impl<'a> Selection<'a> {
         outputs: Range<usize>,
         visit: &mut dyn FnMut(Stretch) -> Result<()>,
     ) -> Result<()> {
+        let mut next_output = outputs.start;
+        let visit = &mut |rows: &Rows, moves: &mut Moves| {
+            if u32::try_from(moves.steps()).is_err() {
+                return Err(Fault::WindowTooLarge);
+            }
+            if let Some(muted) = self.muted {
+                for (step, &muted) in moves.results.iter_mut().zip(&muted[next_output..]) {
+                    *step = if muted { STARVED } else { *step };
+                }
+            }
+            next_output += moves.results.len();
+            if moves.results.is_empty() { Ok(()) } else { visit(Stretch { rows, moves }) }
+        };
         match self.growing_count() {
             Some(count) => growing::run(self, count, outputs, visit),
             None => sliding::run(self, outputs, visit),
@@ -137,10 +140,11 @@ impl<'a> Selection<'a> {
     /// Cuts the results into at most `pieces` runs of similar cost.
     pub fn split(&self, pieces: usize) -> Vec<Range<usize>> {
         let rows = self.groups.total_rows();
+        let pieces = pieces.min(rows).max(1);
         let mut ends: Vec<_> = (1..pieces)
             .map(|piece| {
                 let row = rows / pieces * piece;
-                let group = self.groups.containing(row).min(self.groups.count());
+                let group = self.groups.containing(row);
                 let history = self.window.reach(row).min(row - self.groups.0[group]);
                 match self.window {
                     Window::Group => group,

@@ -12,9 +12,7 @@ use super::ranks::Quota;
 use super::segment::{Observer, Segment, Shape};
 use super::sort::Ranking;
 use super::weights::Scales;
-use super::{
-    Algorithm, MOST_ROWS_IN_PLAY, Selection, Stretch, Ties, Top, Visit, ranks, walk, weights,
-};
+use super::{Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, ranks, walk, weights};
 use crate::column::{Id, Rows};
 use crate::error::{Fault, Result};
 use crate::operand::Operand;
@@ -176,7 +174,7 @@ impl Sliding<'_> {
         }
         self.work.keys = keys;
         self.pieces.clear();
-        Stretch::visit(&rows, &self.work.moves, visit)
+        visit(&rows, &mut self.work.moves)
     }
 
     fn load(&mut self, rows: &Rows) -> Result<()> {

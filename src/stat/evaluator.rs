@@ -113,13 +113,8 @@ impl<'a> Evaluator<'a> {
             pick(&self.by_step, stretch.moves, slots.words);
             slots.mark_nulls(*level);
         }
-        if let Some(dimensions) = match statistic {
-            Statistic::Moment(moment) => Some(moment.dimensions()),
-            Statistic::Percentile(_) => Some([1, 0]),
-            _ => None,
-        } {
-            self.place_decimal_point(dimensions, bytemuck::cast_slice_mut(slots.words));
-        }
+        let scales = [values.scale, self.inputs.other.map_or(0, |other| other.scale)];
+        statistic.place_decimal_point(scales, slots.words);
         Ok(())
     }
 
@@ -138,19 +133,6 @@ impl<'a> Evaluator<'a> {
             bytemuck::cast_slice_mut(slots.words),
         ) {
             slots.mark_nulls(*level);
-        }
-    }
-
-    fn place_decimal_point(&self, [x_power, y_power]: [i32; 2], results: &mut [f64]) {
-        let Inputs { values, other, .. } = self.inputs;
-        let places = x_power * i32::from(values.scale)
-            + y_power * other.map_or(0, |other| other.scale.into());
-        if places != 0 {
-            // Parsing rounds correctly, where `powi` may differ between platforms.
-            let factor: f64 = format!("1e{}", places.abs()).parse().expect("a float literal");
-            for result in results.iter_mut().filter(|result| !result.is_nan()) {
-                *result = if places > 0 { *result / factor } else { *result * factor };
-            }
         }
     }
 
@@ -175,7 +157,7 @@ impl<'a> Evaluator<'a> {
             if !range.contains(&sum) {
                 return Err(Fault::SumOverflow { output });
             }
-            words.copy_from_slice(&[sum.as_u64(), (sum >> 64_u32).as_u64()][..words.len()]);
+            SumType::write(sum, words);
         }
         Ok(())
     }

@@ -24,6 +24,10 @@ impl SumType {
         if matches!(self, Self::I64 | Self::U64) { 1 } else { 2 }
     }
 
+    pub fn write(sum: I256, words: &mut [u64]) {
+        words.copy_from_slice(&[sum.as_u64(), (sum >> 64_u32).as_u64()][..words.len()]);
+    }
+
     pub fn range(self) -> RangeInclusive<I256> {
         const LARGEST_DECIMAL: i128 = 10_i128.pow(38) - 1;
         match self {

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod digits;
+mod dyadic;
 mod estimate;
 mod evaluator;
 mod exact;
@@ -12,13 +13,16 @@ mod non_finite;
 mod order;
 mod percentile;
 mod tile;
+mod totals;
 
+pub use dyadic::{Dyadic, Scalar};
 pub use evaluator::{Evaluator, Inputs, Slots};
 pub use integer_sum::SumType;
 pub use moment::Moment;
 pub use order::Order;
 pub use percentile::{Interpolation, Percentile};
 use serde::{Deserialize, Serialize};
+pub use totals::Totals;
 
 use crate::select::Moves;
 
@@ -51,6 +55,24 @@ impl Statistic {
         match self {
             Self::IntegerSum(sum_type) => sum_type.words(),
             _ => 1,
+        }
+    }
+
+    /// Rescales results that were computed from the mantissas of decimals with these scales.
+    pub fn place_decimal_point(&self, scales: [u8; 2], results: &mut [u64]) {
+        let powers = match self {
+            Self::Moment(moment) => moment.dimensions(),
+            Self::Percentile(_) => [1, 0],
+            _ => [0, 0],
+        };
+        let places = powers[0] * i32::from(scales[0]) + powers[1] * i32::from(scales[1]);
+        if places != 0 {
+            // Parsing rounds correctly, where `powi` may differ between platforms.
+            let factor: f64 = format!("1e{}", places.abs()).parse().expect("a float literal");
+            let results: &mut [f64] = bytemuck::cast_slice_mut(results);
+            for result in results.iter_mut().filter(|result| !result.is_nan()) {
+                *result = if places > 0 { *result / factor } else { *result * factor };
+            }
         }
     }
 }

@@ -2,32 +2,50 @@
 
 use super::moment::Moment;
 use super::tile::Operands;
-use crate::column::Id;
 use crate::operand::{NULL, is_null};
 use crate::select::Moves;
 
 /// How many chosen rows are of each kind.
 #[derive(Clone, Copy, Default)]
-struct Tally {
-    values: i32,
+pub struct Tally {
+    pub values: i64,
     /// Rows whose term is NaN or positive infinity, and NaN or negative infinity.
-    up: i32,
-    down: i32,
-    bad_weights: i32,
+    up: i64,
+    down: i64,
+    bad_weights: i64,
 }
 
 impl Tally {
+    /// Counts a row in if `sign` is 1, and out if it is -1. Where there is no `y`, it is 1.
     #[inline(always)]
-    fn add(&mut self, operands: Operands, id: Id, sign: i32) {
-        let (x, y) = (operands.x.float(id), operands.y.map_or(1.0, |y| y.float(id)));
-        let sign = if is_null(x) | is_null(y) { 0 } else { sign };
+    pub fn add(&mut self, x: f64, y: f64, sign: i64) {
         self.values += sign;
         if !(x.is_finite() & y.is_finite()) & (sign != 0) {
-            let term = x * y;
-            self.up += sign * i32::from(term != f64::NEG_INFINITY);
-            self.down += sign * i32::from(term != f64::INFINITY);
-            self.bad_weights += sign * i32::from(!y.is_finite());
+            self.up += sign * i64::from(x * y != f64::NEG_INFINITY);
+            self.down += sign * i64::from(x * y != f64::INFINITY);
+            self.bad_weights += sign * i64::from(!y.is_finite());
         }
+    }
+
+    /// The result, if a chosen value is not finite. `weight_sum` is asked only for `Moment::Wavg`.
+    #[inline(always)]
+    pub fn verdict(&self, moment: Moment, weight_sum: impl FnOnce() -> f64) -> Option<f64> {
+        let sum = match (self.up > 0, self.down > 0) {
+            (false, false) => return None,
+            (true, false) => f64::INFINITY,
+            (false, true) => f64::NEG_INFINITY,
+            (true, true) => f64::NAN,
+        };
+        Some(match moment {
+            _ if self.values < moment.fewest_values().into() => NULL,
+            Moment::Sum | Moment::Avg | Moment::Wsum => sum,
+            Moment::Wavg if self.bad_weights == 0 => match weight_sum() {
+                0.0 => NULL,
+                ..0.0 if !sum.is_nan() => -sum,
+                _ => sum,
+            },
+            _ => f64::NAN,
+        })
     }
 }
 
@@ -42,22 +60,12 @@ pub fn overrule(
 ) {
     let mut tally = Tally::default();
     for (step, ((entering, leaving), result)) in moves.iter().zip(results).enumerate() {
-        tally.add(operands, entering, 1);
-        tally.add(operands, leaving, -1);
-        let sum = match (tally.up > 0, tally.down > 0) {
-            (false, false) => continue,
-            (true, false) => f64::INFINITY,
-            (false, true) => f64::NEG_INFINITY,
-            (true, true) => f64::NAN,
-        };
-        *result = match moment {
-            _ if tally.values < moment.fewest_values() as i32 => NULL,
-            Moment::Sum | Moment::Avg | Moment::Wsum => sum,
-            Moment::Wavg if tally.bad_weights > 0 => f64::NAN,
-            Moment::Wavg if weight_sums[step] == 0.0 => NULL,
-            Moment::Wavg if weight_sums[step] < 0.0 && !sum.is_nan() => -sum,
-            Moment::Wavg => sum,
-            _ => f64::NAN,
-        };
+        for (id, sign) in [(entering, 1), (leaving, -1)] {
+            let (x, y) = (operands.x.float(id), operands.y.map_or(1.0, |y| y.float(id)));
+            tally.add(x, y, if is_null(x) | is_null(y) { 0 } else { sign });
+        }
+        if let Some(verdict) = tally.verdict(moment, || weight_sums[step]) {
+            *result = verdict;
+        }
     }
 }

@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::operand::{leading_bit, power_of_two};
+use crate::operand::{FIRST_WIDE_INTEGER, leading_bit, power_of_two};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -75,6 +75,9 @@ impl Blend {
         // A compensated dot product, since values of opposite signs may cancel.
         let (mut sum, mut error) = (0.0_f64, 0.0);
         for (weight, parts) in self.weights.into_iter().zip(parts) {
+            // Whether a small integer was split depends on its neighbours, so it is put together.
+            let whole = parts[0] + parts[1] + parts[2];
+            let parts = if whole.abs() < FIRST_WIDE_INTEGER { [whole, 0.0, 0.0] } else { parts };
             for part in parts.into_iter().filter(|&part| part != 0.0) {
                 let term = weight * part;
                 let next = sum + term;

@@ -1,22 +1,14 @@
 use polars_topn::batch;
 use polars_topn::select::{Algorithm, Rule, Selection, Ties, Top};
 use polars_topn::simd::levels;
-use polars_topn::stat::{Inputs, Statistic};
 use proptest::prelude::*;
 
 use crate::cases::{Case, Floats, Kind, cases};
 
-fn lists(case: &Case, selection: &Selection, pieces: usize) -> Vec<Option<Vec<u32>>> {
-    let inputs = Inputs::new(case.x.column(), None, &[], selection.level);
-    let lengths =
-        batch::evaluate(selection, &inputs, &[Statistic::Length], pieces).unwrap().remove(0);
-    let mut offsets = vec![0];
-    for (&length, &null) in lengths.words.iter().zip(&lengths.nulls) {
-        offsets.push(offsets[offsets.len() - 1] + if null { 0 } else { length as i64 });
-    }
-    let rows = batch::chosen_rows(selection, &offsets, pieces).unwrap();
+fn lists(selection: &Selection, pieces: usize) -> Vec<Option<Vec<u32>>> {
+    let batch::Lists { rows, offsets, nulls } = batch::lists(selection, u64::MAX, pieces).unwrap();
     let lists = offsets.windows(2).map(|ends| rows[ends[0] as usize..ends[1] as usize].to_vec());
-    lists.zip(lengths.nulls).map(|(list, null)| (!null).then_some(list)).collect()
+    lists.zip(nulls).map(|(list, null)| (!null).then_some(list)).collect()
 }
 
 proptest! {
@@ -24,7 +16,7 @@ proptest! {
 
     #[test]
     fn every_algorithm_level_and_split_chooses_the_rows_of_the_reference(case in cases(5000)) {
-        let expected = lists(&case, &case.selection(levels()[0].1, Algorithm::Fastest), 1);
+        let expected = lists(&case.selection(levels()[0].1, Algorithm::Fastest), 1);
         assert_eq!(expected.len(), case.windows().len());
         for (result, chosen) in case.sample(60) {
             let chosen = chosen.map(|rows| rows.into_iter().map(|row| row as u32).collect());
@@ -33,7 +25,7 @@ proptest! {
         let algorithms = [Algorithm::Fastest, Algorithm::Blocks, Algorithm::Ranks, Algorithm::General];
         for ((name, level), pieces) in levels().into_iter().zip([3, 1, 2]) {
             for algorithm in algorithms {
-                assert!(lists(&case, &case.selection(level, algorithm), pieces) == expected, "{algorithm:?} on {name}");
+                assert!(lists(&case.selection(level, algorithm), pieces) == expected, "{algorithm:?} on {name}");
             }
         }
     }
@@ -82,7 +74,7 @@ fn long_windows_agree_between_algorithms() {
         let case =
             plain_case(3 * window, Kind::Rows(window), Top::Count(2), Ties::Latest, scrambled);
         let [blocks, ranks] = [Algorithm::Blocks, Algorithm::Ranks]
-            .map(|algorithm| lists(&case, &case.selection(levels()[0].1, algorithm), 1));
+            .map(|algorithm| lists(&case.selection(levels()[0].1, algorithm), 1));
         assert!(blocks == ranks);
     }
 }

@@ -1,0 +1,1 @@
+"""Runs a query batch by batch. Python plans the query as a graph, and Rust runs the graph."""

@@ -1,0 +1,76 @@
+"""What a snapshot says of its query and schema, in terms that no Polars release owns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from polars_topn._live.query import Step
+from polars_topn._tree import Term
+
+
+def describe_query(steps: Sequence[Step]) -> dict[str, Any]:
+    """Each distinct operation once, with its options and the places of its inputs."""
+    places: dict[str, int] = {}
+
+    def place(term: Term) -> int:
+        operation: list[object]
+        if not term.reads_frame and not any(t.name in ("Element", "Field") for t in term.walk()):
+            value = term.value
+            plain = value.cast(pl.String) if value.dtype in (pl.Categorical, pl.Enum) else value
+            operation = ["Literal", {"value": repr(plain.to_physical().to_list())}, []]
+        else:
+            name = "AsStruct" if term.name == "RowEncode" else term.name
+            options = {key: value for key, value in term.options.items() if key != "wide_index"}
+            operation = [name, options, [place(inner) for inner in term.inputs]]
+        return places.setdefault(json.dumps(operation), len(places))
+
+    outputs = [[list(step.columns or ()), [place(term) for term in step.terms()]] for step in steps]
+    return {"operations": [json.loads(text) for text in places], "steps": outputs}
+
+
+def first_difference(saved: dict[str, Any], given: dict[str, Any]) -> str | None:
+    """An option that only one Polars release has is no difference."""
+    for old, new in zip(saved["operations"], given["operations"], strict=False):
+        options = [key for key in old[1] if key in new[1] and old[1][key] != new[1][key]]
+        if old[0] != new[0] or old[2] != new[2]:
+            return f"it has {old[0]} where this one has {new[0]} or other inputs"
+        if options:
+            key = options[0]
+            return f"its {old[0]} has {key}={old[1][key]} where this one has {new[1][key]}"
+    if saved["steps"] != given["steps"] or len(saved["operations"]) != len(given["operations"]):
+        return "its steps or column names differ"
+    return None
+
+
+def describe_type(dtype: Any) -> list[Any]:
+    """The name of the type, then its arguments."""
+    name = dtype.base_type().__name__
+    if isinstance(dtype, pl.Struct):
+        return [name, [[field.name, describe_type(field.dtype)] for field in dtype.fields]]
+    if isinstance(dtype, pl.List | pl.Array):
+        return [name, describe_type(dtype.inner), *([dtype.size] if isinstance(dtype, pl.Array) else [])]
+    if isinstance(dtype, pl.Enum):
+        return [name, dtype.categories.to_list()]
+    if isinstance(dtype, pl.Categorical):
+        categories = dtype.categories
+        physical = describe_type(categories.physical())
+        return [name, categories.name(), categories.namespace(), physical]
+    arguments = ("precision", "scale", "time_unit", "time_zone")
+    return [name, *(getattr(dtype, key) for key in arguments if hasattr(dtype, key))]
+
+
+def read_type(description: list[Any]) -> pl.DataType:
+    name, *arguments = description
+    if name == "Struct":
+        return pl.Struct({field: read_type(dtype) for field, dtype in arguments[0]})
+    if name == "Categorical":
+        return pl.Categorical(pl.Categories(arguments[0], arguments[1], read_type(arguments[2])))
+    if name in ("List", "Array"):
+        arguments[0] = read_type(arguments[0])
+    kinds = {kind.__name__: kind for kind in vars(pl).values() if isinstance(kind, type(pl.Int8))}
+    dtype: pl.DataType = kinds[name](*arguments)
+    return dtype

@@ -1,0 +1,85 @@
+"""The parts of a query that Polars itself evaluates, so that no bit depends on the batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_topn import _tree
+from polars_topn._methods import topn
+from polars_topn._tree import Term
+
+# Polars divides a column by a scalar in one way if it has one row, and in another if it has more.
+_DIVISIONS = frozenset(("TrueDivide", "Divide", "RustDivide", "FloorDivide", "Modulus"))
+_EVERY_ROW = 2**62
+
+
+def placeholder(place: int) -> str:
+    return f"_{place}"
+
+
+@dataclass
+class InPolars:
+    """Evaluates a term of placeholder columns."""
+
+    expr: pl.Expr
+    names: list[str]
+    dtype: pl.DataType
+    divides: bool
+    # The placeholder for the time, if the term is a cross-section.
+    time: str | None
+
+    @classmethod
+    def of(cls, term: Term, dtype: pl.DataType, time: str | None = None) -> InPolars:
+        divides = any(inner.name in _DIVISIONS for inner in term.walk())
+        return cls(term.to_expr().alias("result"), term.columns(), dtype, divides, time)
+
+    def __call__(self, columns: list[pl.Series], rows: int) -> pl.Series:
+        frame = pl.DataFrame(
+            [column.alias(name) for name, column in zip(self.names, columns, strict=True)]
+        )
+        if self.divides and self.time is None and rows == 1:
+            frame = frame.vstack(frame)
+        elif self.divides and self.time is not None and frame[0, self.time] == frame[-1, self.time]:
+            frame = frame.vstack(frame.with_columns(frame[self.time].clear(rows)))
+        result = frame.select(self.expr).to_series()
+        if len(result) != frame.height:
+            raise pl.exceptions.ShapeError(
+                f"`{self.expr}` gave {len(result)} rows for {frame.height}; "
+                "an element-wise function must give one value for each row"
+            )
+        return result.head(rows).cast(self.dtype)
+
+
+def with_exact_sums(term: Term, schema: pl.Schema) -> Term:
+    """Float sums, means and variances as TopN statistics of every row.
+
+    Polars adds in an order that depends on how a batch is laid out; these give the same bits always.
+    """
+    if term.name in ("Eval", "StructEval"):
+        return term.with_inputs([with_exact_sums(term.inputs[0], schema), *term.inputs[1:]])
+    term = term.with_inputs([with_exact_sums(inner, schema) for inner in term.inputs])
+    statistic = {"Agg.Sum": "sum", "Agg.Mean": "avg", "Agg.Var": "var", "Agg.Std": "std"}.get(
+        term.name
+    )
+    if statistic is None:
+        return term
+    given, result = dtype_of(term.inputs[0], schema), dtype_of(term, schema)
+    if not result.is_float() or not (given.is_numeric() or given == pl.Boolean):
+        return term
+    ddof = term.options["value"][1] if statistic in ("var", "std") else 1
+    if ddof > 1:
+        return term
+    exact = getattr(topn("a"), statistic + "p" * (ddof == 0))(pl.lit(0), _EVERY_ROW)
+    exact = exact.fill_null(0) if statistic == "sum" else exact
+    return _tree.read(exact.cast(result)).substitute({"a": term.inputs[0]})
+
+
+def dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
+    return pl.LazyFrame(schema=schema).select(term.to_expr()).collect_schema().dtypes()[0]
+
+
+def schema_of(dtypes: Sequence[pl.DataType]) -> pl.Schema:
+    return pl.Schema({placeholder(place): dtype for place, dtype in enumerate(dtypes)})

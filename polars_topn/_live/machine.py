@@ -1,0 +1,90 @@
+"""A planned query, handed to Rust."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from polars_topn import _core
+from polars_topn._live import schemas
+from polars_topn._live.graph import Node
+from polars_topn._live.planner import Planner
+from polars_topn._live.query import Step
+
+
+def plan(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> Planner:
+    if time is not None:
+        schemas.check_time(time, schema)
+    planner = Planner(schema, time)
+    for step in steps:
+        planner.add(step)
+    return planner
+
+
+class Machine:
+    """Gives the columns `outputs` of a query. Unless `durable`, a refused batch ruins it."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        *,
+        outputs: Collection[str] | None = None,
+        section_size: int | None = None,
+        durable: bool = False,
+    ) -> None:
+        time = [planner.graph.inputs[planner.time]] if planner.time else []
+        wanted = {
+            name: node
+            for name, node in planner.columns.items()
+            if outputs is None or name in outputs
+        }
+        self.nodes, columns = planner.graph.finish(wanted, [*planner.checks, *time])
+        self.inputs = pl.Schema(
+            {node.name: node.dtype for node in self.nodes if node.op == "Input"}
+        )
+        self.outputs = pl.Schema({name: node.dtype for name, node in columns.items()})
+        if objects := [node.name for node in self.nodes if node.dtype.is_object()]:
+            raise ValueError(
+                f"column {objects[0]!r} has type Object, which cannot run live; cast or drop it"
+            )
+
+        places = {node: place for place, node in enumerate(self.nodes)}
+        evaluated = [node for node in self.nodes if node.evaluator]
+        nodes = [
+            {
+                "op": {"Polars": evaluated.index(node)} if node.evaluator else node.op,
+                "inputs": [places[source] for source in node.inputs],
+                "epoch": node.epoch,
+            }
+            for node in self.nodes
+        ]
+        program = {
+            "nodes": nodes,
+            "outputs": [(name, places[node]) for name, node in columns.items()],
+            "time": places[time[0]] if time else None,
+            "section_size": section_size,
+            "is_durable": durable,
+        }
+        self.core = _core.Machine(
+            json.dumps(program),
+            [_sample(node) for node in self.nodes],
+            [node.evaluator for node in evaluated],
+            [(name, schemas.to_integer(dtype)) for name, dtype in self.inputs.items()],
+            [(name, schemas.from_integer(dtype)) for name, dtype in self.outputs.items()],
+        )
+
+    def push(self, frame: pl.DataFrame, *, closes: bool = False) -> pl.DataFrame:
+        result = None if pl.Object in frame.dtypes else self.core.push(frame.to_struct(), closes)
+        if result is None:
+            result = self.core.push(schemas.conform(frame, self.inputs).to_struct(), closes)
+        assert result is not None, "the frame was made to conform"
+        return result.struct.unnest()
+
+    def flush(self) -> pl.DataFrame:
+        return self.push(self.inputs.to_frame(), closes=True)
+
+
+def _sample(node: Node) -> pl.Series:
+    return node.constant.value if node.constant else pl.Series(node.name, dtype=node.dtype)

@@ -1,0 +1,221 @@
+"""Plans the common row-wise operations for Rust, where its bits are those of Polars."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from polars_topn import _tree
+from polars_topn._live.graph import Graph, Node
+from polars_topn._tree import Term
+
+# The integer types that Rust holds in 64 signed bits, with their widths and signs.
+INTEGERS: dict[Any, tuple[int, bool]] = {
+    pl.Int8: (8, True),
+    pl.Int16: (16, True),
+    pl.Int32: (32, True),
+    pl.Int64: (64, True),
+    pl.UInt8: (8, False),
+    pl.UInt16: (16, False),
+    pl.UInt32: (32, False),
+}
+FLOAT, BOOLEAN, INT = pl.Float64(), pl.Boolean(), pl.Int64()
+
+_ARITHMETIC = {"Plus": "Add", "Minus": "Subtract", "Multiply": "Multiply", "Abs": "Abs"}
+_ARITHMETIC |= {"Negate": "Negate", "Sign": "Sign"}
+_FLOAT_FUNCTIONS = {
+    "Pow.Sqrt": "Sqrt",
+    "Exp": "Exp",
+    "Log1p": "Ln1p",
+    "Floor": "Floor",
+    "Ceil": "Ceil",
+}
+_FLOAT_FUNCTIONS |= {f"Trigonometry.{name}": name for name in ("Sin", "Cos", "Tanh")}
+_LOGIC = {"And": "And", "LogicalAnd": "And", "Boolean.AllHorizontal": "And"}
+_LOGIC |= {"Or": "Or", "LogicalOr": "Or", "Boolean.AnyHorizontal": "Or"}
+_FOLDS = {"FillNull": "FillNull", "Coalesce": "FillNull"}
+_EXTREMES = {"MaxHorizontal": "Greatest", "MinHorizontal": "Least"}
+
+
+class _LeftToPolars(Exception):
+    pass
+
+
+def plan(
+    graph: Graph, term: Term, inputs: Sequence[Node], dtype: pl.DataType, by_scalar: bool
+) -> Node | None:
+    """The operation of `term` on `inputs`, which gives `dtype`; or None to leave it to Polars.
+
+    `by_scalar` says that Polars would see the last input as one value.
+    """
+    try:
+        return _Native(graph, by_scalar).operation(term, inputs, dtype)
+    except _LeftToPolars:
+        return None
+
+
+def wrap(graph: Graph, node: Node, dtype: pl.DataType) -> Node:
+    """Gives a 64-bit result the type `dtype`, wrapping around as Polars does."""
+    bits, signed = (
+        (64, False) if dtype == pl.UInt64 else INTEGERS.get(dtype.base_type(), (64, True))
+    )
+    if (bits, signed) == (64, True) and node.dtype == dtype:
+        return node
+    return graph.add({"RowWise": {"Wrap": {"bits": bits, "signed": signed}}}, [node], dtype)
+
+
+def _is_integer(dtype: pl.DataType) -> bool:
+    return dtype.base_type() in INTEGERS
+
+
+def _holds(wide: pl.DataType, narrow: pl.DataType) -> bool:
+    (wide_bits, wide_sign), (bits, sign) = INTEGERS[wide.base_type()], INTEGERS[narrow.base_type()]
+    return wide_sign >= sign and wide_bits > bits
+
+
+class _Native:
+    def __init__(self, graph: Graph, by_scalar: bool) -> None:
+        self.graph = graph
+        self.by_scalar = by_scalar
+
+    def add(self, op: object, dtype: pl.DataType, *inputs: Node) -> Node:
+        return self.graph.add({"RowWise": op}, inputs, dtype)
+
+    def operation(self, term: Term, inputs: Sequence[Node], dtype: pl.DataType) -> Node:
+        name, first = term.name, inputs[0]
+        if name == "Cast":
+            return self.cast(first, dtype)
+        if name == "Ternary" and inputs[2].dtype == BOOLEAN and not dtype.is_nested():
+            return self.add("Choose", dtype, inputs[2], *self.cast_all(inputs[:2], dtype))
+        if name in _FOLDS and not dtype.is_nested():
+            return self.fold(_FOLDS[name], inputs, dtype)
+        if dtype == BOOLEAN:
+            return self.predicate(term, inputs)
+        if dtype != FLOAT and not _is_integer(dtype):
+            raise _LeftToPolars
+        if name in _ARITHMETIC:
+            wide = FLOAT if dtype == FLOAT else INT
+            result = self.add(_ARITHMETIC[name], wide, *self.cast_all(inputs, dtype))
+            return result if dtype == FLOAT else wrap(self.graph, result, dtype)
+        if name in _EXTREMES:
+            return self.fold(_EXTREMES[name], inputs, dtype)
+        if name == "Clip":
+            bounds = [
+                op
+                for op, end in (("AtLeast", "min"), ("AtMost", "max"))
+                if term.options[f"has_{end}"]
+            ]
+            if not all(bound.constant for bound in inputs[1:]) or not self.is_ordered(inputs[1:]):
+                raise _LeftToPolars
+            for op, bound in zip(bounds, inputs[1:], strict=True):
+                first = self.add(op, dtype, first, self.cast(bound, dtype))
+            return first
+        if dtype == FLOAT:
+            return self.float_function(term, self.cast_all(inputs, FLOAT))
+        raise _LeftToPolars
+
+    def float_function(self, term: Term, inputs: list[Node]) -> Node:
+        name, first, last = term.name, inputs[0], inputs[-1]
+        number = last.constant.value.item() if last.constant else None
+        if name in _FLOAT_FUNCTIONS:
+            return self.add(_FLOAT_FUNCTIONS[name], FLOAT, first)
+        if name == "TrueDivide":
+            if last.constant or self.by_scalar:
+                return self.divide_by_scalar(first, last)
+            return self.add("Divide", FLOAT, first, last)
+        if name == "Pow.Generic" and number is not None:
+            if number == 0.5:
+                return self.add("Sqrt", FLOAT, first)
+            if number in range(1, 10):
+                return self.fold("Multiply", [first] * int(number), FLOAT)
+            return self.add("Power", FLOAT, first, last)
+        if name == "Log" and number is not None:
+            return self.add(
+                "Divide", FLOAT, self.add("Ln", FLOAT, first), self.add("Ln", FLOAT, last)
+            )
+        if (
+            name == "Round"
+            and term.options["mode"] == "HalfToEven"
+            and term.options["decimals"] < 16
+        ):
+            return self.add({"Round": {"decimals": term.options["decimals"]}}, FLOAT, first)
+        raise _LeftToPolars
+
+    def divide_by_scalar(self, dividend: Node, divisor: Node) -> Node:
+        """Polars multiplies by the reciprocal."""
+        reciprocal = self.add("Divide", FLOAT, self.graph.literal(1.0, FLOAT), divisor)
+        return self.add("Multiply", FLOAT, dividend, reciprocal)
+
+    def predicate(self, term: Term, inputs: Sequence[Node]) -> Node:
+        name, first = term.name.removeprefix("Boolean."), inputs[0]
+        if name in ("IsNull", "IsNotNull") and not first.dtype.is_object():
+            return self.negated_if(name == "IsNotNull", self.add("IsNull", BOOLEAN, first))
+        if name in ("IsNan", "IsNotNan", "IsFinite") and first.dtype.is_float():
+            return self.negated_if("Not" in name, self.add(name.replace("Not", ""), BOOLEAN, first))
+        if all(node.dtype == BOOLEAN for node in inputs):
+            if term.name in _LOGIC:
+                return self.fold(_LOGIC[term.name], inputs, BOOLEAN)
+            if name == "Not":
+                return self.negated_if(True, first)
+        if name in ("Eq", "NotEq", "Lt", "LtEq", "Gt", "GtEq"):
+            return self.compare(name, first, inputs[1])
+        if name == "IsBetween":
+            closed = term.options["closed"]
+            above = self.compare("GtEq" if closed in ("Both", "Left") else "Gt", first, inputs[1])
+            below = self.compare("LtEq" if closed in ("Both", "Right") else "Lt", first, inputs[2])
+            if all(bound.constant and not bound.constant.value.has_nulls() for bound in inputs[1:]):
+                return self.add("And", BOOLEAN, above, below)
+        raise _LeftToPolars
+
+    def compare(self, name: str, left: Node, right: Node) -> Node:
+        dtypes = {left.dtype, right.dtype}
+        is_equality = name in ("Eq", "NotEq")
+        if FLOAT in dtypes and pl.Float32() not in dtypes:
+            left, right = self.cast_all([left, right], FLOAT)
+        elif not all(map(_is_integer, dtypes)):
+            is_ordered = left.dtype.is_temporal() or left.dtype == BOOLEAN
+            if len(dtypes) > 1 or not (is_ordered or (is_equality and left.dtype == pl.String)):
+                raise _LeftToPolars
+        if is_equality:
+            return self.negated_if(name == "NotEq", self.add("Equal", BOOLEAN, left, right))
+        op = "LessOrEqual" if name.endswith("Eq") else "Less"
+        return self.add(op, BOOLEAN, *((right, left) if name.startswith("Gt") else (left, right)))
+
+    def negated_if(self, negated: bool, node: Node) -> Node:
+        return self.add("Not", BOOLEAN, node) if negated else node
+
+    def fold(self, op: str, inputs: Sequence[Node], dtype: pl.DataType) -> Node:
+        return functools.reduce(
+            lambda a, b: self.add(op, dtype, a, b), self.cast_all(inputs, dtype)
+        )
+
+    def is_ordered(self, bounds: Sequence[Node]) -> bool:
+        values = [bound.constant.value.item() for bound in bounds if bound.constant]
+        return None not in values and values[0] <= values[-1]
+
+    def cast_all(self, nodes: Sequence[Node], dtype: pl.DataType) -> list[Node]:
+        return [self.cast(node, dtype) for node in nodes]
+
+    def cast(self, node: Node, dtype: pl.DataType) -> Node:
+        """The casts that cannot fail."""
+        source = node.dtype
+        if source == dtype:
+            return node
+        if node.constant:
+            value = node.constant.value
+            if value.cast(dtype, strict=False).null_count() > value.null_count():
+                raise _LeftToPolars
+            return self.graph.constant(
+                _tree.read(pl.col("a").cast(dtype)).with_inputs([node.constant])
+            )
+        is_whole = _is_integer(source) or source == BOOLEAN
+        if dtype == FLOAT and is_whole:
+            return self.add("ToFloat", dtype, node)
+        if {source, dtype} == {FLOAT, pl.Float32()}:
+            return self.add("ToFloat32", dtype, node)
+        if is_whole and _is_integer(dtype) and (source == BOOLEAN or _holds(dtype, source)):
+            return wrap(self.graph, node, dtype)
+        raise _LeftToPolars

@@ -1,0 +1,78 @@
+"""Which operations look at one row only. Anything that is not listed is refused."""
+
+from __future__ import annotations
+
+from polars_topn._tree import Term
+
+_MEMBERS = {
+    "": """Abs Alias And AsList AsStruct Atan2 Cast Ceil Clip Coalesce Cut Divide Eq EqValidity Exp
+        Field FillNull Floor FloorDivide Gt GtEq Hash KeepName Literal Log Log1p LogicalAnd LogicalOr
+        Lt LtEq MaxHorizontal MeanHorizontal MinHorizontal Minus Modulus Multiply Negate NotEq
+        NotEqValidity Or Plus Reinterpret RenameAlias RepeatBy Replace ReplaceStrict Round RoundSF
+        RustDivide Sign StructEval SumHorizontal Ternary ToPhysical TrueDivide Truncate Xor""",
+    "ArrayExpr.": """ArgMax ArgMin Concat Contains CountMatches Get Join Length Max Mean Median Min
+        Shift Slice Sort Std Sum ToList ToStruct Var""",
+    "BinaryExpr.": """Base64Decode Base64Encode Contains EndsWith Get Head HexDecode HexEncode
+        Reinterpret Size Slice StartsWith Tail""",
+    "Bitwise.": "CountOnes CountZeros LeadingOnes LeadingZeros TrailingOnes TrailingZeros",
+    "Boolean.": """AllHorizontal AnyHorizontal IsBetween IsClose IsFinite IsIn IsInfinite IsNan
+        IsNotNan IsNotNull IsNull Not""",
+    "Business.": "AddBusinessDay BusinessDayCount IsBusinessDay",
+    "Categorical.": "EndsWith LenBytes LenChars Slice StartsWith",
+    "FillNullWithStrategy.": "One Zero",
+    "ListExpr.": """ArgMax ArgMin Concat Contains CountMatches Diff DropNulls Gather GatherEvery Get
+        Join Length Max Mean Median Min SetOperation Shift Slice Sort Std Sum ToArray ToStruct Var""",
+    "Pow.": "Cbrt Generic Sqrt",
+    "Range.": "DateRanges DatetimeRanges IntRanges LinearSpaces TimeRanges",
+    "StringExpr.": """Base64Decode Base64Encode ConcatHorizontal Contains ContainsAny CountMatches
+        EndsWith EscapeRegex Extract ExtractAll ExtractGroups ExtractMany Find FindMany Format Head
+        HexDecode HexEncode JsonDecode JsonPathMatch LenBytes LenChars Lowercase Normalize PadEnd
+        PadStart Replace ReplaceMany Reverse Slice Split SplitExact SplitN SplitRegex StartsWith
+        StripChars StripCharsEnd StripCharsStart StripPrefix StripSuffix Strptime Tail Titlecase
+        ToDecimal ToInteger Uppercase ZFill""",
+    "StructExpr.": "Drop FieldByName JsonEncode MapFieldNames PrefixFields RenameFields SuffixFields",
+    "TemporalExpr.": """BaseUtcOffset CastTimeUnit Century Combine ConvertTimeZone DSTOffset Date
+        Datetime DatetimeFunction Day DaysInMonth Duration Hour IsLeapYear IsoYear Microsecond
+        Millennium Millisecond Minute Month MonthEnd MonthStart Nanosecond OffsetBy OrdinalDay
+        Quarter Replace ReplaceTimeZone Round Second Time TimeStamp ToString TotalDays TotalHours
+        TotalMicroseconds TotalMilliseconds TotalMinutes TotalNanoseconds TotalSeconds Truncate Week
+        WeekDay WithTimeUnit Year""",
+    "Trigonometry.": """ArcCos ArcCosh ArcSin ArcSinh ArcTan ArcTanh Cos Cosh Cot Degrees Radians
+        Sin Sinh Tan Tanh""",
+}
+_NAMES = frozenset(family + name for family, names in _MEMBERS.items() for name in names.split())
+
+# Polars reads a whole column as the set, or the table, of these.
+_TAKE_A_SET = frozenset(
+    """Replace ReplaceStrict StringExpr.ContainsAny StringExpr.ExtractMany StringExpr.FindMany
+    StringExpr.ReplaceMany""".split()
+)
+
+
+def objection(term: Term) -> str | None:
+    """Why the operation, its inputs aside, is not row-wise; or None if it is."""
+    if term.name in ("Callback", "Plugin"):
+        if term.options["row_wise"]:
+            return None
+        return "it may look at other rows; use `map_elements`, or say `is_elementwise=True`"
+    if term.name == "Eval" and str(term.options.get("variant")).startswith(("List", "Array")):
+        return random_objection(term)
+    if term.name == "StringExpr.Strptime" and term.options["format"] is None:
+        return "it would guess the format anew for each batch; give the format"
+    if term.name in _TAKE_A_SET and any(inner.reads_frame for inner in term.inputs[1:3]):
+        return "it reads a whole column as its table; give literal values"
+    if term.name in _NAMES:
+        return None
+    if term.is_scalar:
+        return (
+            "it needs the whole column, future rows included; use a rolling or cumulative form, or "
+            "a cross-section: give `time=` and write `.over(time)`"
+        )
+    return f"`{term.name}` is not known to work row by row; see the list in the docs on streaming"
+
+
+def random_objection(term: Term) -> str | None:
+    for inner in term.walk():
+        if inner.name in ("Random", "ListExpr.Sample") or inner.options.get("method") == "Random":
+            return "its result is random"
+    return None

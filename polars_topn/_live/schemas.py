@@ -1,0 +1,118 @@
+"""Checks of the frames and rows that users push, and the casts that lose nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from datetime import date, datetime, timedelta, timezone
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+_NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
+_MICROSECOND = timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1)
+_EPOCH_UTC = _EPOCH.replace(tzinfo=timezone.utc)
+
+
+def lazy(name: str, frame: object) -> pl.LazyFrame:
+    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        raise TypeError(
+            f"`{name}` must be a Polars DataFrame or LazyFrame, not {type(frame).__name__}"
+        )
+    return frame.lazy()
+
+
+def check_time(time: str, schema: pl.Schema) -> None:
+    if not isinstance(time, str) or time not in schema:
+        raise ValueError(f"`time` must name one of the columns {schema.names()}, but is {time!r}")
+    if not (schema[time].is_integer() or schema[time].is_temporal()) or schema[time] == pl.UInt128:
+        raise ValueError(
+            f"`time` (column {time!r}) has type {schema[time]}, but must be an integer, Date, "
+            "Datetime, Time or Duration; cast it"
+        )
+
+
+def require(names: Collection[str], schema: pl.Schema) -> None:
+    if missing := [name for name in schema if name not in names]:
+        raise pl.exceptions.SchemaError(
+            f"the query needs the columns {missing}, but was given only {list(names)}; add them"
+        )
+
+
+def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """Just the columns of `schema`, with its types."""
+    require(frame.columns, schema)
+    columns = [cast_without_loss(frame[name], dtype) for name, dtype in schema.items()]
+    return pl.DataFrame(columns) if columns else frame.select(pl.int_range(pl.len()))
+
+
+def row_to_frame(row: Mapping[str, Any], schema: pl.Schema) -> pl.DataFrame:
+    require(row.keys(), schema)
+    return conform(pl.DataFrame([pl.Series(name, [row[name]]) for name in schema]), schema)
+
+
+def cast_without_loss(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if column.dtype == dtype:
+        return column
+    if column.null_count() == len(column):
+        return pl.Series(column.name, dtype=dtype).clear(len(column))
+    cause = "which does not convert"
+    if _family(column.dtype) == _family(dtype):
+        cause = "and some value would change"
+        try:
+            converted = column.cast(dtype)
+            if converted.cast(column.dtype).equals(column):
+                return converted
+        except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError):
+            pass
+    raise pl.exceptions.SchemaError(
+        f"column {column.name!r} must have type {dtype}, but has {column.dtype}, {cause}; "
+        "cast it yourself, or build the engine with that type"
+    )
+
+
+def _family(dtype: Any) -> object:
+    """Types of one family mean the same by the same value."""
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return "number"
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    if dtype in (pl.Date, pl.Datetime):
+        return "instant" if getattr(dtype, "time_zone", None) else "calendar"
+    if dtype in (pl.List, pl.Array):
+        return ("list", _family(dtype.inner))
+    if dtype == pl.Struct:
+        return {field.name: _family(field.dtype) for field in dtype.fields}
+    return dtype.base_type()
+
+
+def to_integer(dtype: pl.DataType) -> Callable[[Any], object] | None:
+    """For `push_row`: what a date or datetime is stored as, or `...` if Polars must decide."""
+    if dtype == pl.Date:
+        return lambda value: (value - _EPOCH.date()).days if type(value) is date else ...
+    if not isinstance(dtype, pl.Datetime):
+        return None
+    epoch, unit = _EPOCH_UTC if dtype.time_zone else _EPOCH, _NANOSECONDS[dtype.time_unit]
+
+    def convert(value: Any) -> object:
+        if type(value) is not datetime or (value.tzinfo is None) != (epoch.tzinfo is None):
+            return ...
+        whole, rest = divmod((value - epoch) // _MICROSECOND * 1000, unit)
+        return ... if rest else whole
+
+    return convert
+
+
+def from_integer(dtype: pl.DataType) -> Callable[[int], object] | None:
+    """The reverse of `to_integer`."""
+    if dtype == pl.Date:
+        return lambda days: _EPOCH.date() + timedelta(days)
+    if not isinstance(dtype, pl.Datetime):
+        return None
+    unit, zone = _NANOSECONDS[dtype.time_unit], dtype.time_zone
+    if zone is None:
+        return lambda count: _EPOCH + count * unit // 1000 * _MICROSECOND
+    return lambda count: (_EPOCH_UTC + count * unit // 1000 * _MICROSECOND).astimezone(
+        ZoneInfo(zone)
+    )

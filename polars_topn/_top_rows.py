@@ -1,0 +1,95 @@
+"""The best whole records of a frame of any size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import polars as pl
+
+from polars_topn import _arguments, _core
+from polars_topn._arguments import IntoColumn, Ties
+from polars_topn._batches import ROWS_PER_BATCH, batches, lazy_source
+from polars_topn._live import schemas
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+
+def top_rows(
+    frame: Frame,
+    by: IntoColumn | Sequence[IntoColumn],
+    top: int,
+    *,
+    ascending: bool | Sequence[bool],
+    group_by: IntoColumn | Sequence[IntoColumn] | None = None,
+    ties: Ties = "oldest",
+) -> Frame:
+    """The best records, overall or for each group, in one pass that holds only the contenders.
+
+    Groups come in order of first appearance; their rows best key first, equal keys in row order.
+
+    Parameters
+    ----------
+    frame
+        A DataFrame or LazyFrame. The result is of the same kind.
+    by
+        One or more keys of any type that sorts. A row with a null or NaN key is never chosen.
+    top
+        How many rows to keep for each group.
+    ascending
+        Whether the smallest keys win; one for all keys, or one for each.
+    group_by
+        One or more columns or expressions. Null is a group like any other.
+    ties
+        Which equal keys are chosen at the cut. "all" can choose more than `top`.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"class": ["a", "b", "a", "a"], "score": [1, 5, 3, 2]})
+    >>> top_rows(df, "score", 2, ascending=False, group_by="class").rows()
+    [('a', 3), ('a', 2), ('b', 5)]
+    """
+    schema = schemas.lazy("frame", frame).collect_schema()
+    keys: list[pl.Expr] = _keys("by", by, schema)
+    groups: list[pl.Expr] = _keys("group_by", [] if group_by is None else group_by, schema)
+    flags = list(ascending) if isinstance(ascending, Sequence) else [ascending] * len(keys)
+    if len(flags) != len(keys):
+        raise ValueError(f"`ascending` has {len(flags)} values for {len(keys)} keys; give one each")
+    descending = [not _arguments.flag("ascending", flag) for flag in flags]
+    count, rule = _arguments.size("top", top), _arguments.choice("ties", ties, Ties)
+
+    def collect(columns: list[str]) -> pl.DataFrame:
+        leaderboard = _core.Leaderboard(count, descending, rule)
+        store = [schema.to_frame()[columns]]
+        # A prefix longer than any column's name cannot clash with one.
+        prefix = "_" * max(map(len, schema))
+        named = {f"{prefix}{place}": key for place, key in enumerate([*keys, *groups])}
+        for batch in batches(frame.with_columns(**named), [*columns, *named]):
+            values = batch.get_columns()[len(columns) :]
+            admitted = leaderboard.offer(values[: len(keys)], values[len(keys) :])
+            if len(admitted):
+                store.append(batch[admitted, : len(columns)])
+            beaten, leading = leaderboard.standing()
+            if beaten > max(2 * leading, ROWS_PER_BATCH) or len(store) > 64 + leading // 1024:
+                store = [pl.concat(store)[leaderboard.compact()]]
+        return pl.concat(store)[leaderboard.compact()]
+
+    if isinstance(frame, pl.DataFrame):
+        return collect(schema.names())
+    return lazy_source(schema, lambda columns: iter([collect(columns)]))
+
+
+def _keys(name: str, given: IntoColumn | Sequence[IntoColumn], schema: pl.Schema) -> list[pl.Expr]:
+    keys = [
+        _arguments.column(name, key)
+        for key in (given if isinstance(given, list | tuple) else [given])
+    ]
+    if name == "by" and not keys:
+        raise ValueError("`by` must have at least one key")
+    for key in keys:
+        dtypes = pl.LazyFrame(schema=schema).select(key).collect_schema().dtypes()
+        if len(dtypes) != 1 or dtypes[0].is_object():
+            raise ValueError(
+                f"each key in `{name}` must be one column that is no Object, but `{key}` gives {dtypes}"
+            )
+    return keys

@@ -1,0 +1,101 @@
+//! Exact arithmetic on single numbers, for totals that outlive any one stretch.
+
+use ethnum::I256;
+use num_bigint::{BigInt, Sign};
+use num_traits::{ToPrimitive, Zero, float::FloatCore};
+
+use crate::operand::parts_of;
+
+/// One value of a column. A decimal is its mantissa.
+#[derive(Clone, Copy, Debug)]
+pub enum Scalar {
+    Float(f64),
+    Integer(I256),
+}
+
+impl Scalar {
+    pub fn float(self) -> f64 {
+        match self {
+            Self::Float(value) => value,
+            Self::Integer(value) if value < 0 => value.as_i128() as f64,
+            Self::Integer(value) => value.as_u128() as f64,
+        }
+    }
+
+    pub fn parts(self) -> [f64; 3] {
+        match self {
+            Self::Float(value) => [value, 0.0, 0.0],
+            Self::Integer(value) => parts_of(value),
+        }
+    }
+}
+
+/// `mantissa * 2^exponent`.
+#[derive(Clone, Debug, Default)]
+pub struct Dyadic {
+    mantissa: BigInt,
+    exponent: i32,
+}
+
+impl From<Scalar> for Dyadic {
+    /// NaN and the infinities become zero.
+    fn from(value: Scalar) -> Self {
+        match value {
+            Scalar::Integer(value) if value < 0 => {
+                Self { mantissa: value.as_i128().into(), exponent: 0 }
+            }
+            Scalar::Integer(value) => Self { mantissa: value.as_u128().into(), exponent: 0 },
+            Scalar::Float(value) if value == 0.0 || !value.is_finite() => Self::default(),
+            Scalar::Float(value) => {
+                let (mantissa, exponent, sign) = value.integer_decode();
+                Self {
+                    mantissa: (mantissa as i64 * i64::from(sign)).into(),
+                    exponent: exponent.into(),
+                }
+            }
+        }
+    }
+}
+
+impl From<i64> for Dyadic {
+    fn from(value: i64) -> Self {
+        Self { mantissa: value.into(), exponent: 0 }
+    }
+}
+
+impl Dyadic {
+    pub fn is_negative(&self) -> bool {
+        self.mantissa.sign() == Sign::Minus
+    }
+
+    pub fn times(&self, other: &Self) -> Self {
+        Self {
+            mantissa: &self.mantissa * &other.mantissa,
+            exponent: self.exponent + other.exponent,
+        }
+    }
+
+    /// Adds `other * factor`.
+    pub fn add(&mut self, other: &Self, factor: i64) {
+        if other.mantissa.is_zero() {
+            return;
+        }
+        if other.exponent < self.exponent {
+            self.mantissa <<= self.exponent - other.exponent;
+            self.exponent = other.exponent;
+        }
+        self.mantissa += (&other.mantissa << (other.exponent - self.exponent)) * factor;
+    }
+
+    /// The nearest float with an unbounded, even exponent.
+    pub fn rounded(&self) -> (f64, i32) {
+        let magnitude = self.mantissa.magnitude();
+        let dropped = magnitude.bits().saturating_sub(63);
+        // A set last bit stands for all that is dropped.
+        let inexact = magnitude.trailing_zeros().is_some_and(|zeros| zeros < dropped);
+        let kept = (magnitude >> dropped).to_u64().expect("at most 63 bits") | u64::from(inexact);
+        let exponent = self.exponent + dropped as i32;
+        let mantissa = (kept << (exponent & 1)) as f64;
+        (if self.is_negative() { -mantissa } else { mantissa }, exponent & !1)
+    }
+}

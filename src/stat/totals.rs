@@ -1,0 +1,118 @@
+//! Exact totals of a set of rows that changes one row at a time. They give the bits of the batch
+//! kernels in time that does not grow with the set.
+
+use ethnum::I256;
+use fearless_simd::{Level, dispatch, prelude::*};
+
+use super::arithmetic::{Arithmetic, Rounded};
+use super::dyadic::{Dyadic, Scalar};
+use super::moment::Moment;
+use super::non_finite::Tally;
+
+#[derive(Clone, Default)]
+pub struct Totals {
+    /// The powers of `x` and `y` in each total that the moments need.
+    totals: Vec<([usize; 2], Dyadic)>,
+    tally: Tally,
+    pub integer_sum: I256,
+}
+
+impl Totals {
+    pub fn new(moments: impl Iterator<Item = Moment>) -> Self {
+        let mut totals = Self::default();
+        for moment in moments {
+            moment.quantities(&mut Ledger { totals: &mut totals, numbers: Vec::new() });
+        }
+        totals
+    }
+
+    pub fn count(&self) -> u64 {
+        self.tally.values as u64
+    }
+
+    /// Adds a row if `sign` is 1, and removes it if -1.
+    pub fn update(&mut self, x: Scalar, y: Option<Scalar>, sign: i64) {
+        self.tally.add(x.float(), y.map_or(1.0, Scalar::float), sign);
+        if let Scalar::Integer(x) = x {
+            self.integer_sum += if sign > 0 { x } else { -x };
+        }
+        let factors = [x.into(), y.map_or_else(Dyadic::default, Dyadic::from)];
+        for (powers, total) in &mut self.totals {
+            let mut repeated = factors
+                .iter()
+                .zip(*powers)
+                .flat_map(|(factor, power)| std::iter::repeat_n(factor, power));
+            let first = repeated.next().expect("a total has a factor");
+            total.add(&repeated.fold(first.clone(), |term, factor| term.times(factor)), sign);
+        }
+    }
+
+    /// The moment, or [`crate::operand::NULL`].
+    pub fn moment(&mut self, moment: Moment) -> f64 {
+        let tally = self.tally;
+        let mut ledger = Ledger { totals: self, numbers: Vec::new() };
+        let quantities = moment.quantities(&mut ledger);
+        let rounded = quantities
+            .map(|number| number.map_or((0.0, 0), |number| ledger.numbers[number].rounded()));
+        let verdict = tally.verdict(moment, || rounded[1].0);
+        verdict.unwrap_or_else(|| dispatch!(Level::baseline(), simd => finish(simd, moment, tally.values as f64, rounded)))
+    }
+}
+
+#[inline(always)]
+fn finish<S: Simd>(simd: S, moment: Moment, n: f64, rounded: [(f64, i32); 3]) -> f64 {
+    let splat = |value| S::f64s::splat(simd, value);
+    let rounded = rounded.map(|(mantissa, exponent)| Rounded::<S, true> {
+        mantissa: splat(mantissa),
+        exponent: splat(exponent.into()),
+    });
+    moment.finish(splat(n), rounded)[0]
+}
+
+/// A number is its place in `numbers`.
+struct Ledger<'a> {
+    totals: &'a mut Totals,
+    numbers: Vec<Dyadic>,
+}
+
+impl Ledger<'_> {
+    fn enter(&mut self, number: Dyadic) -> usize {
+        self.numbers.push(number);
+        self.numbers.len() - 1
+    }
+}
+
+impl Arithmetic for Ledger<'_> {
+    type Number = usize;
+
+    fn count(&mut self) -> usize {
+        self.enter(self.totals.tally.values.into())
+    }
+
+    /// Opens the total if this is the first time that it is asked for.
+    fn total(&mut self, x_power: usize, y_power: usize) -> usize {
+        let totals = &mut self.totals.totals;
+        let known = totals
+            .iter()
+            .find(|(powers, _)| *powers == [x_power, y_power])
+            .map(|(_, total)| total.clone());
+        if known.is_none() {
+            totals.push(([x_power, y_power], Dyadic::default()));
+        }
+        self.enter(known.unwrap_or_default())
+    }
+
+    fn constant(&mut self, value: f64) -> usize {
+        self.enter((value as i64).into())
+    }
+
+    fn product(&mut self, a: usize, b: usize) -> usize {
+        self.enter(self.numbers[a].times(&self.numbers[b]))
+    }
+
+    fn cross(&mut self, [a, b]: [usize; 2], [c, d]: [usize; 2]) -> usize {
+        let mut difference = self.numbers[a].times(&self.numbers[b]);
+        difference.add(&self.numbers[c].times(&self.numbers[d]), -1);
+        self.enter(difference)
+    }
+}
