@@ -255,7 +255,8 @@ def _describe(kind: str, body: Any) -> tuple[str, dict[str, Any]]:
         return "Plugin", {"symbol": options["symbol"], "row_wise": is_row_wise}
     if name == "RollingExpr":
         member, extra = _variant(options["function"])
-        return f"{name}.{member}", _flatten(options["options"]) | _flatten(extra)
+        flat = _flatten(options["options"]) | _flatten(extra)
+        return f"{name}.{member}", flat | ({"ddof": 1} if flat.get("is_corr") else {})
     if name in _FAMILIES:
         member, options = _variant(options)
         name = f"{name}.{member}"

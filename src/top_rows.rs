@@ -20,35 +20,48 @@ impl<K: Ord + Clone> TopRows<K> {
         Self { count, ties, groups: Vec::new(), bars: Vec::new(), stored: 0, leading: 0 }
     }
 
-    /// Offers a batch, and returns the rows of it to store. A `hint` never inverts two keys.
+    /// Offers a batch, and returns the rows of it to store. Each row's hint never inverts two keys;
+    /// `key` gives nothing for a row that is no candidate.
     #[inline(always)]
-    pub fn offer<'a, Q>(
+    pub fn offer<Q, B>(
         &mut self,
         groups: &[u32],
         group_count: usize,
-        keys: impl Iterator<Item = Option<impl Borrow<Q> + 'a>>,
-        hint: impl Fn(&Q) -> i64,
+        hints: &[i64],
+        key: impl Fn(usize) -> Option<B>,
+        hint: impl Fn(&K) -> i64,
     ) -> Vec<u32>
     where
         Q: Ord + ToOwned<Owned = K> + ?Sized,
+        B: Borrow<Q>,
         K: Borrow<Q>,
     {
         self.groups.resize_with(group_count, || Leaders::new(self.count, self.ties));
         self.bars.resize(group_count, i64::MAX);
-        let mut admitted = Vec::new();
-        for ((&group, key), row) in groups.iter().zip(keys).zip(0..) {
-            let (bar, key) = (&mut self.bars[group as usize], key.as_ref().map(Borrow::borrow));
-            let Some(key) = key.filter(|key| hint(key) <= *bar) else { continue };
-            let leaders = &mut self.groups[group as usize];
-            if leaders.admits(key) {
-                self.leading += 1;
-                leaders.admit(key.to_owned(), self.stored + admitted.len(), |_| self.leading -= 1);
-                admitted.push(row);
-                *bar = leaders.worst().map_or(i64::MAX, |worst| hint(worst.borrow()));
-            }
+        // Two short loops without branches come first, so that the cache misses of many rows overlap.
+        let (mut rows, mut count) = (vec![0; groups.len()], 0);
+        for ((&group, &hint), row) in groups.iter().zip(hints).zip(0..) {
+            rows[count] = row;
+            count += usize::from(hint <= self.bars[group as usize]);
         }
-        self.stored += admitted.len();
-        admitted
+        rows.truncate(count);
+        let worst =
+            rows.iter().filter_map(|&row| self.groups[groups[row as usize] as usize].worst());
+        std::hint::black_box(worst.map(&hint).max());
+
+        rows.retain(|&row| {
+            let group = groups[row as usize] as usize;
+            let leaders = &mut self.groups[group];
+            let Some(key) = key(row as usize).filter(|key| leaders.admits(key.borrow())) else {
+                return false;
+            };
+            self.leading += 1;
+            leaders.admit(key.borrow().to_owned(), self.stored, |_| self.leading -= 1);
+            self.stored += 1;
+            self.bars[group] = leaders.worst().map_or(i64::MAX, &hint);
+            true
+        });
+        rows
     }
 
     /// How many stored rows are no longer in the running, and how many are.

@@ -52,7 +52,11 @@ def describe_type(dtype: Any) -> list[Any]:
     if isinstance(dtype, pl.Struct):
         return [name, [[field.name, describe_type(field.dtype)] for field in dtype.fields]]
     if isinstance(dtype, pl.List | pl.Array):
-        return [name, describe_type(dtype.inner), *([dtype.size] if isinstance(dtype, pl.Array) else [])]
+        return [
+            name,
+            describe_type(dtype.inner),
+            *([dtype.size] if isinstance(dtype, pl.Array) else []),
+        ]
     if isinstance(dtype, pl.Enum):
         return [name, dtype.categories.to_list()]
     if isinstance(dtype, pl.Categorical):

@@ -12,7 +12,6 @@ from typing import Any
 import polars as pl
 
 from polars_topn import _arguments, _core
-from polars_topn._batches import batches
 from polars_topn._live import description, forgetting, machine, schemas
 from polars_topn._live.files import write_atomically
 from polars_topn._live.machine import Machine
@@ -81,7 +80,7 @@ class Engine:
         with self._lock:
             # The old state stays in place until every batch has been accepted.
             warmed = self._new_machine(self._machine.core.save(""))
-            for batch in batches(history, inputs.names()):
+            for batch in warmed.batches(history):
                 warmed.push(batch)
             warmed.flush()
             self._machine = warmed

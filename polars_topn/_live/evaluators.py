@@ -12,6 +12,7 @@ from polars_topn._methods import topn
 from polars_topn._tree import Term
 
 # Polars divides a column by a scalar in one way if it has one row, and in another if it has more.
+# So a single row, or section, is evaluated beside a copy of itself.
 _DIVISIONS = frozenset(("TrueDivide", "Divide", "RustDivide", "FloorDivide", "Modulus"))
 _EVERY_ROW = 2**62
 
@@ -37,13 +38,12 @@ class InPolars:
         return cls(term.to_expr().alias("result"), term.columns(), dtype, divides, time)
 
     def __call__(self, columns: list[pl.Series], rows: int) -> pl.Series:
-        frame = pl.DataFrame(
-            [column.alias(name) for name, column in zip(self.names, columns, strict=True)]
-        )
-        if self.divides and self.time is None and rows == 1:
-            frame = frame.vstack(frame)
-        elif self.divides and self.time is not None and frame[0, self.time] == frame[-1, self.time]:
-            frame = frame.vstack(frame.with_columns(frame[self.time].clear(rows)))
+        named = dict(zip(self.names, columns, strict=True))
+        times = None if self.time is None else named[self.time]
+        if self.divides and (rows == 1 if times is None else times[0] == times[-1]):
+            copies = named if times is None else named | {str(self.time): times.clear(rows)}
+            named = {name: pl.concat([named[name], copies[name]]) for name in named}
+        frame = pl.DataFrame([column.rechunk().alias(name) for name, column in named.items()])
         result = frame.select(self.expr).to_series()
         if len(result) != frame.height:
             raise pl.exceptions.ShapeError(

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
 from polars_topn import _core
+from polars_topn._batches import batches
 from polars_topn._live import schemas
 from polars_topn._live.graph import Node
 from polars_topn._live.planner import Planner
 from polars_topn._live.query import Step
+
+_MOST_ROWS_PER_BATCH = 1 << 20
 
 
 def plan(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> Planner:
@@ -81,6 +84,17 @@ class Machine:
             result = self.core.push(schemas.conform(frame, self.inputs).to_struct(), closes)
         assert result is not None, "the frame was made to conform"
         return result.struct.unnest()
+
+    def batches(self, frame: pl.DataFrame | pl.LazyFrame) -> Iterator[pl.DataFrame]:
+        """The inputs, in batches that grow with the state so that it is seldom gone over again."""
+        waiting: list[pl.DataFrame] = []
+        for batch in batches(frame, self.inputs.names()):
+            waiting.append(batch)
+            if sum(map(len, waiting)) >= min(2 * self.core.history(), _MOST_ROWS_PER_BATCH):
+                yield pl.concat(waiting)
+                waiting.clear()
+        if waiting:
+            yield pl.concat(waiting)
 
     def flush(self) -> pl.DataFrame:
         return self.push(self.inputs.to_frame(), closes=True)

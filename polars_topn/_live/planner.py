@@ -58,12 +58,10 @@ class Planner:
             predicate = self._plan(step.predicate, scope)
             if predicate.dtype not in (pl.Boolean, pl.Null):
                 refuse(step.predicate, f"a filter must be Boolean, not {predicate.dtype}")
-            self.graph.filter(self._cast(predicate, native.BOOLEAN))
+            self.graph.filter(self._apply(pl.col("a").cast(pl.Boolean), predicate))
         else:
             planned = {name: self._plan(term, scope) for name, term in (step.columns or {}).items()}
-            self.columns = {
-                name: self._cast(node, step.schema[name]) for name, node in planned.items()
-            }
+            self.columns = {name: self._as_column(node) for name, node in planned.items()}
 
     def is_time(self, node: Node) -> bool:
         formula = node.formula
@@ -159,11 +157,11 @@ class Planner:
         """A row-wise expression of the columns "a" and "b"."""
         return self._plan(_tree.read(expr), Scope(dict(zip("ab", nodes, strict=False))))
 
-    def _cast(self, node: Node, dtype: pl.DataType) -> Node:
-        # As a column, a literal no longer adapts its type to what it meets.
-        if node.dtype == dtype and (node.constant is None or node.constant.name == "Cast"):
+    def _as_column(self, node: Node) -> Node:
+        """As a column, a literal no longer adapts its type to what it meets."""
+        if node.constant is None or node.constant.name == "Cast":
             return node
-        return self._apply(pl.col("a").cast(dtype), node)
+        return self._apply(pl.col("a").cast(node.dtype), node)
 
     def _key_table(self, scope: Scope) -> Node:
         self.partitions[-1].append(scope.keys)
@@ -189,10 +187,13 @@ class Planner:
         if term.name != "Agg.First" and term.inputs[0].is_scalar:
             refuse(term, "its input is one value, not a column; name that in an earlier step")
         inputs = [self._plan(inner, scope) for inner in term.inputs]
-        dtype = dtype_of(self._on_placeholders(term, inputs), schema_of([n.dtype for n in inputs]))
-        return stateful.Stateful(self.graph, term, self._key_table(scope), dtype, self._apply).plan(
-            inputs
-        )
+        if term.name != "RollingExpr.CorrCov" and not all(node.constant for node in inputs[1:]):
+            refuse(term, "its distance and fill value must be literals")
+        stateful.check_options(term)
+        schema = schema_of([node.dtype for node in inputs])
+        dtype = dtype_of(self._on_placeholders(term, inputs), schema)
+        operation = stateful.Stateful(self.graph, term, self._key_table(scope), dtype, self._apply)
+        return operation.plan(inputs)
 
     def _topn(self, term: Term, spec: dict[str, object], scope: Scope) -> Node:
         if spec["window"] == "group" or term.is_scalar:

@@ -23,6 +23,20 @@ NAMES = frozenset(
 )
 
 
+def check_options(term: Term) -> None:
+    options = term.options
+    if options.get("reverse") or options.get("center"):
+        refuse(term, "it needs future rows; leave out `center` and `reverse`")
+    if options.get("method") == "Random":
+        refuse(term, "its result is random")
+    if "window_size" in options and not options["min_samples"] <= options["window_size"] > 0:
+        refuse(term, "`window_size` must be at least 1, and at least `min_samples`")
+    if (weights := options.get("weights")) is not None:
+        takes_weights = term.name in ("RollingExpr.Sum", "RollingExpr.Mean")
+        if not takes_weights or len(weights) != options["window_size"] or None in weights:
+            refuse(term, "only a sum or mean takes weights, one finite number for each row")
+
+
 @dataclass
 class Stateful:
     graph: Graph
@@ -34,8 +48,6 @@ class Stateful:
 
     def plan(self, inputs: Sequence[Node]) -> Node:
         name, options, x = self.term.name, self.term.options, inputs[0]
-        if options.get("reverse") or options.get("center"):
-            refuse(self.term, "it needs future rows; leave out `center` and `reverse`")
         if name in ("Shift", "ShiftAndFill", "Diff", "PctChange"):
             return self._look_back(inputs)
         if name == "FillNullWithStrategy.Forward":
@@ -46,6 +58,8 @@ class Stateful:
             counts = self._add("CumCount", self.dtype if self.dtype == pl.UInt32 else INT, x)
             return self._cast(counts, self.dtype)
         if name == "CumSum":
+            if isinstance(self.dtype, pl.Decimal):
+                self.dtype = pl.Decimal(38, self.dtype.scale)
             return self._in_own_type("CumSum", x)
         if name in ("CumMin", "CumMax"):
             return self._in_own_type({"CumExtreme": {"greatest": name == "CumMax"}}, x)
@@ -60,9 +74,7 @@ class Stateful:
 
     def _look_back(self, inputs: Sequence[Node]) -> Node:
         name, x, (rows, *fill) = self.term.name, inputs[0], inputs[1:]
-        if not all(node.constant for node in inputs[1:]) or rows.constant is None:
-            refuse(self.term, "its distance and fill value must be literals")
-        distance = rows.constant.value.item()
+        distance = rows.constant and rows.constant.value.item()
         if not isinstance(distance, int) or distance < 0:
             refuse(self.term, f"a distance of {distance} needs future rows; give one of 0 or more")
         if self.term.options.get("value") == "Drop":
@@ -81,14 +93,10 @@ class Stateful:
     def _rolling(self, name: str, inputs: Sequence[Node]) -> Node:
         options, x = self.term.options, inputs[0]
         size, weights = options["window_size"], options["weights"]
-        if not options["min_samples"] <= size > 0:
-            refuse(self.term, "`window_size` must be at least 1, and at least `min_samples`")
         window = {"window": {"size": size, "min_samples": options["min_samples"]}}
         if weights is not None:
-            if name not in ("Sum", "Mean") or len(weights) != size or None in weights:
-                refuse(
-                    self.term, "only a sum or mean takes weights, one finite number for each row"
-                )
+            # Polars announces an integer sum here, but gives floats.
+            self.dtype = FLOAT if self.dtype.is_integer() else self.dtype
             return self._in_floats(
                 {"RollingWeighted": window | {"mean": name == "Mean", "weights": weights}}, x
             )
@@ -104,8 +112,6 @@ class Stateful:
             return self._in_floats({"RollingCorr": window}, *inputs)
         if name == "CorrCov":
             return self._in_floats({"RollingCov": window | {"ddof": options["ddof"]}}, *inputs)
-        if options["method"] == "Random":
-            refuse(self.term, "its result is random")
         ranks = self._add(
             {"RollingRank": window | {"method": options["method"]}}, FLOAT, self._number(x)
         )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from polars_topn._batches import batches, lazy_source
+from polars_topn._batches import lazy_source
 from polars_topn._live import machine, schemas
 from polars_topn._live.machine import Machine
 from polars_topn._live.query import Query, record
@@ -46,7 +46,7 @@ def stream(
 
     def results(columns: list[str]) -> Iterator[pl.DataFrame]:
         fresh = Machine(planner, outputs=columns)
-        for batch in batches(frame, fresh.inputs.names()):
+        for batch in fresh.batches(frame):
             result = fresh.push(batch)
             if progress is not None:
                 progress(batch.height)

@@ -6,12 +6,16 @@ use serde::{Deserialize, Serialize};
 use super::Slot;
 use super::vector::{Data, Vector, frames};
 
+const UNKNOWN: Slot = Slot::MAX;
+
 /// A key is its parts, each framed. Most fit in sixteen bytes, which compare in one go.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "Vec<Option<Vec<u8>>>", into = "Vec<Option<Vec<u8>>>")]
 pub struct KeyTable {
     short: HashMap<[u64; 2], Slot>,
     long: HashMap<Vec<u8>, Slot>,
+    /// Slots by value, where the key is one small integer.
+    small: Vec<Slot>,
     keys: Vec<Option<Key>>,
     free: Vec<Slot>,
     /// The slots given out since the last commit, and how many slots there were then.
@@ -54,10 +58,13 @@ impl KeyTable {
         match parts {
             [] if rows > 0 => slots.resize(rows, self.slot(&[])),
             [Vector { data: Data::Int(values), valid }] => {
-                let keys = values.iter().zip(valid).map(|(&value, &valid)| {
-                    if valid { u128::from(value as u64) << 8 | 9 } else { 0 }
-                });
-                slots.extend(keys.map(|key| self.short_slot(key)));
+                slots.resize(rows, 0);
+                for ((slot, &value), &valid) in slots.iter_mut().zip(values).zip(valid) {
+                    *slot = match self.small.get(value as usize) {
+                        Some(&slot) if valid && slot != UNKNOWN => slot,
+                        _ => self.integer_slot(valid.then_some(value)),
+                    };
+                }
             }
             [Vector { data: Data::Bytes { ends, bytes }, valid }] => {
                 let mut start = 0;
@@ -75,6 +82,19 @@ impl KeyTable {
             }
             _ => slots.extend((0..rows).map(|row| framed(self, row))),
         }
+    }
+
+    #[inline(always)]
+    fn integer_slot(&mut self, value: Option<i64>) -> Slot {
+        let slot = self.short_slot(value.map_or(0, |value| u128::from(value as u64) << 8 | 9));
+        if let Some(value) = value
+            .and_then(|value| usize::try_from(value).ok())
+            .filter(|&value| value < 8 * self.keys.len() + 4096)
+        {
+            self.small.resize(self.small.len().max(value + 1), UNKNOWN);
+            self.small[value] = slot;
+        }
+        slot
     }
 
     #[inline(always)]
@@ -123,6 +143,7 @@ impl KeyTable {
             Some(Key::Long(key)) => self.long.remove(&key),
             None => return,
         };
+        self.small.clear();
         self.free.push(slot);
     }
 

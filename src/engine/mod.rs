@@ -54,6 +54,10 @@ pub trait Operator: Send + Sync {
     fn forget(&mut self, slots: &[Slot]);
     /// About how many values the state holds.
     fn weight(&self) -> usize;
+    /// How many earlier rows a long batch is run together with.
+    fn history(&self) -> usize {
+        0
+    }
     fn duplicate(&self) -> Box<dyn Operator>;
     /// The state of the first `slots` keys, in the form that snapshots store.
     fn save(&mut self, slots: usize) -> Vec<u8>;

@@ -118,9 +118,11 @@ impl RowWise {
                 numeric!(T => optional(a, b, out, |a: Option<T>, b| a.map(|a| b.filter(|&b| a > b).unwrap_or(a))))
             }
             Self::Greatest => {
-                numeric!(T => optional(a, b, out, |a, b| better(a, b, |a: T, b| a < b)))
+                numeric!(T => optional(a, b, out, |a, b| better(a, b, |a: T, b| a <= b)))
             }
-            Self::Least => numeric!(T => optional(a, b, out, |a, b| better(a, b, |a: T, b| a > b))),
+            Self::Least => {
+                numeric!(T => optional(a, b, out, |a, b| better(a, b, |a: T, b| a >= b)))
+            }
             Self::Abs if is_float => unary(a, out, f64::abs),
             Self::Abs => unary(a, out, i64::wrapping_abs),
             Self::Negate if is_float => unary(a, out, |a: f64| -a),

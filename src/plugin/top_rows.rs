@@ -8,19 +8,19 @@ use pyo3_polars::PySeries;
 use super::{raise, vectors};
 use crate::column::Number;
 use crate::engine::keys::KeyTable;
-use crate::engine::vector::{Data, Kind, Value};
+use crate::engine::vector::{Data, Kind, Numeric};
 use crate::select::{NO_KEY, Ties};
 use crate::top_rows::TopRows;
 
 /// Keys and groups are read this many rows at a time, so that they stay in the cache.
-const ROWS_PER_SLICE: usize = 1 << 13;
+const ROWS_PER_SLICE: usize = 1 << 12;
 
 #[pyclass(module = "polars_topn._core")]
 pub struct Leaderboard {
     descending: Vec<bool>,
     groups: KeyTable,
     /// A single number is its own key; anything else is ranked by Polars' row encoding.
-    by_number: TopRows<i128>,
+    by_number: TopRows<i64>,
     by_bytes: TopRows<Vec<u8>>,
     is_by_number: bool,
 }
@@ -104,21 +104,16 @@ impl Leaderboard {
             by.len() == 1 && matches!(vectors::kind_of(by[0].dtype()), Kind::Float | Kind::Int);
         if self.is_by_number {
             let (keys, flip) = (vectors::to_vector(&by[0])?, -i64::from(self.descending[0]));
-            let hint = |key: &i128| *key as i64;
-            return Ok(match keys.data {
-                Data::Float(_) => {
-                    let keys = f64::read(&keys).map(|key| {
-                        Some(key?.sort_key(flip)).filter(|&key| key != NO_KEY).map(i128::from)
-                    });
-                    self.by_number.offer(&slots, count, keys, hint)
+            let (hints, is_float): (Vec<_>, _) = match &keys.data {
+                Data::Float(values) => {
+                    (values.iter().map(|value| value.sort_key(flip)).collect(), true)
                 }
-                _ => self.by_number.offer(
-                    &slots,
-                    count,
-                    i64::read(&keys).map(|key| Some(i128::from(key? ^ flip))),
-                    hint,
-                ),
-            });
+                _ => (i64::slice(&keys).iter().map(|value| value ^ flip).collect(), false),
+            };
+            let key = |row: usize| {
+                (keys.valid[row] && !(is_float && hints[row] == NO_KEY)).then(|| hints[row])
+            };
+            return Ok(self.by_number.offer::<i64, _>(&slots, count, &hints, key, |&key| key));
         }
 
         let mut is_candidate = vec![true; rows];
@@ -133,10 +128,15 @@ impl Leaderboard {
         let columns: Vec<_> = by.iter().cloned().map(Column::from).collect();
         let encoded =
             _get_rows_encoded_arr(&columns, &self.descending, &vec![false; by.len()], false)?;
-        let keys = encoded
-            .values_iter()
-            .zip(is_candidate)
-            .map(|(key, is_candidate)| is_candidate.then_some(key));
-        Ok(self.by_bytes.offer::<[u8]>(&slots, count, keys, |_| 0))
+        let hints: Vec<_> = encoded.values_iter().map(leading_bytes).collect();
+        let key = |row: usize| is_candidate[row].then(|| encoded.value(row));
+        Ok(self.by_bytes.offer::<[u8], _>(&slots, count, &hints, key, |key| leading_bytes(key)))
     }
+}
+
+/// An integer that never sorts two keys the wrong way round.
+fn leading_bytes(key: &[u8]) -> i64 {
+    let mut bytes = [0; 8];
+    bytes.iter_mut().zip(key).for_each(|(slot, &byte)| *slot = byte);
+    i64::from_be_bytes(bytes) ^ i64::MIN
 }

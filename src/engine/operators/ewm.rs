@@ -81,7 +81,8 @@ impl Step for Variance {
         let share = self.decay.advance(&mut spread.average, value)?;
         if spread.average.count > 1 {
             let (deviation, rest) = (value? - mean, 1.0 - share);
-            spread.variance = rest * (spread.variance + share * deviation * deviation);
+            let square = if deviation.is_finite() { deviation * deviation } else { f64::NAN };
+            spread.variance = rest * (spread.variance + share * square);
             spread.freedom = rest * (rest * spread.freedom + 2.0 * share);
         }
         let variance = if self.bias {

@@ -19,7 +19,10 @@ impl<T> Ring<T> {
     #[inline(always)]
     pub fn push(&mut self, value: T, size: usize) -> Option<T> {
         if self.values.len() < size {
-            self.grow(value, size);
+            if self.values.len() == self.values.capacity() {
+                self.grow(size);
+            }
+            self.values.push(value);
             return None;
         }
         let expired = std::mem::replace(&mut self.values[self.oldest], value);
@@ -28,12 +31,9 @@ impl<T> Ring<T> {
     }
 
     #[cold]
-    fn grow(&mut self, value: T, size: usize) {
+    fn grow(&mut self, size: usize) {
         let len = self.values.len();
-        if len == self.values.capacity() {
-            self.values.reserve_exact(len.max(8).min(size - len));
-        }
-        self.values.push(value);
+        self.values.reserve_exact(len.max(8).min(size - len));
     }
 
     /// In no order.

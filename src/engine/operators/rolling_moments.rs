@@ -66,25 +66,30 @@ impl<const N: usize> Default for Sums<N> {
 }
 
 impl<const N: usize> Sums<N> {
+    /// Takes one row in and lets one go. A row with a null counts for nothing.
     #[inline(always)]
-    fn add(&mut self, row: [f64; N], sign: i8) {
-        if row.iter().all(|value| value.is_finite()) {
-            let deviations: [f64; N] =
-                std::array::from_fn(|column| row[column] - self.sides[column].centre);
-            for (side, deviation) in self.sides.iter_mut().zip(deviations) {
-                side.drift += side.squares.abs();
-                side.sum += f64::from(sign) * deviation;
-                side.squares += f64::from(sign) * deviation * deviation;
-            }
-            if N == 2 {
-                self.products += f64::from(sign) * deviations[0] * deviations[N - 1];
-            }
-        } else if is_null(row[0]) {
-            return;
-        } else {
-            self.non_finite += i64::from(sign);
+    fn exchange(&mut self, arriving: [f64; N], expiring: [f64; N]) {
+        let [mut new, mut old] = [arriving, expiring];
+        for (column, side) in self.sides.iter().enumerate() {
+            (new[column], old[column]) = (new[column] - side.centre, old[column] - side.centre);
         }
-        self.count += i64::from(sign);
+        if !(new[0] + new[N - 1] + old[0] + old[N - 1]).is_finite() {
+            for (row, deviations, sign) in [(arriving, &mut new, 1), (expiring, &mut old, -1)] {
+                self.count += sign * i64::from(!is_null(row[0]));
+                if !row.iter().all(|value| value.is_finite()) {
+                    self.non_finite += sign * i64::from(!is_null(row[0]));
+                    *deviations = [0.0; N];
+                }
+            }
+        }
+        for (column, side) in self.sides.iter_mut().enumerate() {
+            side.drift += side.squares.abs();
+            side.sum += new[column] - old[column];
+            side.squares += new[column] * new[column] - old[column] * old[column];
+        }
+        if N == 2 {
+            self.products += new[0] * new[N - 1] - old[0] * old[N - 1];
+        }
     }
 
     /// For a window of finite values.
@@ -99,7 +104,7 @@ impl<const N: usize> Sums<N> {
             *side = Side { centre, latest: side.latest, repeats: side.repeats, ..Side::default() };
         }
         (self.products, self.count) = (0.0, 0);
-        present.for_each(|&row| self.add(row, 1));
+        present.for_each(|&row| self.exchange(row, [NULL; N]));
         self.rows = rows;
     }
 
@@ -130,14 +135,12 @@ where
         let row = x
             .zip(y)
             .map_or([NULL; N], |(x, y)| std::array::from_fn(|column| [x, y][column].float()));
-        if let Some(expired) = sums.rows.push(row, self.window.size) {
-            sums.add(expired, -1);
-        }
-        sums.add(row, 1);
+        let expired = sums.rows.push(row, self.window.size);
+        sums.exchange(row, expired.unwrap_or([NULL; N]));
         if !is_null(row[0]) {
             for (side, value) in sums.sides.iter_mut().zip(row) {
                 (side.latest, side.repeats) =
-                    (value, if value == side.latest { side.repeats + 1 } else { 1 });
+                    (value, 1 + side.repeats * u64::from(value == side.latest));
             }
         }
 

@@ -92,8 +92,9 @@ impl<T: Numeric> Step for Rank<T> {
         let (mut count, mut below, mut above) = (0, 0, 0);
         if self.window.size <= LONGEST_SCAN && self.method != RankMethod::Dense {
             let value = value?;
-            for &other in ring.values().iter().flatten() {
-                count += 1;
+            for other in ring.values() {
+                let (is_present, other) = (other.is_some(), other.unwrap_or(value));
+                count += usize::from(is_present);
                 below += usize::from(other.precedes(value));
                 above += usize::from(value.precedes(other));
             }

@@ -124,7 +124,7 @@ impl Chooser {
             self.balance(plan, rows);
         } else {
             let count = plan.rule.top.of(self.candidates);
-            if self.ranked.entries.len() < count {
+            if self.ranked.size() < count {
                 self.refill(plan, rows);
             }
             self.ranked.seek(count);
@@ -139,14 +139,14 @@ impl Chooser {
         };
         if edge != self.edge {
             let sign = if edge > self.edge { 1 } else { -1 };
-            for &entry in self.ranked.entries.range(edge.min(self.edge)..edge.max(self.edge)) {
+            for entry in self.ranked.between(edge.min(self.edge), edge.max(self.edge)) {
                 self.chosen = self.chosen.wrapping_add_signed(sign as isize);
                 moved(plan.number(entry), sign);
             }
         }
         (self.edge, self.is_settled) = (edge, true);
-        while self.ranked.entries.len() > plan.shortlist()
-            && let Some(last) = self.ranked.entries.pop_last()
+        while self.ranked.size() > plan.shortlist()
+            && let Some(last) = self.ranked.pop()
         {
             self.bar = last;
         }
@@ -178,13 +178,25 @@ impl Chooser {
             .clone()
             .filter_map(|number| plan.entry(rows.row(number, plan.layout.stride), number));
         let mut entries: Vec<_> = entries.filter(|&entry| entry >= self.bar).collect();
-        let room = plan.shortlist() - self.ranked.entries.len();
+        let room = plan.shortlist() - self.ranked.size();
         self.bar = if entries.len() > room { *entries.select_nth_unstable(room).1 } else { BEYOND };
-        self.ranked.entries.extend(entries.into_iter().take(room));
+        entries.truncate(room);
+        entries.sort_unstable();
+        entries.into_iter().for_each(|entry| self.ranked.update(entry, 1));
+    }
+
+    /// Reads what an arriving or expiring row will need, if it is ranked or chosen.
+    #[inline(always)]
+    pub fn touch(&self, plan: &Plan, rows: &Queue, entry: Entry) -> u64 {
+        let first_word = |number| rows.row(number, plan.layout.stride)[0];
+        let ranked = if entry < self.bar { self.ranked.touch() } else { return 0 };
+        self.best(plan, if entry < self.edge { self.chosen.min(15) + 1 } else { 0 })
+            .map(first_word)
+            .fold(ranked, |sum, word| sum ^ word)
     }
 
     /// The numbers of the best `count` rows, or of all that are ranked.
     pub fn best(&self, plan: &Plan, count: usize) -> impl Iterator<Item = usize> {
-        self.ranked.entries.iter().take(count).map(|&entry| plan.number(entry))
+        self.ranked.iter().take(count).map(|entry| plan.number(entry))
     }
 }

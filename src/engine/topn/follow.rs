@@ -16,6 +16,8 @@ use crate::window::Window;
 /// Up to this many chosen rows are read afresh at each change; more are kept in a summary.
 const MOST_ROWS_TO_READ: usize = 96;
 
+const ROWS_PER_TOUCH: usize = 32;
+
 /// What can be rebuilt from a key's rows, and so is in no snapshot.
 #[derive(Clone)]
 pub struct Follower {
@@ -61,6 +63,9 @@ impl TopN {
         for (row, (&slot, words)) in
             batch.slots.iter().zip(batch.packed.chunks_exact(plan.layout.stride)).enumerate()
         {
+            if row % ROWS_PER_TOUCH == 0 && keys.len() > ROWS_PER_TOUCH {
+                touch(plan, keys, batch, row..batch.slots.len().min(row + ROWS_PER_TOUCH));
+            }
             let (rows, follower) = keys[slot as usize].advance(
                 plan,
                 words,
@@ -98,6 +103,30 @@ impl TopN {
             .resolve(plan, table, keys, records, outputs)
             .map_err(|fault| batch.refusal(plan, fault))
     }
+}
+
+/// Reads ahead what some rows will need. In short loops the cache misses overlap.
+fn touch(plan: &Plan, keys: &[Key], batch: &Batch, rows: std::ops::Range<usize>) {
+    let (stride, mut sum) = (plan.layout.stride, 0);
+    let states = rows.filter_map(|row| {
+        let Key { rows: queue, follower } = &keys[batch.slots[row] as usize];
+        Some((row, queue, follower.as_ref().filter(|_| !queue.numbers.is_empty())?))
+    });
+    for (_, queue, follower) in states.clone() {
+        sum ^= queue.row(queue.numbers.start, stride)[stride - 1]
+            ^ queue.row(queue.numbers.end - 1, stride)[stride - 1];
+        sum ^= follower.record.first().unwrap_or(&0);
+    }
+    for (row, queue, follower) in states {
+        let arriving = plan.entry(&batch.packed[row * stride..], queue.numbers.end);
+        let expiring = plan.entry(queue.row(queue.numbers.start, stride), queue.numbers.start);
+        sum ^= arriving
+            .into_iter()
+            .chain(expiring)
+            .min()
+            .map_or(0, |entry| follower.chooser.touch(plan, queue, entry));
+    }
+    std::hint::black_box(sum);
 }
 
 impl Pending {

@@ -171,7 +171,7 @@ impl TopN {
         self.records.reset(&self.plan, slots.len());
         match (self.runs_to_replay(slots, outputs.is_none()), outputs) {
             (Some(runs), outputs) => self.replay(&batch, &runs, outputs)?,
-            (None, outputs) => self.follow(&batch, outputs.unwrap_or(&mut Vec::new()))?,
+            (_, outputs) => self.follow(&batch, outputs.unwrap_or(&mut Vec::new()))?,
         }
         self.packed = packed;
         Ok(())
@@ -222,7 +222,11 @@ impl Operator for TopN {
     }
 
     fn weight(&self) -> usize {
-        self.keys.iter().map(|key| 16 + key.rows.numbers.len()).sum()
+        16 * self.keys.len() + self.history()
+    }
+
+    fn history(&self) -> usize {
+        self.keys.iter().map(|key| key.rows.numbers.len()).sum()
     }
 
     fn duplicate(&self) -> Box<dyn Operator> {

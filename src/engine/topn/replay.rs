@@ -14,6 +14,8 @@ const HISTORY_PER_ROW: usize = 8;
 /// Below this, the fixed cost of the batch kernels is not earned back.
 const FEWEST_ROWS: usize = 32;
 
+const ROWS_PER_JOB: usize = 1 << 13;
+
 impl TopN {
     /// The batch's keys in order of first appearance, each with its number of rows, if replay pays.
     pub(super) fn runs_to_replay(
@@ -51,33 +53,60 @@ impl TopN {
         &mut self,
         batch: &Batch,
         runs: &[(Slot, usize)],
+        mut outputs: Option<&mut Vec<Vector>>,
+    ) -> Result<(), Refusal> {
+        let mut next: Vec<_> = runs
+            .iter()
+            .scan(0, |end, &(_, rows)| Some(std::mem::replace(end, *end + rows)))
+            .collect();
+        let mut by_key = vec![0; batch.slots.len()];
+        for (&slot, row) in batch.slots.iter().zip(0..) {
+            let place = &mut next[self.run_of_slot[slot as usize] as usize];
+            by_key[*place] = row;
+            *place += 1;
+        }
+        self.forget_runs(runs);
+
+        // Lists are put together in one go; statistics a few keys at a time, within the cache.
+        let most_rows = if self.plan.statistics().is_empty() { usize::MAX } else { ROWS_PER_JOB };
+        let (mut runs, mut by_key) = (runs, &by_key[..]);
+        while !runs.is_empty() {
+            let (mut keys, mut rows) = (0, 0);
+            while keys < runs.len() && rows < most_rows {
+                (keys, rows) = (keys + 1, rows + runs[keys].1);
+            }
+            self.replay_keys(batch, &runs[..keys], &by_key[..rows], outputs.as_deref_mut())?;
+            (runs, by_key) = (&runs[keys..], &by_key[rows..]);
+        }
+        Ok(())
+    }
+
+    /// `rows` are the batch's rows of these runs, key by key.
+    fn replay_keys(
+        &mut self,
+        batch: &Batch,
+        runs: &[(Slot, usize)],
+        rows: &[u32],
         outputs: Option<&mut Vec<Vector>>,
     ) -> Result<(), Refusal> {
-        let (plan, stride) = (&self.plan, self.plan.layout.stride);
-        let (table, mut offsets, mut next, mut muted) =
-            (&mut self.table, vec![0], Vec::new(), Vec::new());
+        let (plan, stride, table) = (&self.plan, self.plan.layout.stride, &mut self.table);
+        let (mut offsets, mut muted, mut picks) =
+            (vec![0], Vec::new(), Vec::with_capacity(rows.len()));
         table.clear();
-        for &(slot, rows) in runs {
+        for &(slot, count) in runs {
             self.keys[slot as usize].rows.copy_into(table, stride);
-            let start = table.words.len() / stride;
-            table.words.resize((start + rows) * stride, 0);
-            table.blobs.resize(if batch.blobs.is_some() { start + rows } else { 0 }, Vec::new());
-            muted.resize(start, true);
-            muted.resize(start + rows, false);
-            next.push(start);
-            offsets.push(start + rows);
-        }
-        let mut picks = Vec::with_capacity(batch.slots.len());
-        for (row, (&slot, words)) in
-            batch.slots.iter().zip(batch.packed.chunks_exact(stride)).enumerate()
-        {
-            let place = &mut next[self.run_of_slot[slot as usize] as usize];
-            super::copy_words(words, &mut table.words[*place * stride..][..stride]);
-            if let Some(blob) = batch.blob(row) {
-                table.blobs[*place] = blob.to_vec();
+            let (start, rows) = (table.words.len() / stride, &rows[picks.len()..][..count]);
+            table.words.resize((start + count) * stride, 0);
+            for (words, &row) in table.words[start * stride..].chunks_exact_mut(stride).zip(rows) {
+                super::copy_words(&batch.packed[row as usize * stride..][..stride], words);
             }
-            picks.push((row as u32, *place as u32));
-            *place += 1;
+            if let Some(blobs) = batch.blobs {
+                table.blobs.extend(rows.iter().map(|&row| blobs.bytes(row as usize).to_vec()));
+            }
+            picks.extend(rows.iter().copied().zip(start as u32..u32::MAX));
+            muted.resize(start, true);
+            muted.resize(start + count, false);
+            offsets.push(start + count);
         }
 
         let reaches = if let Span::Time(_) = plan.span {
@@ -91,6 +120,9 @@ impl TopN {
             Span::Cumulative => Window::Cumulative,
         };
         if let Some(outputs) = outputs {
+            if plan.statistics().is_empty() {
+                picks.sort_unstable();
+            }
             let job = Job {
                 table,
                 offsets: &offsets,
@@ -109,7 +141,6 @@ impl TopN {
             let key = &mut self.keys[slot as usize];
             (key.rows, key.follower) = (in_the_running(plan, table, kept), None);
         }
-        self.forget_runs(runs);
         Ok(())
     }
 }

@@ -209,7 +209,11 @@ impl Table {
 
     #[inline(always)]
     pub fn push(&mut self, row: &[u64], blob: Option<&[u8]>) {
-        self.words.extend(row.iter().copied());
+        match *row {
+            // The usual length, for which a call to `memcpy` costs more than the copy.
+            [a, b, c] => self.words.extend([a, b, c]),
+            _ => self.words.extend_from_slice(row),
+        }
         if let Some(blob) = blob {
             self.blobs.push(blob.to_vec());
         }

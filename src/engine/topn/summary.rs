@@ -70,7 +70,7 @@ impl Summary {
         let value = |(_, number): (i128, u64)| {
             plan.values().scalar(row(number as usize)).unwrap_or(Scalar::Float(0.0))
         };
-        let greatest = self.by_value.as_ref().and_then(|by_value| by_value.entries.last().copied());
+        let greatest = self.by_value.as_ref().and_then(|by_value| by_value.iter().next_back());
         let nan = greatest.filter(|&entry| value(entry).float().is_nan());
         match statistic {
             Statistic::Count | Statistic::Length => words[0] = self.single.count(),
@@ -92,9 +92,7 @@ impl Summary {
             }
             Statistic::Extreme(extreme) => {
                 let number = match extreme {
-                    Extreme::Min => {
-                        nan.or(self.by_value.as_ref()?.entries.first().copied())?.1 as usize
-                    }
+                    Extreme::Min => nan.or(self.by_value.as_ref()?.iter().next())?.1 as usize,
                     Extreme::Max => greatest?.1 as usize,
                     Extreme::First => *self.by_row.first()?,
                     Extreme::Last => *self.by_row.last()?,
@@ -113,7 +111,7 @@ fn blend(
     by_value: &mut Ranked,
     value: impl Fn((i128, u64)) -> Scalar,
 ) -> Option<f64> {
-    let blend = percentile.locate(by_value.entries.len());
+    let blend = percentile.locate(by_value.size());
     by_value.seek(blend.place + 1);
     let low = value(by_value.previous()?);
     if blend.weights[1] == 0.0 {

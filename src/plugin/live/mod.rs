@@ -124,6 +124,14 @@ impl Machine {
         Ok(())
     }
 
+    /// A batch much longer than this costs least for each row.
+    fn history(&self) -> usize {
+        let histories = self.nodes.iter().map(|node| {
+            if let Op::Stateful { operator, .. } = &node.op { operator.history() } else { 0 }
+        });
+        histories.max().unwrap_or(0)
+    }
+
     fn save<'py>(&mut self, py: Python<'py>, description: String) -> Bound<'py, PyBytes> {
         let bytes = py.detach(|| {
             let mut snapshot = Snapshot {

@@ -1,0 +1,47 @@
+"""Feeds a frame to an engine in pieces."""
+
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from polars_topn import Engine
+
+
+def snapshot(engine):
+    with tempfile.TemporaryDirectory() as folder:
+        engine.save(Path(folder, "state"))
+        return Path(folder, "state").read_bytes()
+
+
+def restored(engine, query):
+    with tempfile.TemporaryDirectory() as folder:
+        engine.save(Path(folder, "state"))
+        return Engine.load(Path(folder, "state"), query)
+
+
+def feed(frame, query, cuts=(), *, reload_at=(), **options):
+    """Pushes the rows between each two cuts; at those in `reload_at`, saves and loads first."""
+    engine, results = Engine(query, frame.schema, **options), []
+    for start, end in pairwise([0, *sorted(cuts), frame.height]):
+        if start in reload_at:
+            engine = restored(engine, query)
+        results.append(engine.push(frame[start:end]))
+    assert engine.rows_seen == frame.height
+    return pl.concat([*results, engine.flush()])
+
+
+def uneven_cuts(rows, seed=0):
+    """Mostly a few rows apart, and now and then hundreds."""
+    rng = np.random.default_rng(seed)
+    cuts = rng.choice([0, 1, 2, 7, 40, 500], rows, p=[0.05, 0.4, 0.2, 0.25, 0.08, 0.02]).cumsum()
+    return cuts[cuts < rows].tolist()
+
+
+def in_batch(frame, query):
+    lazy = frame.lazy()
+    return (query(lazy) if callable(query) else lazy.with_columns(query)).collect(
+        engine="in-memory"
+    )

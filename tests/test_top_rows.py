@@ -1,0 +1,120 @@
+import numpy as np
+import polars as pl
+import pytest
+import reference
+import strategies
+from hypothesis import given
+from hypothesis import strategies as st
+from table import assert_same_bits, sample
+from test_types import ANY, BASE
+
+from polars_topn import top_rows
+
+TIES = ["oldest", "latest", "all"]
+
+
+@pytest.mark.parametrize("ties", TIES)
+@pytest.mark.parametrize("ascending", [True, False])
+@given(frame=strategies.frames(), top=st.integers(1, 5))
+def test_agrees_with_the_reference(ties, ascending, frame, top):
+    frame, expected = frame.with_row_index(), []
+    for group in frame.partition_by("other", maintain_order=True):
+        by = group["by"].to_physical().to_list()
+        [rows] = reference.evaluate(
+            "values", group["index"], by=by, top=top, ascending=ascending, ties=ties
+        )
+        expected += rows
+    found = top_rows(frame, "by", top, ascending=ascending, group_by="other", ties=ties)
+    assert_same_bits(found, frame[expected])
+
+
+def by_sorting(frame, by, top, descending, groups, ties="oldest"):
+    frame = frame.with_row_index().with_columns(first=pl.col("index").min().over(groups))
+    arrival = frame.drop_nulls(by).sort("index", descending=ties == "latest")
+    ranked = arrival.sort(by, descending=descending, maintain_order=True)
+    place = pl.int_range(pl.len()).over(groups)
+    ranked = ranked.with_columns(place=place)
+    kept = pl.col("place").min().over(*groups, *by) if ties == "all" else pl.col("place")
+    descending = [False, *descending, False]
+    return (
+        ranked.filter(kept < top)
+        .sort("first", *by, "index", descending=descending)
+        .drop("first", "index", "place")
+    )
+
+
+@pytest.mark.parametrize("ties", TIES)
+@pytest.mark.parametrize("by", [["rising"], ["tied"], ["word", "tied"]])
+def test_a_scan_of_many_batches(tmp_path, ties, by):
+    rng, rows = np.random.default_rng(0), 600_000
+    frame = pl.DataFrame(
+        {
+            "rising": np.arange(rows),
+            "tied": rng.integers(0, 300, rows),
+            "g": rng.integers(0, 500, rows),
+        }
+    )
+    frame = frame.with_columns(
+        word=(pl.col("rising") % 7).cast(pl.String),
+        h=pl.when(pl.col("g") % 2 == 0).then(pl.lit("even")),
+    )
+    frame.write_parquet(tmp_path / "rows.parquet")
+    descending = [True, False][: len(by)]
+    ascending = [not flag for flag in descending]
+    found = top_rows(
+        pl.scan_parquet(tmp_path / "rows.parquet"),
+        by,
+        3,
+        ascending=ascending,
+        group_by=["h", "g"],
+        ties=ties,
+    )
+    expected = by_sorting(frame, by, 3, descending, ["h", "g"], ties)
+    assert found.collect().equals(expected)
+    assert (
+        found.filter(pl.col("g") == 4)
+        .select("tied")
+        .collect()
+        .equals(expected.filter(g=4).select("tied"))
+    )
+
+
+@pytest.mark.parametrize("values", ANY, ids=lambda values: str(values.dtype))
+def test_keys_and_groups_of_any_type(values):
+    frame = BASE.with_columns(x=values, one=1)
+    assert_same_bits(
+        top_rows(frame, "by", 1, ascending=True, group_by="x"),
+        by_sorting(frame, ["by"], 1, [False], ["x"]),
+    )
+    assert_same_bits(
+        top_rows(frame, "x", 2, ascending=False), by_sorting(frame, ["x"], 2, [True], ["one"])
+    )
+
+
+def test_expressions_as_keys():
+    frame = sample().with_columns(change=pl.col("other").diff(), odd=pl.col("time") % 2)
+    found = top_rows(
+        frame.lazy(), pl.col("other").diff(), 2, ascending=False, group_by=pl.col("time") % 2
+    )
+    assert found.collect().equals(by_sorting(frame, ["change"], 2, [True], ["odd"]))
+
+
+def test_no_rows_and_a_huge_top():
+    assert top_rows(sample().clear(), "x", 3, ascending=True).equals(sample().clear())
+    assert top_rows(sample(), "time", 10**30, ascending=True).equals(sample())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"top": 0.5}, TypeError, "`top` must be an integer"),
+        ({"top": 0}, ValueError, "`top` must be at least 1"),
+        ({"by": []}, ValueError, "`by` must have"),
+        ({"by": "missing"}, pl.exceptions.ColumnNotFoundError, "missing"),
+        ({"ascending": [True, False]}, ValueError, "`ascending` has 2 values for 1 keys"),
+        ({"frame": [1]}, TypeError, "`frame` must be a Polars"),
+    ],
+)
+def test_bad_arguments(arguments, error, message):
+    with pytest.raises(error, match=message):
+        top_rows(**{"frame": sample().lazy(), "by": "x", "top": 1, "ascending": True} | arguments)
