@@ -1,5 +1,9 @@
 """TopN statistics for Polars. Importing this package registers the `.topn` namespace."""
 
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from polars_topn._core import __version__, simd_level
 from polars_topn._live.engine import Engine
 from polars_topn._live.replaying import replay
@@ -8,3 +12,13 @@ from polars_topn._methods import TopN, topn
 from polars_topn._top_rows import top_rows
 
 __all__ = ["Engine", "TopN", "__version__", "replay", "simd_level", "stream", "top_rows", "topn"]
+
+if TYPE_CHECKING:
+    from polars_topn import distributed as distributed
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        # Dask is optional and slow to import.
+        if name == "distributed":
+            return import_module("polars_topn.distributed")
+        raise AttributeError(f"module 'polars_topn' has no attribute {name!r}")

@@ -63,7 +63,9 @@ def top_rows(
         store = [schema.to_frame()[columns]]
         # A prefix longer than any column's name cannot clash with one.
         prefix = "_" * max(map(len, schema))
-        named = {f"{prefix}{place}": key for place, key in enumerate([*keys, *groups])}
+        named: dict[str, pl.Expr] = {
+            f"{prefix}{place}": key for place, key in enumerate([*keys, *groups])
+        }
         for batch in batches(frame.with_columns(**named), [*columns, *named]):
             values = batch.get_columns()[len(columns) :]
             admitted = leaderboard.offer(values[: len(keys)], values[len(keys) :])

@@ -13,6 +13,8 @@ from typing import Any
 
 import polars as pl
 
+from polars_topn import _core
+
 MOST_DEPTH = 150
 MOST_TERMS = 100_000
 
@@ -107,7 +109,12 @@ class Term:
 
     def _to_json(self) -> Any:
         inputs = iter(self.inputs)
-        return _map_inputs(self._shell, lambda _: next(inputs)._to_json())
+        node = _map_inputs(self._shell, lambda _: next(inputs)._to_json())
+        if self.name == "TopN":
+            # The term may have been read on a machine that has the library elsewhere.
+            call = node["Function"]["function"]["FfiPlugin"]
+            node["Function"]["function"] = {"FfiPlugin": call | {"lib": _core.__file__}}
+        return node
 
     def __str__(self) -> str:
         if spec := self.topn_spec():
@@ -132,7 +139,7 @@ def read(expr: pl.Expr) -> Term:
         text = expr.meta.serialize(format="json")
     except pl.exceptions.ComputeError as error:
         raise Unreadable(
-            f"its Python callback cannot be read ({error}); install `cloudpickle`, "
+            f"its Python callback cannot be read ({error}); install `polars-topn[callbacks]`, "
             "and keep objects that cannot be pickled out of the callback"
         ) from error
     # JSON has null for NaN and the infinities, which must then be fetched from the expression.

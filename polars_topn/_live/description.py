@@ -12,6 +12,11 @@ from polars_topn._live.query import Step
 from polars_topn._tree import Term
 
 
+def describe(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> dict[str, Any]:
+    types = [[name, describe_type(dtype)] for name, dtype in schema.items()]
+    return {"schema": types, "time": time, "query": describe_query(steps)}
+
+
 def describe_query(steps: Sequence[Step]) -> dict[str, Any]:
     """Each distinct operation once, with its options and the places of its inputs."""
     places: dict[str, int] = {}

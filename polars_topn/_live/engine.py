@@ -52,15 +52,11 @@ class Engine:
         time: str | None = None,
         section_size: int | None = None,
     ) -> None:
-        if not isinstance(schema, Mapping):
-            raise TypeError(
-                f"`schema` must map names to types, as `frame.schema` does, not {type(schema).__name__}"
-            )
         if section_size is not None:
             section_size = _arguments.size("section_size", section_size)
             if time is None:
                 raise ValueError("`section_size` counts the rows of one timestamp; give `time` too")
-        self._schema = pl.DataFrame(schema=schema).schema
+        self._schema = schemas.as_schema(schema)
         self._steps = record(query, self._schema)
         self._planner = machine.plan(self._steps, self._schema, time)
         self._section_size = section_size
@@ -87,10 +83,8 @@ class Engine:
 
     def push(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Takes the next rows, and returns the results that are ready."""
-        if not isinstance(frame, pl.DataFrame):
-            raise TypeError(f"`frame` must be a Polars DataFrame, not {type(frame).__name__}")
         with self._lock:
-            return self._machine.push(frame)
+            return self._machine.push(schemas.eager("frame", frame))
 
     def push_row(self, mapping: Mapping[str, Any]) -> list[dict[str, Any]]:
         """As `push`, for one row. The list is empty if the row was filtered out or is held."""
@@ -127,12 +121,8 @@ class Engine:
         return cls._from_bytes(Path(path).read_bytes(), query, repr(os.fspath(path)))
 
     def _to_bytes(self) -> bytes:
-        described = {
-            "schema": [[name, description.describe_type(t)] for name, t in self._schema.items()],
-            "time": self._planner.time,
-            "section_size": self._section_size,
-            "query": description.describe_query(self._steps),
-        }
+        described = description.describe(self._steps, self._schema, self._planner.time)
+        described["section_size"] = self._section_size
         with self._lock:
             return self._machine.core.save(json.dumps(described))
 

@@ -17,8 +17,7 @@ def parts_to_forget(
     A frame of symbols names every (symbol, date). A frame of (symbol, venue) names no (symbol,
     date), since state that other venues share would go too.
     """
-    if not isinstance(frame, pl.DataFrame):
-        raise TypeError(f"`keys` must be a Polars DataFrame, not {type(frame).__name__}")
+    schemas.eager("keys", frame)
     tables = {
         place: [_columns(key, frame) for key in planner.key_tables[node]]
         for place, node in enumerate(machine.nodes)

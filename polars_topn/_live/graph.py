@@ -29,6 +29,11 @@ class Node:
     evaluator: Evaluator | None = field(default=None, repr=False)
 
     @property
+    def origin(self) -> Node:
+        """The node that this one carries into a later epoch, or itself."""
+        return self.inputs[0].origin if self.op in ("Carry", "Hold") else self
+
+    @property
     def constant(self) -> Term | None:
         return self.formula if self.op == "Constant" else None
 

@@ -29,6 +29,9 @@ class Key:
     term: Term
     node: Node
 
+    def is_same(self, other: Key) -> bool:
+        return self.node.origin is other.node.origin
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -166,12 +169,12 @@ class Planner:
     def _key_table(self, scope: Scope) -> Node:
         self.partitions[-1].append(scope.keys)
         keys = tuple({key.node: key for key in scope.keys if not key.node.constant}.values())
-        period = next((place for place, key in enumerate(keys) if self._rises(key.node)), None)
+        period = next((place for place, key in enumerate(keys) if self.rises(key.node)), None)
         table = self.graph.add({"Keys": {"period": period}}, [key.node for key in keys], pl.Null)
         self.key_tables.setdefault(table, keys)
         return table
 
-    def _rises(self, node: Node) -> bool:
+    def rises(self, node: Node) -> bool:
         """Whether the node rises with the feed's time, so that its old values cannot recur."""
         term = node.formula
         while term and term.inputs and not any(inner.reads_frame for inner in term.inputs[1:]):

@@ -23,6 +23,20 @@ def lazy(name: str, frame: object) -> pl.LazyFrame:
     return frame.lazy()
 
 
+def eager(name: str, frame: object) -> pl.DataFrame:
+    if not isinstance(frame, pl.DataFrame):
+        raise TypeError(f"`{name}` must be a Polars DataFrame, not {type(frame).__name__}")
+    return frame
+
+
+def as_schema(schema: Mapping[str, Any]) -> pl.Schema:
+    if not isinstance(schema, Mapping):
+        raise TypeError(
+            f"`schema` must map names to types, as `frame.schema` does, not {type(schema).__name__}"
+        )
+    return pl.DataFrame(schema=schema).schema
+
+
 def check_time(time: str, schema: pl.Schema) -> None:
     if not isinstance(time, str) or time not in schema:
         raise ValueError(f"`time` must name one of the columns {schema.names()}, but is {time!r}")

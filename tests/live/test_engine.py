@@ -50,7 +50,6 @@ def rows(*records):
         (lambda frame: frame.sort("x"), "`sort` cannot run live"),
         (lambda frame: frame.select(x.first()), "one row for the whole feed"),
     ],
-
 )
 def test_what_cannot_run_live_is_refused_when_built(query, reason):
     with pytest.raises(ValueError, match=reason):

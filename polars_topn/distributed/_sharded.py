@@ -1,0 +1,273 @@
+"""The live engine, spread over a cluster."""
+
+from __future__ import annotations
+
+import os
+import threading
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import distributed
+import polars as pl
+
+from polars_topn import _arguments
+from polars_topn._batches import batches
+from polars_topn._live import description, machine, schemas
+from polars_topn._live.machine import Machine
+from polars_topn._live.query import Query, record
+from polars_topn.distributed import _checkpoints, _cluster, _shard_tasks, _stages
+from polars_topn.distributed._checkpoints import Generation
+from polars_topn.distributed._shard_tasks import Order, Shards
+from polars_topn.distributed._stages import ROW, SHARD, TIME
+
+# Snapshots are taken after this many batches or rows, which bounds what a lost shard replays.
+BATCHES_PER_GENERATION = 256
+ROWS_PER_GENERATION = 1 << 22
+
+
+@dataclass(frozen=True)
+class _State:
+    """All that a batch changes on the client, so that refusing one is keeping the old state."""
+
+    # The snapshot of an engine that only counts rows and reads their times.
+    clock: bytes
+    held: pl.DataFrame | None = None
+    generation: Generation | None = None
+    entries: int = 0
+    logged_rows: int = 0
+    # For each stage and shard, the mark of the last batch that it took.
+    marks: Mapping[tuple[int, int], str] = field(default_factory=dict)
+
+
+class ShardedEngine:
+    """An `Engine` whose keys are spread over a cluster's workers.
+
+    Every accepted batch is on disk before `push` returns. A lost worker's shards are rebuilt
+    from there, and an engine made on the same `checkpoints` takes over where the last one stopped.
+
+    Parameters
+    ----------
+    query, schema, time
+        As for `Engine`. Within a step, every key must have a column in common.
+    client
+        A `dask.distributed.Client`.
+    shards
+        How many engines the keys are spread over. It cannot change once there are checkpoints.
+    checkpoints
+        A directory that the client and all workers see at the same path.
+    """
+
+    def __init__(
+        self,
+        query: Query,
+        schema: Mapping[str, Any],
+        *,
+        client: distributed.Client,
+        shards: int,
+        checkpoints: str | os.PathLike[str],
+        time: str | None = None,
+    ) -> None:
+        _cluster.check_client(client)
+        if _arguments.positive_integer("shards", shards) > 1 << 16:
+            raise ValueError(f"`shards` must be at most 65,536, but is {shards}")
+        schema = schemas.as_schema(schema)
+        steps = record(query, schema)
+        self._client, self._shards, self._time = client, int(shards), time
+        self._root, self._lock = Path(checkpoints).resolve(), threading.Lock()
+        self._stages = _stages.split(steps, schema, time)
+        needed = _stages.prune(self._stages, hidden=[ROW])
+        self._inputs = pl.Schema(
+            {name: dtype for name, dtype in schema.items() if name in needed or name == time}
+        )
+        # Rows wait for their section to close before the first stage that has cross-sections.
+        self._holding_stage = next(
+            (n for n, stage in enumerate(self._stages) if stage.has_sections), None
+        )
+        self._clock_plan = machine.plan([], self._inputs, time)
+        if time is not None and self._holding_stage is not None:
+            self._clock_plan.graph.hold_sections(self._clock_plan.graph.inputs[time])
+        self._settings: dict[str, Any] = description.describe(steps, schema, time) | {
+            "shards": self._shards
+        }
+        self._owners: dict[int, str] = {}
+        self._state = self._resume()
+        self._checkpoint(self._state)
+
+    @property
+    def rows_seen(self) -> int:
+        """How many rows have been accepted: where to resume a feed."""
+        with self._lock:
+            return self._clock.core.rows_seen
+
+    def warm_up(self, history: pl.DataFrame | pl.LazyFrame) -> None:
+        """Builds state from earlier rows, and closes their last cross-section."""
+        schemas.require(schemas.lazy("history", history).collect_schema(), self._inputs)
+        with self._transaction():
+            state = self._state
+            for batch in batches(history, self._inputs.names()):
+                state, _ = self._advance(state, batch, closes=False, commits=False)
+            state, _ = self._advance(state, self._inputs.to_frame(), closes=True, commits=False)
+            self._checkpoint(state)
+
+    def push(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Takes the next rows, and returns the results that are ready, in the order of the input."""
+        return self._commit(schemas.eager("frame", frame), closes=False)
+
+    def flush(self) -> pl.DataFrame:
+        """Closes the open timestamp, and returns its results."""
+        return self._commit(self._inputs.to_frame(), closes=True)
+
+    def close(self) -> None:
+        """Frees the workers' memory. The checkpoints stay."""
+        self._client.run(_shard_tasks.release, self._root, on_error="ignore")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._lock:
+            if self._state.generation and not self._state.generation.folder.exists():
+                raise RuntimeError(
+                    f"another engine has taken over `checkpoints` ({self._root}), or they were removed; use that engine"
+                )
+            try:
+                yield
+            except BaseException:
+                self._start_machines(self._state.clock)
+                raise
+
+    def _commit(self, frame: pl.DataFrame, *, closes: bool) -> pl.DataFrame:
+        with self._transaction():
+            state = self._state
+            if state.entries >= BATCHES_PER_GENERATION or state.logged_rows >= ROWS_PER_GENERATION:
+                self._checkpoint(state)
+            self._state, results = self._advance(self._state, frame, closes=closes, commits=True)
+            return results.drop(ROW)
+
+    def _advance(
+        self, state: _State, frame: pl.DataFrame, *, closes: bool, commits: bool
+    ) -> tuple[_State, pl.DataFrame]:
+        rows = schemas.conform(frame, self._inputs)
+        first_row = self._clock.core.rows_seen
+        self._clock.push(rows, closes=closes)
+        rows = rows.with_columns(
+            pl.int_range(first_row, first_row + rows.height, dtype=pl.Int64, eager=True).alias(ROW)
+        )
+        if self._time is not None:
+            rows = rows.with_columns(rows[self._time].alias(TIME))
+        latest = rows[TIME].tail(1) if self._time is not None else None
+
+        held, marks, log = state.held, dict(state.marks), {}
+        for number, stage in enumerate(self._stages):
+            if number == self._holding_stage and latest is not None:
+                rows = rows if held is None else pl.concat([held, rows], rechunk=True)
+                ready = rows.height if closes else rows[TIME].search_sorted(latest).sum()
+                rows, held = rows.head(int(ready)), rows.slice(int(ready))
+            if stage.routing and rows.height:
+                rows = rows.with_columns(stage.shard_of(rows, self._shards))
+                log[f"stage {number}"] = _checkpoints.to_bytes(rows)
+                parts = rows.partition_by(SHARD, as_dict=True, include_key=False)
+                rows = pl.concat(
+                    self._send(
+                        state, number, {shard: part for (shard,), part in parts.items()}, marks
+                    )
+                ).sort(ROW)
+            else:
+                rows = self._machines[number].push(rows, closes=stage.has_sections)
+
+        state = replace(
+            state,
+            clock=self._clock.core.save(""),
+            held=held,
+            marks=marks,
+            entries=state.entries + 1,
+            logged_rows=state.logged_rows + frame.height,
+        )
+        assert state.generation is not None
+        state.generation.write(state.entries, log | (_members(state) if commits else {}))
+        return state, rows
+
+    def _send(
+        self,
+        state: _State,
+        number: int,
+        parts: Mapping[int, pl.DataFrame | None],
+        marks: dict[tuple[int, int], str],
+        save_to: Generation | None = None,
+    ) -> list[pl.DataFrame]:
+        """One task for each worker. If a worker is lost, Dask runs its task on another."""
+        orders, mark = defaultdict(list), uuid.uuid4().hex
+        for shard, rows in parts.items():
+            orders[self._owners[shard]].append(Order(shard, marks.get((number, shard), mark), rows))
+            marks[number, shard] = mark
+        shards = Shards(self._root, number, self._stages[number], state.generation, state.entries)
+        futures = [
+            _cluster.submit(self._client, shards.advance, each, mark, save_to, worker=worker)
+            for worker, each in orders.items()
+        ]
+        distributed.wait(futures)  # type: ignore[no-untyped-call]
+        outcomes = self._client.gather(futures)  # type: ignore[no-untyped-call]
+        results = []
+        for each, (address, frames) in zip(orders.values(), outcomes, strict=True):
+            self._owners.update((order.shard, address) for order in each)
+            results += frames
+        return results
+
+    def _checkpoint(self, state: _State) -> None:
+        """Saves every shard into a new generation, and spreads the shards over the present workers."""
+        if workers := sorted(_cluster.workers(self._client)):
+            self._owners = {shard: workers[shard % len(workers)] for shard in range(self._shards)}
+        generation, marks = Generation.create(self._root), dict(state.marks)
+        try:
+            _cluster.check_shared(self._client, generation.folder)
+            for number, stage in enumerate(self._stages):
+                if stage.routing:
+                    self._send(state, number, dict.fromkeys(range(self._shards)), marks, generation)
+            generation.write(0, _members(state))
+        except BaseException:
+            generation.remove()
+            raise
+        generation.publish(self._settings)
+        self._state = _State(state.clock, state.held, generation, marks=marks)
+
+    def _resume(self) -> _State:
+        manifest = _checkpoints.read_manifest(self._root)
+        if manifest is None:
+            self._start_machines(None)
+            return _State(self._clock.core.save(""))
+        differences = [
+            name for name in ("schema", "time", "shards") if manifest[name] != self._settings[name]
+        ]
+        if description.first_difference(manifest["query"], self._settings["query"]):
+            differences.append("query")
+        if differences:
+            raise ValueError(
+                f"`checkpoints` ({self._root}) were made with a different `{differences[0]}`; give the same, or choose another folder"
+            )
+        generation = Generation(self._root / manifest["generation"])
+        for entry in reversed(generation.entries()):
+            if clock := generation.read(entry, "clock"):
+                self._start_machines(clock)
+                held = generation.read(entry, "held")
+                return _State(clock, pl.read_ipc(held) if held else None, generation, entry)
+        raise ValueError(
+            f"`checkpoints` ({self._root}) have lost files; restore the folder from a copy"
+        )
+
+    def _start_machines(self, clock: bytes | None) -> None:
+        """The stages that run here keep nothing from one closed section to the next."""
+        self._machines = [stage.machine() for stage in self._stages]
+        self._clock = Machine(
+            self._clock_plan,
+            outputs=self._inputs.names()[:1] if self._time is None else [self._time],
+        )
+        if clock is not None:
+            self._clock.core.load(clock)
+
+
+def _members(state: _State) -> dict[str, bytes]:
+    held = {} if state.held is None else {"held": _checkpoints.to_bytes(state.held)}
+    return {"clock": state.clock, **held}
