@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+OLDEST := .venv-oldest/bin
+OLDEST_POLARS := polars==1.44.*
+
+.PHONY: build demo test lint docs bench
+
+# The first build compiles Polars' Rust crates, which takes several minutes.
+build: .venv/with-build
+	VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --release --quiet
+
+# make demo FILE=bars.csv ARGS="--date-format %d/%m/%Y"
+demo: build .venv/with-demo
+	$(BIN)/python examples/demo.py $(if $(FILE),"$(FILE)") $(ARGS)
+
+test: lint docs build .venv/with-test .venv-oldest/ready
+	cargo test --no-default-features
+	PYTHONPATH=$(CURDIR) $(OLDEST)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/with-lint .venv/with-test build
+	cargo fmt --check
+	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --all-targets -- -D warnings
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+docs: .venv/with-docs
+	$(BIN)/zensical build --strict --clean
+
+bench: build .venv/with-bench
+	$(BIN)/python bench/run.py $(SUITES)
+
+.venv/ready:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+	touch $@
+
+.venv/with-%: pyproject.toml .venv/ready
+	$(BIN)/pip install --quiet --group $*
+	touch $@
+
+.venv-oldest/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-oldest
+	$(OLDEST)/pip install --quiet "pip>=25.1"
+	$(OLDEST)/pip install --quiet --group test "$(OLDEST_POLARS)"
+	touch $@

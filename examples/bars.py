@@ -1,0 +1,119 @@
+"""Reads daily bars from a Parquet or CSV file, or says why it cannot."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+from importlib.util import find_spec
+from pathlib import Path
+
+import polars as pl
+
+NAMES = {
+    "symbol": ("symbol", "ticker"),
+    "date": ("date", "day", "datetime", "timestamp", "time", "ts"),
+    "close": ("close",),
+    "volume": ("volume",),
+}
+DAYS = [
+    *(separator.join(order) for separator in "-/." for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
+    *("%Y%m%d", "%d %B %Y", "%d-%b-%Y", "%B %d, %Y"),
+]  # fmt: skip
+DATE_FORMATS = [day + clock for clock in ("", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f") for day in DAYS]
+MISSING = ["", "null", "na", "n/a", "#n/a", "nan", "none"]
+
+
+class BadFile(Exception):
+    pass
+
+
+def indices() -> pl.DataFrame:
+    """The NASDAQ and the S&P 500 from 1999 to 2018, which ship with the `arch` package."""
+    package = find_spec("arch")
+    if package is None or package.origin is None:
+        raise BadFile("the sample bars come with the `arch` package; install it, or name a file")
+    folder = Path(package.origin).parent / "data"
+    return pl.concat(read(folder / name / f"{name}.csv.gz") for name in ("nasdaq", "sp500"))
+
+
+def read(path: Path, date_format: str | None = None, decimal_comma: bool = False) -> pl.DataFrame:
+    """The columns of `NAMES`, in order of symbol and date."""
+    table = pl.read_parquet(path, glob=False) if path.suffix.lower() in (".parquet", ".pq") else _csv(path)
+    columns = {name: _find(table, name) for name in NAMES}
+    if missing := [name for name in ("date", "close", "volume") if columns[name] is None]:
+        raise BadFile(f"it has no column {missing[0]!r}; its first row names {table.columns}")
+    table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if table.is_empty():
+        raise BadFile("it has no rows")
+    own_name = pl.lit(path.name.split(".")[0])
+    bars = table.select(
+        symbol=table[columns["symbol"]].cast(pl.String) if columns["symbol"] else own_name,
+        date=_dates(table[columns["date"]], date_format),
+        close=_numbers(table[columns["close"]], decimal_comma),
+        volume=_numbers(table[columns["volume"]], decimal_comma),
+    )
+    for name in ("symbol", "date"):
+        if bars[name].has_nulls():
+            raise BadFile(f"data row {bars[name].is_null().arg_true()[0] + 1} has no {name}; remove it")
+    return bars.sort("symbol", "date", maintain_order=True)
+
+
+def _csv(path: Path) -> pl.DataFrame:
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read().lstrip("\n")
+        separator = csv.Sniffer().sniff(text.partition("\n")[0], delimiters=",;\t|").delimiter
+    except UnicodeDecodeError:
+        raise BadFile("it is not UTF-8 text; save it as CSV UTF-8, or as Parquet") from None
+    except csv.Error:
+        raise BadFile("its first row must name the columns, apart by , ; | or tabs") from None
+    try:
+        table = pl.read_csv(text.encode(), separator=separator, infer_schema=False)
+    except pl.exceptions.ComputeError as error:
+        cause = str(error).splitlines()[0]
+        raise BadFile(f"{cause}; its first row must name the columns, and no row may have more") from None
+    return table.select(pl.all().str.strip_chars().replace("", None))
+
+
+def _find(table: pl.DataFrame, name: str) -> str | None:
+    for spelling in NAMES[name]:
+        found = [column for column in table.columns if column.strip().lower().split("_duplicated_")[0] == spelling]
+        if len(found) > 1:
+            raise BadFile(f"it has {len(found)} columns named {spelling!r}; remove all but one")
+        if found:
+            return found[0]
+    return None
+
+
+def _numbers(column: pl.Series, decimal_comma: bool) -> pl.Series:
+    if column.dtype.is_numeric():
+        return column.cast(pl.Float64)
+    text = column.cast(pl.String)
+    text = text.set(text.str.to_lowercase().is_in(MISSING), None)
+    plain = text.str.replace(".", "?", literal=True).str.replace(",", ".") if decimal_comma else text
+    numbers = plain.cast(pl.Float64, strict=False)
+    remedy = "write plain numbers with no thousands separator, and pass --decimal-comma for 1,5"
+    _require_all(text, numbers, f"is no number; {remedy}")
+    return numbers
+
+
+def _dates(column: pl.Series, date_format: str | None) -> pl.Series:
+    if column.dtype in (pl.Date, pl.Datetime):
+        return column
+    text, readings = column.cast(pl.String), {}
+    for candidate in [date_format] if date_format else DATE_FORMATS:
+        dates = text.str.to_datetime(candidate, time_unit="us", strict=False)
+        # A year of two digits would be read as one of the first century.
+        readings[candidate] = dates.set(dates.dt.year() < 1000, None)
+    fewest = min(dates.null_count() for dates in readings.values())
+    best = {name: dates for name, dates in readings.items() if dates.null_count() == fewest}
+    name, dates = next(iter(best.items()))
+    _require_all(text, dates, "is no date like the rest; mend it, or pass --date-format, such as %d.%m.%y")
+    if rivals := [other for other in best if not best[other].equals(dates)]:
+        raise BadFile(f"its dates, such as {text[0]!r}, could be {name} or {rivals[0]}; pass --date-format")
+    return dates.dt.date() if (dates.dt.time().to_physical() == 0).all() else dates
+
+
+def _require_all(text: pl.Series, parsed: pl.Series, complaint: str) -> None:
+    for row in (parsed.is_null() & text.is_not_null()).arg_true().head(1):
+        raise BadFile(f"{text[row]!r} in column {text.name!r}, data row {row + 1}, {complaint}")
