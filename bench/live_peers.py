@@ -80,8 +80,13 @@ def with_screamer(arrays: Arrays, workload: str) -> Outcome | None:
         corr, cov = screamer.RollingCorr(11), screamer.RollingCov(71)
         least, mean = screamer.RollingMin(15), screamer.RollingMean(14)
         return lambda high, low, close, value, volume: (
-            fast(high, volume), corr(low, high), slow(high, value), cov(low, value), least(high), smooth(mean(close), volume),
-        )  # fmt: skip
+            fast(high, volume),
+            corr(low, high),
+            slow(high, value),
+            cov(low, value),
+            least(high),
+            smooth(mean(close), volume),
+        )
 
     rounds = np.stack([arrays[name] for name in INPUTS], axis=2).tolist()
     symbols = [symbol() for _ in rounds[0]]
@@ -92,7 +97,7 @@ def with_screamer(arrays: Arrays, workload: str) -> Outcome | None:
 
 
 def with_csp(arrays: Arrays, workload: str) -> Outcome:
-    """A replay, with all symbols in one array; or plain floats, which are faster, for one symbol."""
+    """A replay with all symbols in one array; one symbol goes as plain floats, which is faster."""
     stats, start, (rounds, symbols) = csp.stats, datetime(2020, 1, 1), arrays["close"].shape
     moments: list[float] = []
 

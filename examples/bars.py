@@ -16,10 +16,16 @@ NAMES = {
     "volume": ("volume",),
 }
 DAYS = [
-    *(separator.join(order) for separator in "-/." for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
+    *(
+        separator.join(order)
+        for separator in "-/."
+        for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"))
+    ),
     *("%Y%m%d", "%d %B %Y", "%d-%b-%Y", "%B %d, %Y"),
-]  # fmt: skip
-DATE_FORMATS = [day + clock for clock in ("", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f") for day in DAYS]
+]
+DATE_FORMATS = [
+    day + clock for clock in ("", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f") for day in DAYS
+]
 MISSING = ["", "null", "na", "n/a", "#n/a", "nan", "none"]
 
 
@@ -38,7 +44,11 @@ def indices() -> pl.DataFrame:
 
 def read(path: Path, date_format: str | None = None, decimal_comma: bool = False) -> pl.DataFrame:
     """The columns of `NAMES`, in order of symbol and date."""
-    table = pl.read_parquet(path, glob=False) if path.suffix.lower() in (".parquet", ".pq") else _csv(path)
+    table = (
+        pl.read_parquet(path, glob=False)
+        if path.suffix.lower() in (".parquet", ".pq")
+        else _csv(path)
+    )
     columns = {name: _find(table, name) for name in NAMES}
     if missing := [name for name in ("date", "close", "volume") if columns[name] is None]:
         raise BadFile(f"it has no column {missing[0]!r}; its first row names {table.columns}")
@@ -54,13 +64,17 @@ def read(path: Path, date_format: str | None = None, decimal_comma: bool = False
     )
     for name in ("symbol", "date"):
         if bars[name].has_nulls():
-            raise BadFile(f"data row {bars[name].is_null().arg_true()[0] + 1} has no {name}; remove it")
+            raise BadFile(
+                f"data row {bars[name].is_null().arg_true()[0] + 1} has no {name}; remove it"
+            )
     return bars.sort("symbol", "date", maintain_order=True)
 
 
 def _csv(path: Path) -> pl.DataFrame:
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as file:
             text = file.read().lstrip("\n")
         separator = csv.Sniffer().sniff(text.partition("\n")[0], delimiters=",;\t|").delimiter
     except UnicodeDecodeError:
@@ -71,13 +85,19 @@ def _csv(path: Path) -> pl.DataFrame:
         table = pl.read_csv(text.encode(), separator=separator, infer_schema=False)
     except pl.exceptions.ComputeError as error:
         cause = str(error).splitlines()[0]
-        raise BadFile(f"{cause}; its first row must name the columns, and no row may have more") from None
+        raise BadFile(
+            f"{cause}; its first row must name the columns, and no row may have more"
+        ) from None
     return table.select(pl.all().str.strip_chars().replace("", None))
 
 
 def _find(table: pl.DataFrame, name: str) -> str | None:
     for spelling in NAMES[name]:
-        found = [column for column in table.columns if column.strip().lower().split("_duplicated_")[0] == spelling]
+        found = [
+            column
+            for column in table.columns
+            if column.strip().lower().split("_duplicated_")[0] == spelling
+        ]
         if len(found) > 1:
             raise BadFile(f"it has {len(found)} columns named {spelling!r}; remove all but one")
         if found:
@@ -90,7 +110,9 @@ def _numbers(column: pl.Series, decimal_comma: bool) -> pl.Series:
         return column.cast(pl.Float64)
     text = column.cast(pl.String)
     text = text.set(text.str.to_lowercase().is_in(MISSING), None)
-    plain = text.str.replace(".", "?", literal=True).str.replace(",", ".") if decimal_comma else text
+    plain = (
+        text.str.replace(".", "?", literal=True).str.replace(",", ".") if decimal_comma else text
+    )
     numbers = plain.cast(pl.Float64, strict=False)
     remedy = "write plain numbers with no thousands separator, and pass --decimal-comma for 1,5"
     _require_all(text, numbers, f"is no number; {remedy}")
@@ -108,9 +130,13 @@ def _dates(column: pl.Series, date_format: str | None) -> pl.Series:
     fewest = min(dates.null_count() for dates in readings.values())
     best = {name: dates for name, dates in readings.items() if dates.null_count() == fewest}
     name, dates = next(iter(best.items()))
-    _require_all(text, dates, "is no date like the rest; mend it, or pass --date-format, such as %d.%m.%y")
+    _require_all(
+        text, dates, "is no date like the rest; mend it, or pass --date-format, such as %d.%m.%y"
+    )
     if rivals := [other for other in best if not best[other].equals(dates)]:
-        raise BadFile(f"its dates, such as {text[0]!r}, could be {name} or {rivals[0]}; pass --date-format")
+        raise BadFile(
+            f"its dates, such as {text[0]!r}, could be {name} or {rivals[0]}; pass --date-format"
+        )
     return dates.dt.date() if (dates.dt.time().to_physical() == 0).all() else dates
 
 

@@ -1,4 +1,4 @@
-"""Computes TopN factors for each symbol of some daily bars, and plots the rows that a window chose."""
+"""Computes TopN factors on daily bars, and plots the rows that a window chose."""
 
 from __future__ import annotations
 
@@ -39,7 +39,9 @@ def plot(one_symbol: pl.DataFrame, path: Path) -> None:
         if column != "busy_return":
             panel.plot(chosen["date"], chosen[column], "o", color="#c1440e", label="chosen rows")
         panel.set_ylabel(column)
-    title = f"{shown['symbol'][0]}: the {TOP} busiest of the last {WINDOW} days, and their mean return"
+    title = (
+        f"{shown['symbol'][0]}: the {TOP} busiest of the last {WINDOW} days, and their mean return"
+    )
     panels[0].set_title(title, parse_math=False)
     panels[0].legend(frameon=False)
     figure.savefig(path, dpi=110)
@@ -47,19 +49,33 @@ def plot(one_symbol: pl.DataFrame, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, help="Parquet or CSV with date, close, volume and perhaps symbol")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        type=Path,
+        help="Parquet or CSV with date, close, volume and perhaps symbol",
+    )
     parser.add_argument("--date-format", help="such as %%d/%%m/%%Y")
     parser.add_argument("--decimal-comma", action="store_true", help="numbers are written 1,5")
-    parser.add_argument("--plot", type=Path, default=Path("demo.png"), help="where to save the plot")
+    parser.add_argument(
+        "--plot", type=Path, default=Path("demo.png"), help="where to save the plot"
+    )
     options = parser.parse_args()
     try:
-        daily = bars.read(options.file, options.date_format, options.decimal_comma) if options.file else bars.indices()
+        daily = (
+            bars.read(options.file, options.date_format, options.decimal_comma)
+            if options.file
+            else bars.indices()
+        )
     except (bars.BadFile, OSError, pl.exceptions.PolarsError) as error:
         sys.exit(f"cannot read {options.file or 'the sample bars'}: {error}")
 
     factors = with_factors(daily)
     latest = factors.drop("chosen").group_by("symbol", maintain_order=True).last()
-    print(f"{daily.height:,} bars of {latest.height} symbols, computed with {polars_topn.simd_level()}. The last of each:")
+    print(
+        f"{daily.height:,} bars of {latest.height} symbols, "
+        f"computed with {polars_topn.simd_level()}. The last of each:"
+    )
     with pl.Config(tbl_rows=20, tbl_cols=-1, tbl_width_chars=140, tbl_hide_dataframe_shape=True):
         print(latest)
     plot(factors.filter(symbol=latest["symbol"][0]), options.plot)

@@ -1,7 +1,7 @@
 """Replays trades through a live engine, is killed on the way, restores, and goes on.
 
-The file is Parquet in order of time, with the columns ts, symbol, size and price_e4 (the price times
-10,000).
+The file is Parquet in order of time, with the columns ts, symbol, size and price_e4 (the price
+times 10,000).
 """
 
 from __future__ import annotations
@@ -34,13 +34,20 @@ def query(trades: pl.LazyFrame) -> pl.LazyFrame:
 
 def consume(source: Path, folder: Path) -> None:
     trades, snapshot = pl.read_parquet(source), folder / "engine.snapshot"
-    engine = Engine.load(snapshot, query) if snapshot.exists() else Engine(query, trades.schema, time="ts")
+    engine = (
+        Engine.load(snapshot, query)
+        if snapshot.exists()
+        else Engine(query, trades.schema, time="ts")
+    )
     saved_at, results = engine.rows_seen, []
     with tqdm(total=trades.height, initial=saved_at, unit=" trades", unit_scale=True) as progress:
         for rows in replay(trades.slice(saved_at), "ts"):
             results.append(engine.push(rows))
             progress.update(rows.height)
-            if engine.rows_seen - saved_at >= trades.height / SAVES or engine.rows_seen == trades.height:
+            if (
+                engine.rows_seen - saved_at >= trades.height / SAVES
+                or engine.rows_seen == trades.height
+            ):
                 # Results first: after a kill between the two, the same file is written again.
                 pl.concat(results).write_parquet(folder / f"{saved_at:012}.parquet")
                 engine.save(snapshot)
@@ -53,7 +60,9 @@ def main() -> None:
     source = parser.parse_args().trades
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        consumer = multiprocessing.get_context("spawn").Process(target=consume, args=(source, folder))
+        consumer = multiprocessing.get_context("spawn").Process(
+            target=consume, args=(source, folder)
+        )
         consumer.start()
         while consumer.is_alive() and len(list(folder.glob("*.parquet"))) < SAVES // 3:
             time.sleep(0.01)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import polars as pl
@@ -58,27 +58,35 @@ def top_rows(
     descending = [not _arguments.flag("ascending", flag) for flag in flags]
     count, rule = _arguments.size("top", top), _arguments.choice("ties", ties, Ties)
 
-    def collect(columns: list[str]) -> pl.DataFrame:
-        leaderboard = _core.Leaderboard(count, descending, rule)
-        store = [schema.to_frame()[columns]]
-        # A prefix longer than any column's name cannot clash with one.
-        prefix = "_" * max(map(len, schema))
-        named: dict[str, pl.Expr] = {
-            f"{prefix}{place}": key for place, key in enumerate([*keys, *groups])
-        }
-        for batch in batches(frame.with_columns(**named), [*columns, *named]):
-            values = batch.get_columns()[len(columns) :]
-            admitted = leaderboard.offer(values[: len(keys)], values[len(keys) :])
-            if len(admitted):
-                store.append(batch[admitted, : len(columns)])
+    # A prefix longer than any column's name cannot clash with one.
+    prefix = "_" * max(map(len, schema))
+    named: dict[str, pl.Expr] = {
+        f"{prefix}{place}": key for place, key in enumerate([*keys, *groups])
+    }
+
+    def best(rows: Iterator[pl.DataFrame], kept: list[str]) -> pl.DataFrame | None:
+        """The batches have the columns `kept`, and then the keys and groups."""
+        leaderboard, store = _core.Leaderboard(count, descending, rule), []
+        for batch in rows:
+            values = batch.get_columns()[len(kept) :]
+            if len(admitted := leaderboard.offer(values[: len(keys)], values[len(keys) :])):
+                store.append(batch[admitted, : len(kept)])
             beaten, leading = leaderboard.standing()
             if beaten > max(2 * leading, ROWS_PER_BATCH) or len(store) > 64 + leading // 1024:
-                store = [pl.concat(store)[leaderboard.compact()]]
-        return pl.concat(store)[leaderboard.compact()]
+                store = [pl.concat(store, rechunk=True)[leaderboard.compact()]]
+        return pl.concat(store, rechunk=True)[leaderboard.compact()] if store else None
 
-    if isinstance(frame, pl.DataFrame):
-        return collect(schema.names())
-    return lazy_source(schema, lambda columns: iter([collect(columns)]))
+    def collect(columns: list[str]) -> Iterator[pl.DataFrame]:
+        records = best(batches(frame.with_columns(**named), [*columns, *named]), columns)
+        yield schema.to_frame()[columns] if records is None else records
+
+    if isinstance(frame, pl.LazyFrame):
+        return lazy_source(schema, collect)
+    # The records are at hand, so only their positions are carried along.
+    slices = batches(frame.with_columns(**named), list(named))
+    numbered = (rows.with_row_index(offset=n * ROWS_PER_BATCH) for n, rows in enumerate(slices))
+    positions = best(numbered, ["index"])
+    return frame.clear() if positions is None else frame[positions.to_series()]
 
 
 def _keys(name: str, given: IntoColumn | Sequence[IntoColumn], schema: pl.Schema) -> list[pl.Expr]:
@@ -92,6 +100,7 @@ def _keys(name: str, given: IntoColumn | Sequence[IntoColumn], schema: pl.Schema
         dtypes = pl.LazyFrame(schema=schema).select(key).collect_schema().dtypes()
         if len(dtypes) != 1 or dtypes[0].is_object():
             raise ValueError(
-                f"each key in `{name}` must be one column that is no Object, but `{key}` gives {dtypes}"
+                f"each key in `{name}` must be one column that is no Object, "
+                f"but `{key}` gives {dtypes}"
             )
     return keys

@@ -67,7 +67,11 @@ macro_rules! integer_number {
         impl Number for $integer {
             #[inline(always)]
             fn float(self) -> f64 {
-                self as f64
+                // From 128 bits the conversion is a slow call, which most values do not need.
+                match i64::try_from(self) {
+                    Ok(narrow) => narrow as f64,
+                    Err(_) => std::hint::black_box(self) as f64,
+                }
             }
             #[inline(always)]
             fn integer(self) -> I256 {
@@ -192,6 +196,11 @@ impl<'a> From<Values<'a>> for Column<'a> {
 impl Column<'_> {
     pub fn is_float(&self) -> bool {
         matches!(self.values, Values::F32(_) | Values::F64(_))
+    }
+
+    /// The memory of those of `rows` that exist.
+    pub fn bytes(&self, rows: Range<usize>) -> &[u8] {
+        with_values!(self.values, values => bytemuck::cast_slice(&values[rows.start.min(values.len())..rows.end.min(values.len())]))
     }
 
     pub fn is_valid(&self, row: usize) -> bool {

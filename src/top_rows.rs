@@ -2,7 +2,11 @@
 
 use std::borrow::Borrow;
 
+use prefetch_index::prefetch_index;
+
 use crate::select::{Leaders, Ties};
+
+const ROWS_AHEAD: usize = 8;
 
 /// Rows are known by their place in the caller's store, to which it adds each row that is admitted.
 pub struct TopRows<K> {
@@ -20,48 +24,57 @@ impl<K: Ord + Clone> TopRows<K> {
         Self { count, ties, groups: Vec::new(), bars: Vec::new(), stored: 0, leading: 0 }
     }
 
-    /// Offers a batch, and returns the rows of it to store. Each row's hint never inverts two keys;
-    /// `key` gives nothing for a row that is no candidate.
+    /// The rows that may be admitted, by their hints: integers that never invert two keys. A group
+    /// may be one that is not known yet.
+    pub fn contenders(&self, groups: &[u32], hints: &[i64]) -> Vec<u32> {
+        let (mut rows, mut count) = (vec![0; groups.len()], 0);
+        for ((&group, &hint), row) in groups.iter().zip(hints).zip(0..) {
+            rows[count] = row;
+            count += usize::from(hint <= *self.bars.get(group as usize).unwrap_or(&i64::MAX));
+        }
+        rows.truncate(count);
+        rows
+    }
+
+    pub fn grow(&mut self, groups: usize) {
+        self.groups.resize_with(groups, || Leaders::new(self.count, self.ties));
+        self.bars.resize(groups, i64::MAX);
+    }
+
+    /// Offers `rows`, and keeps those that are to be stored. `key` gives nothing for a row that is
+    /// no candidate.
     #[inline(always)]
     pub fn offer<Q, B>(
         &mut self,
+        rows: &mut Vec<u32>,
         groups: &[u32],
-        group_count: usize,
-        hints: &[i64],
         key: impl Fn(usize) -> Option<B>,
         hint: impl Fn(&K) -> i64,
-    ) -> Vec<u32>
-    where
+    ) where
         Q: Ord + ToOwned<Owned = K> + ?Sized,
         B: Borrow<Q>,
         K: Borrow<Q>,
     {
-        self.groups.resize_with(group_count, || Leaders::new(self.count, self.ties));
-        self.bars.resize(group_count, i64::MAX);
-        // Two short loops without branches come first, so that the cache misses of many rows overlap.
-        let (mut rows, mut count) = (vec![0; groups.len()], 0);
-        for ((&group, &hint), row) in groups.iter().zip(hints).zip(0..) {
-            rows[count] = row;
-            count += usize::from(hint <= self.bars[group as usize]);
-        }
-        rows.truncate(count);
-        let worst =
-            rows.iter().filter_map(|&row| self.groups[groups[row as usize] as usize].worst());
-        std::hint::black_box(worst.map(&hint).max());
-
-        rows.retain(|&row| {
-            let group = groups[row as usize] as usize;
-            let leaders = &mut self.groups[group];
-            let Some(key) = key(row as usize).filter(|key| leaders.admits(key.borrow())) else {
-                return false;
+        let mut admitted = 0;
+        for place in 0..rows.len() {
+            let group_at = |ahead: usize| {
+                rows.get(place + ahead).map_or(0, |&row| groups[row as usize] as usize)
             };
-            self.leading += 1;
-            leaders.admit(key.borrow().to_owned(), self.stored, |_| self.leading -= 1);
-            self.stored += 1;
-            self.bars[group] = leaders.worst().map_or(i64::MAX, &hint);
-            true
-        });
-        rows
+            prefetch_index(&self.groups, group_at(2 * ROWS_AHEAD));
+            self.groups[group_at(ROWS_AHEAD)].prefetch();
+            let (row, group) = (rows[place], group_at(0));
+            let leaders = &mut self.groups[group];
+            if let Some(key) = key(row as usize).filter(|key| leaders.admits(key.borrow())) {
+                self.leading += 1;
+                leaders
+                    .admit(key.borrow().to_owned(), self.stored + admitted, |_| self.leading -= 1);
+                self.bars[group] = leaders.worst().map_or(i64::MAX, &hint);
+                rows[admitted] = row;
+                admitted += 1;
+            }
+        }
+        self.stored += admitted;
+        rows.truncate(admitted);
     }
 
     /// How many stored rows are no longer in the running, and how many are.

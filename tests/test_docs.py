@@ -19,13 +19,17 @@ ROOT = Path(__file__).parent.parent
 
 
 def code_of(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), flags=re.S))
+    return "\n".join(
+        re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), flags=re.S)
+    )
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/streaming.md", "docs/cluster.md"])
 def test_scripts(page, tmp_path):
     (tmp_path / "example.py").write_text(code_of(page))
-    output = subprocess.check_output([sys.executable, "-X", "utf8", "example.py"], cwd=tmp_path, encoding="utf-8")
+    output = subprocess.check_output(
+        [sys.executable, "-X", "utf8", "example.py"], cwd=tmp_path, encoding="utf-8"
+    )
     if page == "README.md":
         assert re.search(r"10\.0.*11\.0.*10\.5.*13\.0.*'factor': 12\.0", output, flags=re.S)
 
@@ -68,7 +72,9 @@ def book(tmp_path_factory, weather):
         "daily": daily,
         "nasdaq": daily.filter(col("volume") > 0, symbol="A"),
         "minutes": daily.filter(col("volume") > 0).rename({"date": "ts"}),
-        "quotes": daily.select("symbol", bid="low", ask="high", bid_size="volume", ask_size="trades"),
+        "quotes": daily.select(
+            "symbol", bid="low", ask="high", bid_size="volume", ask_size="trades"
+        ),
         "scores": daily.select(student="date", score="volume", **{"class": "symbol"}),
         "sales": sales,
         "sales_path": path,
@@ -88,23 +94,35 @@ def assert_each_window(frame, expr, size, plain):
 
 
 def assert_each_symbol(frame, found, plain):
-    expected = {symbol: plain(rows) for (symbol,), rows in frame.partition_by("symbol", as_dict=True).items()}
+    expected = {
+        symbol: plain(rows)
+        for (symbol,), rows in frame.partition_by("symbol", as_dict=True).items()
+    }
     assert dict(found.rows()) == pytest.approx(expected)
 
 
 def test_values_positions_and_records(book):
     assert book.top_volumes.item().to_list() == sorted(book.nasdaq["volume"])[:-4:-1]
-    rows, volume = np.argsort(-book.nasdaq["close"].to_numpy())[:3], book.nasdaq["volume"].to_numpy()
+    rows, volume = (
+        np.argsort(-book.nasdaq["close"].to_numpy())[:3],
+        book.nasdaq["volume"].to_numpy(),
+    )
     assert book.top_closes["row"].item().to_list() == rows.tolist()
-    assert book.top_closes["volume_growth"].item().to_list() == pytest.approx(volume[rows] / volume[rows - 1] - 1)
+    assert book.top_closes["volume_growth"].item().to_list() == pytest.approx(
+        volume[rows] / volume[rows - 1] - 1
+    )
     assert book.lowest_days.equals(ranked(book.nasdaq, "close").head(5))
 
 
 def test_best_of_each_group(book):
     classes = book.scores.partition_by("class")
-    assert book.best_scores.equals(pl.concat(ranked(rows, "score", True).head(2) for rows in classes))
+    assert book.best_scores.equals(
+        pl.concat(ranked(rows, "score", True).head(2) for rows in classes)
+    )
     months = book.sales.with_columns(month=book.month).partition_by("month", include_key=False)
-    assert book.best_sales.collect().equals(pl.concat(ranked(rows, "amount", True).head(3) for rows in months))
+    assert book.best_sales.collect().equals(
+        pl.concat(ranked(rows, "amount", True).head(3) for rows in months)
+    )
 
 
 def test_custom_aggregate(book):
@@ -117,7 +135,9 @@ def test_custom_aggregate(book):
 
 
 def test_max5(book):
-    gains = book.daily.with_columns(gain=book.gain.over("symbol")).group_by("symbol", month=book.month)
+    gains = book.daily.with_columns(gain=book.gain.over("symbol")).group_by(
+        "symbol", month=book.month
+    )
     expected = gains.agg(max5=pl.when(col("gain").count() >= 15).then(col("gain").top_k(5).mean()))
     assert_frame_equal(book.max5, expected, check_row_order=False)
 
@@ -127,7 +147,11 @@ def test_ideal_amplitude(book):
         valid = rows.filter(col("volume") > 0, col("high") > col("low"))
         amplitudes = ranked(valid, "close").select(col("high") / col("low") - 1).to_series()
         quarter = max(1, valid.height // 4)
-        return amplitudes.tail(quarter).mean() - amplitudes.head(quarter).mean() if valid.height else None
+        return (
+            amplitudes.tail(quarter).mean() - amplitudes.head(quarter).mean()
+            if valid.height
+            else None
+        )
 
     assert_each_window(book.daily.filter(symbol="A"), book.ideal_amplitude, 20, plain)
 
@@ -149,15 +173,24 @@ def test_smart_money(book):
     def plain(rows):
         bars = ranked(rows.with_columns(key=book.smartness), "key", True)
         smart = bars.filter(col("volume").cum_sum() * 5 <= col("volume").sum())
-        return np.average(smart["close"], weights=smart["volume"]) / np.average(rows["close"], weights=rows["volume"])
+        return np.average(smart["close"], weights=smart["volume"]) / np.average(
+            rows["close"], weights=rows["volume"]
+        )
 
     assert_each_symbol(book.minutes, book.smart_money, plain)
 
 
 def test_quote_bars(book):
     for symbol, every, largest in book.quote_bars.rows():
-        quotes = book.quotes.filter(symbol=symbol).select(mid=book.mid, depth=book.depth).with_row_index()
-        for bar, rows in [(every, quotes), (largest, ranked(quotes, "depth", True).head(10).sort("index"))]:
+        quotes = (
+            book.quotes.filter(symbol=symbol)
+            .select(mid=book.mid, depth=book.depth)
+            .with_row_index()
+        )
+        for bar, rows in [
+            (every, quotes),
+            (largest, ranked(quotes, "depth", True).head(10).sort("index")),
+        ]:
             mids = rows["mid"].to_list()
             assert list(bar.values()) == [mids[0], max(mids), min(mids), mids[-1]]
 
@@ -166,6 +199,8 @@ def test_windy_temperature(book):
     # These weeks hold the change from summer time.
     frame = book.weather.filter(col("ts").dt.week().is_in([44, 45]), station="JFK")
     starts = frame["ts"].dt.offset_by("-1d").dt.epoch()
-    days = (frame[: row + 1].filter(col("ts").dt.epoch() > start) for row, start in enumerate(starts))
+    days = (
+        frame[: row + 1].filter(col("ts").dt.epoch() > start) for row, start in enumerate(starts)
+    )
     expected = [ranked(day.reverse(), "wind_speed", True).head(3)["temp"].mean() for day in days]
     assert frame.select(book.windy_temperature).to_series().to_list() == pytest.approx(expected)

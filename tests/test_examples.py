@@ -26,9 +26,15 @@ def test_the_demo(tmp_path):
     [
         (CLEAN, {}),
         ("\ufeff" + CLEAN.replace("\n", "\r\n\r\n"), {}),
-        ("Ticker; Date; CLOSE; Volume\n007; 13.01.2024; 1,5; 20\n007; 02.01.2024; 2,5; NA\n", {"decimal_comma": True}),
+        (
+            "Ticker; Date; CLOSE; Volume\n007; 13.01.2024; 1,5; 20\n007; 02.01.2024; 2,5; NA\n",
+            {"decimal_comma": True},
+        ),
         ("date\tsymbol\tvolume\tclose\n1/13/2024\t007\t2e1\t1.5\n1/2/2024\t007\tnull\t2.5\n", {}),
-        (CLEAN.replace("2024-01-13", "13/1/24").replace("2024-01-02", "2/1/24"), {"date_format": "%d/%m/%y"}),
+        (
+            CLEAN.replace("2024-01-13", "13/1/24").replace("2024-01-02", "2/1/24"),
+            {"date_format": "%d/%m/%y"},
+        ),
     ],
 )
 def test_spellings_of_one_file(tmp_path, text, options):
@@ -42,7 +48,10 @@ def test_spellings_of_one_file(tmp_path, text, options):
     [
         ("date,close,volume\n01/02/2024,1,1\n", "could be .* pass --date-format"),
         ("date,close,volume\n13/01/24,1,1\n", "no date like the rest"),
-        ("date;close;volume\n2024-01-02;1,5;1\n", "'1,5' in column 'close', data row 1.*--decimal-comma"),
+        (
+            "date;close;volume\n2024-01-02;1,5;1\n",
+            "'1,5' in column 'close', data row 1.*--decimal-comma",
+        ),
         ("date,close\n2024-01-02,1\n", "no column 'volume'"),
         ("Prices\n" + CLEAN, "first row must name the columns"),
         ("date,close,volume\n", "no rows"),
@@ -71,7 +80,15 @@ rows: int = Engine(lambda frame: frame, best.collect_schema()).rows_seen
 topn("x").mavg("s", 5, 3, ties="first")
 """
     )
-    command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", tmp_path, tmp_path / "script.py"]
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--strict",
+        "--cache-dir",
+        tmp_path,
+        tmp_path / "script.py",
+    ]
     report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     assert 'script.py:6: error: Argument "ties"' in report
     assert "Found 1 error" in report

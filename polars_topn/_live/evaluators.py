@@ -56,7 +56,7 @@ class InPolars:
 def with_exact_sums(term: Term, schema: pl.Schema) -> Term:
     """Float sums, means and variances as TopN statistics of every row.
 
-    Polars adds in an order that depends on how a batch is laid out; these give the same bits always.
+    Polars adds in an order that depends on how a batch is laid out; these never vary.
     """
     if term.name in ("Eval", "StructEval"):
         return term.with_inputs([with_exact_sums(term.inputs[0], schema), *term.inputs[1:]])

@@ -105,7 +105,7 @@ class Graph:
     def finish(
         self, outputs: Mapping[str, Node], kept: Iterable[Node]
     ) -> tuple[list[Node], dict[str, Node]]:
-        """The nodes that `outputs` and `kept` need, in the order they run; and the final outputs."""
+        """The nodes that `outputs` and `kept` need, in running order; and the final outputs."""
         outputs = {name: self._at(node, self.epoch) for name, node in outputs.items()}
         needed = {*outputs.values(), *kept, *self._gates}
         for node in reversed(self._known.values()):

@@ -130,7 +130,7 @@ class Planner:
     def _on_placeholders(
         self, term: Term, inputs: Sequence[Node], names: Sequence[str] = ()
     ) -> Term:
-        """The operation on placeholders for `inputs` and then the columns `names`. Literals stay."""
+        """The operation on placeholders for `inputs` and the columns `names`. Literals stay."""
         columns = [Term.column(placeholder(place)) for place in range(len(inputs) + len(names))]
         outer = [node.constant or column for node, column in zip(inputs, columns, strict=False)]
         if term.name == "AsStruct":

@@ -51,7 +51,7 @@ def record(query: Query, schema: pl.Schema) -> list[Step]:
     result: object = query(cast(pl.LazyFrame, recorder))
     if not isinstance(result, _Recorder):
         raise TypeError(
-            f"`query` must return the frame that it made from its argument, not {type(result).__name__}"
+            f"`query` must return a frame made from its argument, not {type(result).__name__}"
         )
     return list(result.steps)
 

@@ -6,10 +6,11 @@ from polars_topn._tree import Term
 
 _MEMBERS = {
     "": """Abs Alias And AsList AsStruct Atan2 Cast Ceil Clip Coalesce Cut Divide Eq EqValidity Exp
-        Field FillNull Floor FloorDivide Gt GtEq Hash KeepName Literal Log Log1p LogicalAnd LogicalOr
-        Lt LtEq MaxHorizontal MeanHorizontal MinHorizontal Minus Modulus Multiply Negate NotEq
-        NotEqValidity Or Plus Reinterpret RenameAlias RepeatBy Replace ReplaceStrict Round RoundSF
-        RustDivide Sign StructEval SumHorizontal Ternary ToPhysical TrueDivide Truncate Xor""",
+        Field FillNull Floor FloorDivide Gt GtEq Hash KeepName Literal Log Log1p LogicalAnd
+        LogicalOr Lt LtEq MaxHorizontal MeanHorizontal MinHorizontal Minus Modulus Multiply Negate
+        NotEq NotEqValidity Or Plus Reinterpret RenameAlias RepeatBy Replace ReplaceStrict Round
+        RoundSF RustDivide Sign StructEval SumHorizontal Ternary ToPhysical TrueDivide Truncate
+        Xor""",
     "ArrayExpr.": """ArgMax ArgMin Concat Contains CountMatches Get Join Length Max Mean Median Min
         Shift Slice Sort Std Sum ToList ToStruct Var""",
     "BinaryExpr.": """Base64Decode Base64Encode Contains EndsWith Get Head HexDecode HexEncode
@@ -21,7 +22,8 @@ _MEMBERS = {
     "Categorical.": "EndsWith LenBytes LenChars Slice StartsWith",
     "FillNullWithStrategy.": "One Zero",
     "ListExpr.": """ArgMax ArgMin Concat Contains CountMatches Diff DropNulls Gather GatherEvery Get
-        Join Length Max Mean Median Min SetOperation Shift Slice Sort Std Sum ToArray ToStruct Var""",
+        Join Length Max Mean Median Min SetOperation Shift Slice Sort Std Sum ToArray ToStruct
+        Var""",
     "Pow.": "Cbrt Generic Sqrt",
     "Range.": "DateRanges DatetimeRanges IntRanges LinearSpaces TimeRanges",
     "StringExpr.": """Base64Decode Base64Encode ConcatHorizontal Contains ContainsAny CountMatches
@@ -30,7 +32,8 @@ _MEMBERS = {
         PadStart Replace ReplaceMany Reverse Slice Split SplitExact SplitN SplitRegex StartsWith
         StripChars StripCharsEnd StripCharsStart StripPrefix StripSuffix Strptime Tail Titlecase
         ToDecimal ToInteger Uppercase ZFill""",
-    "StructExpr.": "Drop FieldByName JsonEncode MapFieldNames PrefixFields RenameFields SuffixFields",
+    "StructExpr.": """Drop FieldByName JsonEncode MapFieldNames PrefixFields RenameFields
+        SuffixFields""",
     "TemporalExpr.": """BaseUtcOffset CastTimeUnit Century Combine ConvertTimeZone DSTOffset Date
         Datetime DatetimeFunction Day DaysInMonth Duration Hour IsLeapYear IsoYear Microsecond
         Millennium Millisecond Minute Month MonthEnd MonthStart Nanosecond OffsetBy OrdinalDay

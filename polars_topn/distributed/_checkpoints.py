@@ -80,11 +80,13 @@ def read_manifest(root: Path) -> dict[str, Any] | None:
         version = int(manifest["version"])
     except (ValueError, KeyError, TypeError):
         raise ValueError(
-            f"{root / 'manifest'} is damaged, or no checkpoint; choose another folder for `checkpoints`"
+            f"{root / 'manifest'} is damaged, or no checkpoint; "
+            "choose another folder for `checkpoints`"
         ) from None
     if version > VERSION:
         raise ValueError(
-            f"`checkpoints` ({root}) has format version {version}, newer than this release's {VERSION}; upgrade polars-topn"
+            f"`checkpoints` ({root}) has format version {version}, "
+            f"newer than this release's {VERSION}; upgrade polars-topn"
         )
     return manifest
 

@@ -32,7 +32,8 @@ def check_shared(client: distributed.Client, folder: Path) -> None:
     seen = client.run(os.path.isdir, str(folder), on_error="ignore")
     if blind := [address for address, is_seen in seen.items() if not is_seen]:
         raise OSError(
-            f"worker {blind[0]} cannot see {folder.parent}; put it on storage that all workers share"
+            f"worker {blind[0]} cannot see {folder.parent}; "
+            "put it on storage that all workers share"
         )
 
 

@@ -129,7 +129,7 @@ def _pieces(paths: Sequence[str], counts: Sequence[int]) -> list[Piece]:
 
 
 def _publish(job: Job, parts: Sequence[Part], target: Path) -> None:
-    """Names the files in a folder of their own, and renames that: the one step that cannot be half done."""
+    """Names the files in a folder of their own, then renames that, which cannot be half done."""
     finished = job.folder / "finished"
     finished.mkdir()
     for bucket, shard, name in parts:

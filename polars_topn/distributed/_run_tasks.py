@@ -42,7 +42,7 @@ class Piece(NamedTuple):
 
 
 class Part(NamedTuple):
-    """A file with rows of one bucket and one shard. Buckets are in order of time, or of the input."""
+    """A file of one bucket and one shard. Buckets are in order of time, or of the input."""
 
     bucket: int
     shard: int
@@ -63,7 +63,8 @@ class Job:
         if times.has_nulls():
             row = piece.offset + times.is_null().arg_true()[0]
             raise pl.exceptions.ComputeError(
-                f"`time` (column {self.time!r}) is null at row {row} of {piece.path}; drop or fill such rows"
+                f"`time` (column {self.time!r}) is null at row {row} of {piece.path}; "
+                "drop or fill such rows"
             )
         count = min(piece.rows, int(piece.rows * share + random.Random(piece.number).random()))
         return times.sample(count, seed=piece.number)

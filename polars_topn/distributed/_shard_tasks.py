@@ -7,6 +7,7 @@ refused that batch. In each case the engine is rebuilt from the checkpoints.
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,9 @@ class Shards:
 
     root: Path
     number: int
-    stage: Stage
+    # Pickled, because it is needed only to rebuild a shard and is slow to send as objects.
+    stage: bytes
+    has_sections: bool
     generation: Generation | None
     entries: int
 
@@ -50,14 +53,15 @@ class Shards:
             if machine is None or found_mark != expected_mark:
                 machine = self._rebuild(shard)
             if rows is not None:
-                results.append(machine.push(rows, closes=self.stage.has_sections))
+                results.append(machine.push(rows, closes=self.has_sections))
             if save_to is not None:
                 write_atomically(save_to.snapshot(self.number, shard), machine.core.save(""))
             _ENGINES[key] = (mark, machine)
         return distributed.get_worker().address, results
 
     def _rebuild(self, shard: int) -> Machine:
-        machine = self.stage.machine()
+        stage: Stage = pickle.loads(self.stage)
+        machine = stage.machine()
         if self.generation is None:
             return machine
         path = self.generation.snapshot(self.number, shard)
@@ -69,7 +73,7 @@ class Shards:
             if logged := self.generation.read(entry, f"stage {self.number}"):
                 machine.push(
                     pl.read_ipc(logged).filter(pl.col(SHARD) == shard),
-                    closes=self.stage.has_sections,
+                    closes=self.has_sections,
                 )
         return machine
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 import threading
 import uuid
 from collections import defaultdict
@@ -94,6 +95,7 @@ class ShardedEngine:
         self._settings: dict[str, Any] = description.describe(steps, schema, time) | {
             "shards": self._shards
         }
+        self._pickled_stages = [pickle.dumps(stage) for stage in self._stages]
         self._owners: dict[int, str] = {}
         self._state = self._resume()
         self._checkpoint(self._state)
@@ -115,7 +117,7 @@ class ShardedEngine:
             self._checkpoint(state)
 
     def push(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Takes the next rows, and returns the results that are ready, in the order of the input."""
+        """Takes the next rows, and returns the results that are ready, in input order."""
         return self._commit(schemas.eager("frame", frame), closes=False)
 
     def flush(self) -> pl.DataFrame:
@@ -131,7 +133,8 @@ class ShardedEngine:
         with self._lock:
             if self._state.generation and not self._state.generation.folder.exists():
                 raise RuntimeError(
-                    f"another engine has taken over `checkpoints` ({self._root}), or they were removed; use that engine"
+                    f"another engine has taken over `checkpoints` ({self._root}), "
+                    "or they were removed; use that engine"
                 )
             try:
                 yield
@@ -203,7 +206,8 @@ class ShardedEngine:
         for shard, rows in parts.items():
             orders[self._owners[shard]].append(Order(shard, marks.get((number, shard), mark), rows))
             marks[number, shard] = mark
-        shards = Shards(self._root, number, self._stages[number], state.generation, state.entries)
+        stage = self._pickled_stages[number], self._stages[number].has_sections
+        shards = Shards(self._root, number, *stage, state.generation, state.entries)
         futures = [
             _cluster.submit(self._client, shards.advance, each, mark, save_to, worker=worker)
             for worker, each in orders.items()
@@ -217,7 +221,7 @@ class ShardedEngine:
         return results
 
     def _checkpoint(self, state: _State) -> None:
-        """Saves every shard into a new generation, and spreads the shards over the present workers."""
+        """Saves the shards as a new generation, and spreads them over the present workers."""
         if workers := sorted(_cluster.workers(self._client)):
             self._owners = {shard: workers[shard % len(workers)] for shard in range(self._shards)}
         generation, marks = Generation.create(self._root), dict(state.marks)
@@ -245,7 +249,8 @@ class ShardedEngine:
             differences.append("query")
         if differences:
             raise ValueError(
-                f"`checkpoints` ({self._root}) were made with a different `{differences[0]}`; give the same, or choose another folder"
+                f"`checkpoints` ({self._root}) were made with a different `{differences[0]}`; "
+                "give the same, or choose another folder"
             )
         generation = Generation(self._root / manifest["generation"])
         for entry in reversed(generation.entries()):

@@ -20,7 +20,7 @@ TIME, ROW, SHARD = "__topn_time__", "__topn_row__", "__topn_shard__"
 
 @dataclass
 class Stage:
-    """Steps that are split by `keys`; or, without keys, that see whole timestamps or single rows."""
+    """Steps that are split by `keys` or, without keys, see whole timestamps or single rows."""
 
     schema: pl.Schema
     steps: list[Step]
@@ -43,7 +43,7 @@ class Stage:
 
 
 def split(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> list[Stage]:
-    """The first stage is row-wise. It takes the feed's columns, `ROW`, and `TIME` if there is one."""
+    """The first stage is row-wise. It takes the feed's columns, `ROW`, and perhaps `TIME`."""
     planner = machine.plan([], schema, time)
     hidden = {ROW: pl.Int64()} | ({TIME: schema[time]} if time else {})
     stages = [_start(planner, hidden)]
@@ -76,7 +76,7 @@ def split(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> list[St
 
 
 def prune(stages: Sequence[Stage], hidden: Collection[str]) -> pl.Schema:
-    """Limits each stage to the columns that later ones read, and returns those that the first reads.
+    """Limits each stage to the columns that later ones read; returns those that the first reads.
 
     The last stage gives the query's columns and `hidden`.
     """
@@ -135,6 +135,6 @@ def _common_keys(partitions: Sequence[Sequence[Key]], planner: Planner) -> tuple
         )
     keys = sorted({tuple(str(key.term) for key in keys) for keys in partitions})
     raise ValueError(
-        f"the query cannot be split, because one step has the keys {keys}, with no column in common; "
+        f"the query cannot be split, because one step's keys, {keys}, have no column in common; "
         "give each key its own `with_columns`"
     )

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::Slot;
 use super::vector::{Data, Vector, frames};
 
-const UNKNOWN: Slot = Slot::MAX;
+pub const UNKNOWN: Slot = Slot::MAX;
+
+const SMALL_INTEGERS: u128 = 1 << 20;
 
 /// A key is its parts, each framed. Most fit in sixteen bytes, which compare in one go.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -47,73 +49,87 @@ impl KeyTable {
 
     /// Looks up the key of each row, adding those that are new.
     pub fn assign(&mut self, parts: &[&Vector], rows: usize, slots: &mut Vec<Slot>) {
-        slots.clear();
+        self.find(parts, rows, slots);
+        self.add_unknown(parts, slots);
+    }
+
+    /// Gives the slot of each row's key, or [`UNKNOWN`].
+    pub fn find(&self, parts: &[&Vector], rows: usize, slots: &mut Vec<Slot>) {
         let mut key = Vec::new();
-        let mut framed = |table: &mut Self, row| {
-            key.clear();
-            parts.iter().for_each(|part| part.frame_key(row, &mut key));
-            table.slot(&key)
-        };
+        let mut framed = |row| self.slot(frame_parts(parts, row, &mut key));
+        slots.resize(rows, UNKNOWN);
         // The two common keys are framed in registers.
         match parts {
-            [] if rows > 0 => slots.resize(rows, self.slot(&[])),
+            [] => slots.fill(self.slot(&[])),
             [Vector { data: Data::Int(values), valid }] => {
-                slots.resize(rows, 0);
                 for ((slot, &value), &valid) in slots.iter_mut().zip(values).zip(valid) {
                     *slot = match self.small.get(value as usize) {
-                        Some(&slot) if valid && slot != UNKNOWN => slot,
-                        _ => self.integer_slot(valid.then_some(value)),
+                        Some(&slot) if valid => slot,
+                        _ => self.short_slot(if valid {
+                            u128::from(value as u64) << 8 | 9
+                        } else {
+                            0
+                        }),
                     };
                 }
             }
             [Vector { data: Data::Bytes { ends, bytes }, valid }] => {
                 let mut start = 0;
-                slots.extend(ends.iter().zip(valid).enumerate().map(|(row, (&end, &valid))| {
-                    let (length, ahead) = (end - start, bytes[start..].first_chunk());
-                    start = end;
-                    match ahead {
+                for (row, ((slot, &end), &valid)) in
+                    slots.iter_mut().zip(ends).zip(valid).enumerate()
+                {
+                    let length = end - start;
+                    *slot = match bytes[start..].first_chunk() {
                         Some(&ahead) if valid && length < 16 => {
                             let contents = u128::from_le_bytes(ahead) & ((1 << (8 * length)) - 1);
                             self.short_slot(contents << 8 | (length as u128 + 1))
                         }
-                        _ => framed(self, row),
-                    }
-                }));
+                        _ => framed(row),
+                    };
+                    start = end;
+                }
             }
-            _ => slots.extend((0..rows).map(|row| framed(self, row))),
+            _ => slots.iter_mut().enumerate().for_each(|(row, slot)| *slot = framed(row)),
+        }
+    }
+
+    /// Completes what `find` gave, at any time since.
+    pub fn add_unknown(&mut self, parts: &[&Vector], slots: &mut [Slot]) {
+        if !slots.contains(&UNKNOWN) {
+            return;
+        }
+        let mut key = Vec::new();
+        for (row, slot) in slots.iter_mut().enumerate().filter(|(_, slot)| **slot == UNKNOWN) {
+            *slot = match self.slot(frame_parts(parts, row, &mut key)) {
+                UNKNOWN => self.add(&key),
+                slot => slot,
+            };
         }
     }
 
     #[inline(always)]
-    fn integer_slot(&mut self, value: Option<i64>) -> Slot {
-        let slot = self.short_slot(value.map_or(0, |value| u128::from(value as u64) << 8 | 9));
-        if let Some(value) = value
-            .and_then(|value| usize::try_from(value).ok())
-            .filter(|&value| value < 8 * self.keys.len() + 4096)
-        {
-            self.small.resize(self.small.len().max(value + 1), UNKNOWN);
-            self.small[value] = slot;
-        }
-        slot
+    fn short_slot(&self, key: u128) -> Slot {
+        *self.short.get(&[key as u64, (key >> 64) as u64]).unwrap_or(&UNKNOWN)
     }
 
     #[inline(always)]
-    fn short_slot(&mut self, key: u128) -> Slot {
-        match self.short.get(&[key as u64, (key >> 64) as u64]) {
-            Some(&slot) => slot,
-            None => self.add(&key.to_le_bytes()),
-        }
-    }
-
-    #[inline(always)]
-    fn slot(&mut self, key: &[u8]) -> Slot {
+    fn slot(&self, key: &[u8]) -> Slot {
         match padded(key) {
             Some(short) => self.short_slot(u128::from_le_bytes(short)),
-            None => self.long.get(key).copied().unwrap_or_else(|| self.add(key)),
+            None => *self.long.get(key).unwrap_or(&UNKNOWN),
         }
     }
 
-    #[inline(never)]
+    /// Keeps `small` in step, if the key is what a small integer would be.
+    fn set_small(&mut self, key: [u8; 16], slot: Slot) {
+        if key[0] == 9
+            && let value @ ..SMALL_INTEGERS = u128::from_le_bytes(key) >> 8
+        {
+            self.small.resize(self.small.len().max(value as usize + 1), UNKNOWN);
+            self.small[value as usize] = slot;
+        }
+    }
+
     fn add(&mut self, key: &[u8]) -> Slot {
         let slot = self.free.pop().unwrap_or_else(|| {
             self.keys.push(None);
@@ -128,6 +144,7 @@ impl KeyTable {
         self.keys[slot as usize] = Some(match padded(key) {
             Some(short) => {
                 self.short.insert(words(short), slot);
+                self.set_small(short, slot);
                 Key::Short(short)
             }
             None => {
@@ -139,11 +156,13 @@ impl KeyTable {
 
     fn remove(&mut self, slot: Slot) {
         match self.keys[slot as usize].take() {
-            Some(Key::Short(short)) => self.short.remove(&words(short)),
+            Some(Key::Short(short)) => {
+                self.set_small(short, UNKNOWN);
+                self.short.remove(&words(short))
+            }
             Some(Key::Long(key)) => self.long.remove(&key),
             None => return,
         };
-        self.small.clear();
         self.free.push(slot);
     }
 
@@ -179,22 +198,15 @@ impl KeyTable {
 
     /// Removes each key that agrees with some row in all of the parts that are given.
     pub fn remove_matching(&mut self, parts: &[Option<Vector>], rows: usize) -> Vec<Slot> {
-        let given = (0..rows).map(|row| {
-            let mut key = Vec::new();
-            parts.iter().flatten().for_each(|part| part.frame_key(row, &mut key));
-            key
-        });
-        if parts.iter().all(Option::is_some) {
-            let find = |key: Vec<u8>| {
-                padded(&key)
-                    .map_or_else(|| self.long.get(&key), |short| self.short.get(&words(short)))
-                    .copied()
-            };
-            let slots: Vec<_> = given.filter_map(find).collect();
+        let (given, mut slots) = (parts.iter().flatten().collect::<Vec<_>>(), Vec::new());
+        if given.len() == parts.len() {
+            self.find(&given, rows, &mut slots);
+            slots.retain(|&slot| slot != UNKNOWN);
             slots.iter().for_each(|&slot| self.remove(slot));
             return slots;
         }
-        let given: Vec<_> = given.collect();
+        let given: Vec<_> =
+            (0..rows).map(|row| frame_parts(&given, row, &mut Vec::new()).to_vec()).collect();
         let given: HashSet<Vec<_>> = given.iter().map(|key| frames(key).collect()).collect();
         self.remove_where(|key| {
             let key: Vec<_> = key
@@ -205,6 +217,13 @@ impl KeyTable {
             given.contains(&key)
         })
     }
+}
+
+#[inline(always)]
+fn frame_parts<'a>(parts: &[&Vector], row: usize, key: &'a mut Vec<u8>) -> &'a [u8] {
+    key.clear();
+    parts.iter().for_each(|part| part.frame_key(row, key));
+    key
 }
 
 #[inline(always)]
@@ -243,9 +262,8 @@ impl From<KeyTable> for Vec<Option<Vec<u8>>> {
 pub fn shards(parts: &[&Vector], rows: usize, shards: u32) -> Vec<u32> {
     let mut key = Vec::new();
     let shard = |row| {
-        key.clear();
-        parts.iter().for_each(|part| part.frame_key(row, &mut key));
-        (((xxhash_rust::xxh3::xxh3_64(&key) >> 32) * u64::from(shards)) >> 32) as u32
+        let hash = xxhash_rust::xxh3::xxh3_64(frame_parts(parts, row, &mut key));
+        (((hash >> 32) * u64::from(shards)) >> 32) as u32
     };
     (0..rows).map(shard).collect()
 }

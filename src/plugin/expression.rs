@@ -97,7 +97,7 @@ impl Call<'_> {
             Selection::new(self.groups, window, self.spec.rule(), by.column()?, simd()?.1);
         selection.weights = weights.as_ref().map(Numbers::column).transpose()?;
         match self.spec.product(self.aligned.first().dtype())? {
-            Product::Statistics(statistics) => self.statistics(&selection, &statistics, pieces),
+            Product::Statistics(statistics) => self.statistics(selection, &statistics, pieces),
             Product::Values => self.lists(&selection, Some(self.aligned.first()), pieces),
             Product::Index => self.lists(&selection, None, pieces),
         }
@@ -120,12 +120,14 @@ impl Call<'_> {
 
     fn statistics(
         &self,
-        selection: &Selection,
+        selection: Selection,
         fields: &[(Statistic, Field)],
         pieces: usize,
     ) -> PolarsResult<Series> {
         let values = self.aligned.first();
         let (x, y) = (Numbers::new(values)?, self.numbers(Role::Other)?);
+        let mut selection = selection;
+        selection.values = Some(x.column()?);
         let statistics: Vec<_> = fields.iter().map(|(statistic, _)| *statistic).collect();
         if statistics.iter().any(|statistic| matches!(statistic, Statistic::Extreme(_))) {
             self.ensure_indexable()?;
@@ -136,7 +138,7 @@ impl Call<'_> {
             &statistics,
             selection.level,
         );
-        let outputs = batch::evaluate(selection, &inputs, &statistics, pieces)
+        let outputs = batch::evaluate(&selection, &inputs, &statistics, pieces)
             .map_err(|fault| self.explain(fault))?;
         let columns = fields
             .iter()

@@ -1,5 +1,6 @@
 //! The length of a time window, and what it means for each type of time column.
 
+use fearless_simd::dispatch;
 use polars::prelude::*;
 use polars_arrow::legacy::time_zone::Tz;
 use polars_time::Duration;
@@ -151,13 +152,13 @@ impl Horizon {
         groups: Groups,
     ) -> PolarsResult<Result<Vec<u32>, Fault>> {
         let mut reaches = vec![0; groups.total_rows()];
-        let mut error = None;
+        let (mut error, level) = (None, super::simd()?.1);
         macro_rules! each_group {
             ($times:ident, $subtract:ident) => {
                 groups.iter().try_for_each(|group| match self.fixed() {
                     Some(span) => {
                         let span = span.try_into().ok();
-                        time::reaches($times, group, |time| time.$subtract(span?), &mut reaches)
+                        dispatch!(level, _ => time::reaches($times, group, |time| time.$subtract(span?), &mut reaches))
                     }
                     None => {
                         let mut last = None;

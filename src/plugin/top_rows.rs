@@ -1,14 +1,18 @@
 //! The Rust half of `top_rows`: it says which rows to keep, and Python keeps them.
 
 use polars::prelude::*;
+use polars_arrow::array::BinaryArray;
 use polars_core::chunked_array::ops::row_encode::_get_rows_encoded_arr;
+use polars_core::runtime::RAYON;
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
+use rayon::prelude::*;
 
 use super::{raise, vectors};
 use crate::column::Number;
+use crate::engine::Slot;
 use crate::engine::keys::KeyTable;
-use crate::engine::vector::{Data, Kind, Numeric};
+use crate::engine::vector::{Data, Kind, Vector};
 use crate::select::{NO_KEY, Ties};
 use crate::top_rows::TopRows;
 
@@ -20,9 +24,20 @@ pub struct Leaderboard {
     descending: Vec<bool>,
     groups: KeyTable,
     /// A single number is its own key; anything else is ranked by Polars' row encoding.
+    is_by_number: bool,
     by_number: TopRows<i64>,
     by_bytes: TopRows<Vec<u8>>,
-    is_by_number: bool,
+}
+
+/// Some rows, and those of them that the standings at the time did not rule out.
+struct Slice {
+    start: usize,
+    groups: Vec<Vector>,
+    slots: Vec<Slot>,
+    is_candidate: Vec<bool>,
+    hints: Vec<i64>,
+    encoded: Option<BinaryArray<i64>>,
+    contenders: Vec<u32>,
 }
 
 #[pymethods]
@@ -31,12 +46,13 @@ impl Leaderboard {
     fn new(top: usize, descending: Vec<bool>, ties: &str) -> PyResult<Self> {
         let ties: Ties = serde_json::from_value(ties.into())
             .map_err(|error| raise(polars_core::error::to_compute_err(error)))?;
+        let (by_number, by_bytes) = (TopRows::new(top, ties), TopRows::new(top, ties));
         Ok(Self {
             descending,
             groups: KeyTable::default(),
-            by_number: TopRows::new(top, ties),
-            by_bytes: TopRows::new(top, ties),
             is_by_number: true,
+            by_number,
+            by_bytes,
         })
     }
 
@@ -47,24 +63,30 @@ impl Leaderboard {
         by: Vec<PySeries>,
         groups: Vec<PySeries>,
     ) -> PyResult<PySeries> {
+        self.is_by_number =
+            by.len() == 1 && matches!(vectors::kind_of(by[0].0.dtype()), Kind::Float | Kind::Int);
+        let starts: Vec<_> = (0..by[0].0.len()).step_by(ROWS_PER_SLICE).collect();
         let mut admitted = Vec::new();
-        py.detach(|| {
-            for start in (0..by[0].0.len()).step_by(ROWS_PER_SLICE) {
-                let slices = |columns: &[PySeries]| {
-                    columns
-                        .iter()
-                        .map(|column| column.0.slice(start as i64, ROWS_PER_SLICE))
-                        .collect::<Vec<_>>()
-                };
-                admitted.extend(
-                    self.offer_slice(&slices(&by), &slices(&groups))?
-                        .into_iter()
-                        .map(|row| row + start as u32),
-                );
+        // Threads sift against standings that are a batch old, so the first batch goes alone.
+        let sifted: PolarsResult<()> = py.detach(|| {
+            if self.groups.slots() > 0 && RAYON.current_num_threads() > 1 {
+                let slices = RAYON.install(|| {
+                    starts
+                        .par_iter()
+                        .map(|&start| self.sift(&by, &groups, start))
+                        .collect::<PolarsResult<Vec<_>>>()
+                })?;
+                slices.into_iter().flatten().for_each(|slice| self.admit(slice, &mut admitted));
+                return Ok(());
+            }
+            for start in starts {
+                self.sift(&by, &groups, start)?
+                    .into_iter()
+                    .for_each(|slice| self.admit(slice, &mut admitted));
             }
             Ok(())
-        })
-        .map_err(raise)?;
+        });
+        sifted.map_err(raise)?;
         Ok(PySeries(UInt32Chunked::from_vec(PlSmallStr::EMPTY, admitted).into_series()))
     }
 
@@ -93,30 +115,80 @@ impl Leaderboard {
 }
 
 impl Leaderboard {
-    fn offer_slice(&mut self, by: &[Series], groups: &[Series]) -> PolarsResult<Vec<u32>> {
-        let (rows, mut slots) = (by[0].len(), Vec::new());
-        let groups = groups.iter().map(vectors::to_vector).collect::<PolarsResult<Vec<_>>>()?;
-        self.groups.assign(&groups.iter().collect::<Vec<_>>(), rows, &mut slots);
+    /// Returns nothing if no row is a contender.
+    fn sift(
+        &self,
+        by: &[PySeries],
+        groups: &[PySeries],
+        start: usize,
+    ) -> PolarsResult<Option<Slice>> {
+        let slice = |column: &PySeries| column.0.slice(start as i64, ROWS_PER_SLICE);
+        let by: Vec<_> = by.iter().map(slice).collect();
+        let (is_candidate, hints, encoded) =
+            if self.is_by_number { self.numbers(&by[0])? } else { self.bytes(&by)? };
+        let groups = groups
+            .iter()
+            .map(|column| vectors::to_vector(&slice(column)))
+            .collect::<PolarsResult<Vec<_>>>()?;
+        let mut slots = Vec::new();
+        self.groups.find(&groups.iter().collect::<Vec<_>>(), hints.len(), &mut slots);
+        let contenders = if self.is_by_number {
+            self.by_number.contenders(&slots, &hints)
+        } else {
+            self.by_bytes.contenders(&slots, &hints)
+        };
+        Ok((!contenders.is_empty()).then_some(Slice {
+            start,
+            groups,
+            slots,
+            is_candidate,
+            hints,
+            encoded,
+            contenders,
+        }))
+    }
+
+    fn admit(&mut self, slice: Slice, admitted: &mut Vec<u32>) {
+        let Slice { start, groups, mut slots, is_candidate, hints, encoded, contenders: mut rows } =
+            slice;
+        self.groups.add_unknown(&groups.iter().collect::<Vec<_>>(), &mut slots);
         self.groups.commit();
-        let count = self.groups.slots();
-
-        self.is_by_number =
-            by.len() == 1 && matches!(vectors::kind_of(by[0].dtype()), Kind::Float | Kind::Int);
-        if self.is_by_number {
-            let (keys, flip) = (vectors::to_vector(&by[0])?, -i64::from(self.descending[0]));
-            let (hints, is_float): (Vec<_>, _) = match &keys.data {
-                Data::Float(values) => {
-                    (values.iter().map(|value| value.sort_key(flip)).collect(), true)
-                }
-                _ => (i64::slice(&keys).iter().map(|value| value ^ flip).collect(), false),
-            };
-            let key = |row: usize| {
-                (keys.valid[row] && !(is_float && hints[row] == NO_KEY)).then(|| hints[row])
-            };
-            return Ok(self.by_number.offer::<i64, _>(&slots, count, &hints, key, |&key| key));
+        if let Some(encoded) = encoded {
+            self.by_bytes.grow(self.groups.slots());
+            let key = |row: usize| is_candidate[row].then(|| encoded.value(row));
+            self.by_bytes.offer::<[u8], _>(&mut rows, &slots, key, |key| leading_bytes(key));
+        } else {
+            self.by_number.grow(self.groups.slots());
+            self.by_number.offer::<i64, _>(
+                &mut rows,
+                &slots,
+                |row| is_candidate[row].then(|| hints[row]),
+                |&key| key,
+            );
         }
+        admitted.extend(rows.into_iter().map(|row| row + start as u32));
+    }
 
-        let mut is_candidate = vec![true; rows];
+    fn numbers(&self, by: &Series) -> PolarsResult<Keys> {
+        let (Vector { data, mut valid }, flip) =
+            (vectors::to_vector(by)?, -i64::from(self.descending[0]));
+        let keys = fearless_simd::dispatch!(super::simd()?.1, _ => match data {
+            Data::Float(values) => {
+                let mut keys: Vec<i64> = bytemuck::cast_vec(values);
+                for (key, valid) in keys.iter_mut().zip(&mut valid) {
+                    *key = f64::from_bits(*key as u64).sort_key(flip);
+                    *valid &= *key != NO_KEY;
+                }
+                keys
+            }
+            Data::Int(values) => values.into_iter().map(|value| value ^ flip).collect(),
+            _ => unreachable!("the key is one number"),
+        });
+        Ok((valid, keys, None))
+    }
+
+    fn bytes(&self, by: &[Series]) -> PolarsResult<Keys> {
+        let mut is_candidate = vec![true; by[0].len()];
         for column in by {
             let present =
                 if column.dtype().is_float() { column.is_not_nan()? } else { column.is_not_null() };
@@ -128,11 +200,12 @@ impl Leaderboard {
         let columns: Vec<_> = by.iter().cloned().map(Column::from).collect();
         let encoded =
             _get_rows_encoded_arr(&columns, &self.descending, &vec![false; by.len()], false)?;
-        let hints: Vec<_> = encoded.values_iter().map(leading_bytes).collect();
-        let key = |row: usize| is_candidate[row].then(|| encoded.value(row));
-        Ok(self.by_bytes.offer::<[u8], _>(&slots, count, &hints, key, |key| leading_bytes(key)))
+        Ok((is_candidate, encoded.values_iter().map(leading_bytes).collect(), Some(encoded)))
     }
 }
+
+/// Whether each row is a candidate, its hint, and its whole key unless that is the hint.
+type Keys = (Vec<bool>, Vec<i64>, Option<BinaryArray<i64>>);
 
 /// An integer that never sorts two keys the wrong way round.
 fn leading_bytes(key: &[u8]) -> i64 {

@@ -10,6 +10,7 @@
 //! rows' sum says which.
 
 use fearless_simd::{Level, dispatch, prelude::*};
+use prefetch_index::prefetch_index;
 
 use super::keys::NO_KEY;
 use super::moves::Moves;
@@ -38,19 +39,21 @@ pub struct Blocks {
 }
 
 impl Blocks {
+    /// `upcoming` is memory that is needed next, and is fetched while the lists keep the CPU busy.
     pub fn select(
         &mut self,
         level: Level,
         segment: Segment,
         shape: Shape,
         latest: bool,
+        upcoming: [&[u8]; 2],
         moves: &mut Moves,
     ) {
         let sums = &mut self.tag_sums;
         if latest {
-            dispatch!(level, simd => sum_tags::<_, true>(simd, segment.keys, shape, sums));
+            dispatch!(level, simd => sum_tags::<_, true>(simd, segment.keys, shape, upcoming, sums));
         } else {
-            dispatch!(level, simd => sum_tags::<_, false>(simd, segment.keys, shape, sums));
+            dispatch!(level, simd => sum_tags::<_, false>(simd, segment.keys, shape, upcoming, sums));
         }
         dispatch!(level, simd => decode(simd, sums, segment, shape, moves));
     }
@@ -118,6 +121,7 @@ fn sum_tags<S: Simd, const LATEST: bool>(
     simd: S,
     keys: &[i64],
     shape: Shape,
+    upcoming: [&[u8]; 2],
     tag_sums: &mut Vec<i64>,
 ) {
     let (Shape { window, top }, lanes) = (shape, S::i64s::LEN);
@@ -156,6 +160,11 @@ fn sum_tags<S: Simd, const LATEST: bool>(
             block.grow_suffix::<1>(row);
         }
         for pair in 0..window / 2 {
+            for bytes in upcoming {
+                let at = (first + 2 * pair) * lanes * size_of::<i64>();
+                (0..lanes.div_ceil(4))
+                    .for_each(|line| prefetch_index(bytes, bytes.len().min(at + 64 * line)));
+            }
             block.slide::<2>(2 * pair);
         }
         if window % 2 == 1 {
@@ -257,16 +266,18 @@ fn transpose_keys<S: Simd>(simd: S, keys: &[i64], window: usize, per_lane: usize
     let mut columns = Vec::with_capacity(window + per_lane + 2 * lanes);
     for offset in (0..window + per_lane).step_by(lanes) {
         let mut square = [absent; MOST_LANES];
-        for (lane, row) in square.iter_mut().enumerate().take(lanes) {
-            let end = lane * per_lane + offset + lanes;
-            if end >= window + lanes && end <= window + keys.len() {
-                *row = load(simd, keys, end - window - lanes);
-            } else if end > window && end < window + keys.len() + lanes {
-                let mut padded = [NO_KEY; MOST_LANES];
-                for (at, key) in (end - lanes..end).zip(&mut padded) {
-                    *key = *keys.get(at.wrapping_sub(window)).unwrap_or(&NO_KEY);
-                }
-                *row = load(simd, &padded, 0);
+        let last_start = (lanes - 1) * per_lane;
+        if let Some(keys) =
+            offset.checked_sub(window).and_then(|start| keys.get(start..start + last_start + lanes))
+        {
+            for (lane, row) in square.iter_mut().enumerate().take(lanes) {
+                *row = load(simd, keys, lane * per_lane);
+            }
+        } else {
+            let mut padded = [NO_KEY; MOST_LANES * MOST_LANES];
+            copy_square(keys, offset as isize - window as isize, per_lane, lanes, &mut padded);
+            for (lane, row) in square.iter_mut().enumerate().take(lanes) {
+                *row = load(simd, &padded, lane * lanes);
             }
         }
         transpose(&mut square);
@@ -274,6 +285,21 @@ fn transpose_keys<S: Simd>(simd: S, keys: &[i64], window: usize, per_lane: usize
     }
     columns.resize(window + per_lane + lanes, absent);
     columns
+}
+
+/// Copies those keys of a square that exist.
+#[inline(always)]
+fn copy_square(keys: &[i64], start: isize, per_lane: usize, lanes: usize, square: &mut [i64]) {
+    for (lane, row) in square.chunks_exact_mut(lanes).take(lanes).enumerate() {
+        let start = start + (lane * per_lane) as isize;
+        match keys.get(start as usize..).and_then(|rest| rest.get(..lanes)) {
+            Some(whole) => row.copy_from_slice(whole),
+            None if start <= -(lanes as isize) || start >= keys.len() as isize => {}
+            None => (start..)
+                .zip(row)
+                .for_each(|(at, key)| *key = *keys.get(at as usize).unwrap_or(&NO_KEY)),
+        }
+    }
 }
 
 #[inline(always)]

@@ -117,7 +117,7 @@ impl Growing<'_, '_> {
                 self.finish_results(1);
                 rows.start += 1;
             }
-            if self.moves.results.len() >= RESULTS_PER_STRETCH.max(8 * self.leaders.size()) {
+            if self.moves.results.len() >= RESULTS_PER_STRETCH.max(64 * self.leaders.size()) {
                 self.sorted
                     .extend(self.leaders.iter().map(|(id, &key)| (self.listed[id - 1], key)));
                 self.flush()?;

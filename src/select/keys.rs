@@ -23,7 +23,7 @@ impl Conversion for ToKey {
 }
 
 pub struct Keys<'a> {
-    column: Column<'a>,
+    pub column: Column<'a>,
     /// Stands in for a column whose values do not all have a 64-bit sort key.
     ranks: Option<Vec<i64>>,
     conversion: ToKey,

@@ -38,6 +38,11 @@ impl<K: Ord> Leaders<K> {
         self.heap.len() + self.equals.len()
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch_index::prefetch_index(self.heap.as_slice(), 0);
+    }
+
     /// The key at the cut, once there are `count` leaders.
     #[inline(always)]
     pub fn worst(&self) -> Option<&K> {

@@ -64,6 +64,8 @@ pub struct Selection<'a> {
     pub weights: Option<Column<'a>>,
     /// For each result, whether it is to be null whatever its rows are.
     pub muted: Option<&'a [bool]>,
+    /// The column that each stretch will be used on, so that it can be fetched meanwhile.
+    pub values: Option<Column<'a>>,
     pub level: Level,
     pub algorithm: Algorithm,
     longest_group: usize,
@@ -90,6 +92,7 @@ impl<'a> Selection<'a> {
             keys,
             weights: None,
             muted: None,
+            values: None,
             level,
             algorithm: Algorithm::Fastest,
             longest_group,

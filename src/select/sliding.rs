@@ -214,7 +214,12 @@ impl Sliding<'_> {
             shape.filter(|&shape| self.suits_blocks(shape, segment.keys.len()))
         {
             let latest = rule.ties == Ties::Latest;
-            self.work.blocks.select(level, segment, shape, latest, &mut self.work.moves);
+            let (rows, Selection { keys, values, .. }) = (&self.pieces[piece].rows, self.selection);
+            let upcoming = [
+                keys.column.bytes(rows.end..rows.end + rows.len()),
+                values.as_ref().map_or(&[], |values| values.bytes(rows.clone())),
+            ];
+            self.work.blocks.select(level, segment, shape, latest, upcoming, &mut self.work.moves);
         } else {
             // No vectors here, but the newer levels also count bits in one instruction.
             fearless_simd::dispatch!(level, _ => self.select_by_rank(segment, shape));

@@ -11,6 +11,7 @@ const RUN: usize = 128;
 ///
 /// `horizon` gives the latest time that is outside the window ending at a time, if there is one.
 /// It may itself step back, as months do: a row that has left still never returns.
+#[inline(always)]
 pub fn reaches<T: Copy + Ord>(
     times: &[T],
     group: Range<usize>,
@@ -21,11 +22,30 @@ pub fn reaches<T: Copy + Ord>(
     if u32::try_from(times.len()).is_err() {
         return Err(Fault::WindowTooLarge);
     }
-    let (mut start, mut steady) = (0, true);
+    let (mut start, mut is_even, mut steady) = (0, false, true);
     for first in (0..times.len()).step_by(RUN) {
         let run = first..times.len().min(first + RUN);
-        if let Some(row) = (first.max(1)..run.end).find(|&row| times[row] < times[row - 1]) {
+        let earlier = &times[first.saturating_sub(1)..run.end];
+        if earlier
+            .iter()
+            .zip(&earlier[1..])
+            .fold(false, |any, (before, time)| any | (time < before))
+        {
+            let row =
+                (first.max(1)..run.end).find(|&row| times[row] < times[row - 1]).unwrap_or(first);
             return Err(Fault::TimeStepsBack { row: group.start + row });
+        }
+        // Evenly spaced times keep the reach that they had, which is quick to confirm.
+        if is_even && start + 1 < first {
+            let (gone, kept) = (&times[start..], &times[start + 1..]);
+            let ends = times[run.clone()].iter().zip(gone.iter().zip(kept));
+            if ends.fold(true, |all, (&time, (&gone, &kept))| {
+                all & horizon(time).is_some_and(|horizon| (gone <= horizon) & (horizon < kept))
+            }) {
+                reaches[run.clone()].fill((first - start) as u32);
+                start += run.len();
+                continue;
+            }
         }
         for row in run.clone() {
             if let Some(horizon) = horizon(times[row]) {
@@ -37,7 +57,8 @@ pub fn reaches<T: Copy + Ord>(
             }
             reaches[row] = (row + 1 - start) as u32;
         }
-        steady = reaches[run].windows(2).filter(|pair| pair[0] != pair[1]).count() < RUN / 8;
+        let changes = reaches[run].windows(2).filter(|pair| pair[0] != pair[1]).count();
+        (is_even, steady) = (changes == 0, changes < RUN / 8);
     }
     Ok(())
 }

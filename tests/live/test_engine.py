@@ -167,7 +167,7 @@ def test_a_refused_batch_leaves_no_trace(bad, error, message, method):
 def test_times_and_order_are_checked_for_each_key():
     engine = Engine(x.topn.tmsum("t", "x", 5, 2).over("k"), SCHEMA)
     engine.push(rows((5, "a", 1), (1, "b", 1)))
-    with pytest.raises(ComputeError, match="tmsum.*position 1 of its group, from 5 to 4"):
+    with pytest.raises(ComputeError, match=r"tmsum.*position 1 of its group, from 5 to 4"):
         engine.push(rows((4, "a", 1)))
     for order in (
         {"order_by": "t"},
@@ -193,9 +193,10 @@ def test_columns_in_any_order_extra_or_cast_without_loss():
 def test_push_row_takes_and_gives_python_values():
     zone = ZoneInfo("America/New_York")
     row = {
-        "f": 1.5, "i": 2, "b": True, "s": "é", "d": date(2024, 2, 29), "n": datetime(1960, 1, 1, 1, 2, 3, 4),
-        "z": datetime(2024, 11, 3, 1, 30, fold=1, tzinfo=zone), "span": timedelta(3), "list": [1, None],
-        "money": Decimal("1.25"), "record": {"a": 1},
+        "f": 1.5, "i": 2, "b": True, "s": "é", "d": date(2024, 2, 29),
+        "n": datetime(1960, 1, 1, 1, 2, 3, 4),
+        "z": datetime(2024, 11, 3, 1, 30, fold=1, tzinfo=zone), "span": timedelta(3),
+        "list": [1, None], "money": Decimal("1.25"), "record": {"a": 1},
     }  # fmt: skip
     for names in (list(row)[:7], list(row)):
         given = {name: row[name] for name in names}

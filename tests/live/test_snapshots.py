@@ -22,12 +22,14 @@ def golden_query(frame):
     """Has every kind of state. Neither this nor `golden_feed` may change."""
     per_key = [
         x.shift(2), pl.col("name").shift(), x.forward_fill(3), pl.col("name").first(), x.cum_sum(),
-        pl.col("money").cum_sum(), pl.col("by").cum_max(), x.cum_count(), x.ewm_mean(alpha=0.25), x.ewm_std(alpha=0.5),
-        x.rolling_mean(4, min_samples=1), pl.col("by").rolling_sum(3), y.rolling_sum(2, weights=[1, 2]),
-        x.rolling_var(5, min_samples=2), pl.rolling_corr(x, y, window_size=6, min_samples=3), x.rolling_max(4, min_samples=1),
+        pl.col("money").cum_sum(), pl.col("by").cum_max(), x.cum_count(), x.ewm_mean(alpha=0.25),
+        x.ewm_std(alpha=0.5), x.rolling_mean(4, min_samples=1), pl.col("by").rolling_sum(3),
+        y.rolling_sum(2, weights=[1, 2]), x.rolling_var(5, min_samples=2),
+        pl.rolling_corr(x, y, window_size=6, min_samples=3), x.rolling_max(4, min_samples=1),
         y.rolling_rank(4), y.rolling_rank(40, min_samples=1), call("mstats", window=7, top=3),
         call("tmsum", x="money", time="ts", window="5h"), call("cumavg", top=0.5, weight="weight"),
-        call("cumindex", top=3), call("mvalues", x=pl.struct("name", "money")), x.clip(0, float("inf")) % 2,
+        call("cumindex", top=3), call("mvalues", x=pl.struct("name", "money")),
+        x.clip(0, float("inf")) % 2,
     ]  # fmt: skip
     return (
         frame.filter(pl.col("weight").is_in([0, 1, 2, 3]))

@@ -25,7 +25,8 @@ WINDOWS = [
       for name in ("sum", "mean", "std", "var", "min", "max", "rank")
       for size, fewest in [(1, None), (3, None), (40, 2), (4, 0)]),
     x.rolling_var(5, ddof=0, min_samples=1), x.rolling_std(5, ddof=2, min_samples=1),
-    *(x.rolling_rank(size, method=method, min_samples=1) for method in ("min", "max", "dense") for size in (5, 50)),
+    *(x.rolling_rank(size, method=method, min_samples=1)
+      for method in ("min", "max", "dense") for size in (5, 50)),
     *(getattr(x, f"ewm_{name}")(span=4, adjust=adjust, ignore_nulls=ignore, min_samples=2)
       for name in ("mean", "std", "var") for adjust in (True, False) for ignore in (True, False)),
     x.ewm_var(alpha=0.3, bias=True), x.ewm_mean(alpha=1), x.ewm_var(half_life=2),
@@ -120,12 +121,13 @@ def grown(inner):
     """Expressions whose every operator has the bits of Polars."""
     unary = [
         lambda a: a.shift(2), lambda a: a.forward_fill(), lambda a: a.cum_max(), lambda a: a.diff(),
-        lambda a: a.rolling_min(3, min_samples=1), lambda a: a / 7, lambda a: a.abs().sqrt(), lambda a: a % 3,
+        lambda a: a.rolling_min(3, min_samples=1), lambda a: a / 7, lambda a: a.abs().sqrt(),
+        lambda a: a % 3,
     ]  # fmt: skip
     binary = [
-        lambda a, b: a + b, lambda a, b: a * b, lambda a, b: a.fill_null(b), lambda a, b: pl.when(a > b).then(a),
-        lambda a, b: call("mavg", x=a, by=b, window=5), lambda a, b: call("cumstd", x=a, by=b, top=0.5),
-        lambda a, b: call("tmwsum", x=a, other=b, window=4),
+        lambda a, b: a + b, lambda a, b: a * b, lambda a, b: a.fill_null(b), lambda a,
+        b: pl.when(a > b).then(a), lambda a, b: call("mavg", x=a, by=b, window=5), lambda a,
+        b: call("cumstd", x=a, by=b, top=0.5), lambda a, b: call("tmwsum", x=a, other=b, window=4),
     ]  # fmt: skip
     return st.builds(lambda f, a: f(a), st.sampled_from(unary), inner) | st.builds(
         lambda f, a, b: f(a, b), st.sampled_from(binary), inner, inner

@@ -1,10 +1,13 @@
 //! Makes an operator of a step, by keeping one state for each key.
 
+use prefetch_index::prefetch_index;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::engine::snapshot::{self, Damage};
 use crate::engine::vector::{Value, Vector};
 use crate::engine::{Operator, Refusal, Slot};
+
+const ROWS_AHEAD: usize = 12;
 
 pub trait Step: Clone + Send + Sync + 'static {
     type State: Clone + Default + Send + Sync + Serialize + DeserializeOwned;
@@ -15,6 +18,10 @@ pub trait Step: Clone + Send + Sync + 'static {
     const CHECKS_ORDER: bool = false;
 
     fn step(&self, state: &mut Self::State, input: Self::Input) -> Option<Self::Output>;
+
+    /// Asks for what the next step will need from outside the state itself.
+    #[inline(always)]
+    fn prefetch(_state: &Self::State) {}
 
     /// How many values a state holds besides its fixed part.
     fn weight(_state: &Self::State) -> usize {
@@ -66,10 +73,16 @@ impl<S: Step> Operator for PerKey<S> {
         outputs: &mut Vec<Vector>,
     ) -> Result<(), Refusal> {
         let (step, states) = (&self.step, &mut self.states[..]);
-        let rows = slots.iter().zip(S::Input::read(inputs));
+        let rows = slots.iter().zip(S::Input::read(inputs)).enumerate();
         let results = rows.map(
             #[inline(always)]
-            |(&slot, input)| step.step(&mut states[slot as usize], input),
+            |(row, (&slot, input))| {
+                if let Some(&[near, .., far]) = slots[row..].get(ROWS_AHEAD..2 * ROWS_AHEAD) {
+                    S::prefetch(&states[near as usize]);
+                    prefetch_index(&*states, far as usize);
+                }
+                step.step(&mut states[slot as usize], input)
+            },
         );
         S::Output::write(&mut outputs[0], slots.len(), results);
         if S::CHECKS_ORDER

@@ -36,6 +36,11 @@ impl<T> Ring<T> {
         self.values.reserve_exact(len.max(8).min(size - len));
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch_index::prefetch_index(&self.values, self.oldest);
+    }
+
     /// In no order.
     #[inline(always)]
     pub fn values(&self) -> &[T] {

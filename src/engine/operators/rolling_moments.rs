@@ -178,6 +178,11 @@ where
         })
     }
 
+    #[inline(always)]
+    fn prefetch(sums: &Sums<N>) {
+        sums.rows.prefetch();
+    }
+
     fn weight(sums: &Sums<N>) -> usize {
         sums.rows.values().len()
     }

@@ -92,6 +92,11 @@ impl Step for FloatSum {
         Some(if self.mean { sum.value() / sum.count as f64 } else { sum.value() })
     }
 
+    #[inline(always)]
+    fn prefetch((ring, _): &Self::State) {
+        ring.prefetch();
+    }
+
     fn weight((ring, _): &Self::State) -> usize {
         ring.values().len()
     }
@@ -151,6 +156,11 @@ impl Step for Weighted {
             0.0 => 0.0,
             _ => sum / total_weight,
         })
+    }
+
+    #[inline(always)]
+    fn prefetch((ring, _): &Self::State) {
+        ring.prefetch();
     }
 
     fn weight((ring, _): &Self::State) -> usize {

@@ -185,14 +185,12 @@ impl Chooser {
         entries.into_iter().for_each(|entry| self.ranked.update(entry, 1));
     }
 
-    /// Reads what an arriving or expiring row will need, if it is ranked or chosen.
+    /// Asks for what an arriving or expiring row will need.
     #[inline(always)]
-    pub fn touch(&self, plan: &Plan, rows: &Queue, entry: Entry) -> u64 {
-        let first_word = |number| rows.row(number, plan.layout.stride)[0];
-        let ranked = if entry < self.bar { self.ranked.touch() } else { return 0 };
-        self.best(plan, if entry < self.edge { self.chosen.min(15) + 1 } else { 0 })
-            .map(first_word)
-            .fold(ranked, |sum, word| sum ^ word)
+    pub fn prefetch(&self, entry: Entry) {
+        if entry < self.bar {
+            self.ranked.prefetch();
+        }
     }
 
     /// The numbers of the best `count` rows, or of all that are ranked.

@@ -1,6 +1,9 @@
 //! For a row or two of each key: follow its chosen rows, and compute only when they change.
 
+use prefetch_index::prefetch_index;
+
 use super::chooser::Chooser;
+use super::ranked::BEYOND;
 use super::replay::in_the_running;
 use super::results::{Job, Records};
 use super::rows::{Queue, Role, Table};
@@ -16,7 +19,7 @@ use crate::window::Window;
 /// Up to this many chosen rows are read afresh at each change; more are kept in a summary.
 const MOST_ROWS_TO_READ: usize = 96;
 
-const ROWS_PER_TOUCH: usize = 32;
+const ROWS_AHEAD: usize = 4;
 
 /// What can be rebuilt from a key's rows, and so is in no snapshot.
 #[derive(Clone)]
@@ -63,9 +66,7 @@ impl TopN {
         for (row, (&slot, words)) in
             batch.slots.iter().zip(batch.packed.chunks_exact(plan.layout.stride)).enumerate()
         {
-            if row % ROWS_PER_TOUCH == 0 && keys.len() > ROWS_PER_TOUCH {
-                touch(plan, keys, batch, row..batch.slots.len().min(row + ROWS_PER_TOUCH));
-            }
+            prefetch(plan, keys, batch, row);
             let (rows, follower) = keys[slot as usize].advance(
                 plan,
                 words,
@@ -105,28 +106,32 @@ impl TopN {
     }
 }
 
-/// Reads ahead what some rows will need. In short loops the cache misses overlap.
-fn touch(plan: &Plan, keys: &[Key], batch: &Batch, rows: std::ops::Range<usize>) {
-    let (stride, mut sum) = (plan.layout.stride, 0);
-    let states = rows.filter_map(|row| {
-        let Key { rows: queue, follower } = &keys[batch.slots[row] as usize];
-        Some((row, queue, follower.as_ref().filter(|_| !queue.numbers.is_empty())?))
-    });
-    for (_, queue, follower) in states.clone() {
-        sum ^= queue.row(queue.numbers.start, stride)[stride - 1]
-            ^ queue.row(queue.numbers.end - 1, stride)[stride - 1];
-        sum ^= follower.record.first().unwrap_or(&0);
+/// Asks for what later rows will need. Each step reads what an earlier call asked for.
+#[inline(always)]
+fn prefetch(plan: &Plan, keys: &[Key], batch: &Batch, row: usize) {
+    let Some(&slot) = batch.slots.get(row + 3 * ROWS_AHEAD) else { return };
+    let (stride, Key { rows, follower }) = (plan.layout.stride, &keys[slot as usize]);
+    rows.prefetch(rows.numbers.start, stride);
+    rows.prefetch(rows.numbers.end, stride);
+    follower.iter().for_each(|follower| prefetch_index(&follower.record, 0));
+
+    for (row, is_near) in [(row + 2 * ROWS_AHEAD, false), (row + ROWS_AHEAD, true)] {
+        if let Key { rows, follower: Some(follower) } = &keys[batch.slots[row] as usize]
+            && !rows.numbers.is_empty()
+        {
+            let arriving = plan.entry(&batch.packed[row * stride..], rows.numbers.end);
+            let expiring = plan.entry(rows.row(rows.numbers.start, stride), rows.numbers.start);
+            let (entry, chooser) =
+                (arriving.unwrap_or(BEYOND).min(expiring.unwrap_or(BEYOND)), &follower.chooser);
+            if !is_near {
+                chooser.prefetch(entry);
+            } else if entry < chooser.edge && chooser.chosen <= MOST_ROWS_TO_READ {
+                chooser
+                    .best(plan, chooser.chosen + 1)
+                    .for_each(|number| rows.prefetch(number, stride));
+            }
+        }
     }
-    for (row, queue, follower) in states {
-        let arriving = plan.entry(&batch.packed[row * stride..], queue.numbers.end);
-        let expiring = plan.entry(queue.row(queue.numbers.start, stride), queue.numbers.start);
-        sum ^= arriving
-            .into_iter()
-            .chain(expiring)
-            .min()
-            .map_or(0, |entry| follower.chooser.touch(plan, queue, entry));
-    }
-    std::hint::black_box(sum);
 }
 
 impl Pending {

@@ -106,12 +106,11 @@ impl Ranked {
         while self.below < count && self.rise().is_some() {}
     }
 
-    /// Reads a word of each cache line of a small set.
+    /// Asks for the first few cache lines of an array.
     #[inline(always)]
-    pub fn touch(&self) -> u64 {
-        self.entries
-            .as_ref()
-            .left()
-            .map_or(0, |array| array.iter().step_by(2).take(16).fold(0, |sum, entry| sum ^ entry.1))
+    pub fn prefetch(&self) {
+        if let Left(array) = &self.entries {
+            (0..24).step_by(2).for_each(|place| prefetch_index::prefetch_index(array, place));
+        }
     }
 }

@@ -249,6 +249,11 @@ impl Queue {
         self.table.blobs.get(number - self.base).map(Vec::as_slice)
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, number: usize, stride: usize) {
+        prefetch_index::prefetch_index(&self.table.words, (number - self.base + 1) * stride - 1);
+    }
+
     pub fn copy_into(&self, into: &mut Table, stride: usize) {
         into.extend(
             &self.table,
