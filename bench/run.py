@@ -48,8 +48,12 @@ def draw(grid: Table) -> None:
         ]
         bars = axes.bar(*zip(*points, strict=True), width=0.2, label=label, color=colour)
         if offset < 2:
+            colours = {"color": "black" if offset else "white", "fontsize": 7}
             axes.bar_label(
-                bars, fmt=lambda value: f"{value:.1f}" if value < 10 else f"{value:.0f}", fontsize=7
+                bars,
+                fmt=lambda time: f"{time:.{int(time < 9.9)}f}",
+                padding=1 if offset else -11,
+                **colours,
             )
     floor = [row["rolling_mean"] for row in rows]
     axes.hlines(

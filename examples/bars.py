@@ -42,7 +42,12 @@ def indices() -> pl.DataFrame:
     return pl.concat(read(folder / name / f"{name}.csv.gz") for name in ("nasdaq", "sp500"))
 
 
-def read(path: Path, date_format: str | None = None, decimal_comma: bool = False) -> pl.DataFrame:
+def read(
+    path: Path,
+    date_format: str | None = None,
+    decimal_comma: bool = False,
+    exact_symbols: bool = False,
+) -> pl.DataFrame:
     """The columns of `NAMES`, in order of symbol and date."""
     table = (
         pl.read_parquet(path, glob=False)
@@ -67,6 +72,14 @@ def read(path: Path, date_format: str | None = None, decimal_comma: bool = False
             raise BadFile(
                 f"data row {bars[name].is_null().arg_true()[0] + 1} has no {name}; remove it"
             )
+    if not exact_symbols:
+        _refuse_lookalikes(bars["symbol"])
+    for symbol, day in (
+        bars.filter(pl.struct("symbol", "date").is_duplicated()).head(1)[:, :2].rows()
+    ):
+        raise BadFile(
+            f"{symbol} has several rows for {day}; add a symbol column, or remove repeats"
+        )
     return bars.sort("symbol", "date", maintain_order=True)
 
 
@@ -103,6 +116,16 @@ def _find(table: pl.DataFrame, name: str) -> str | None:
         if found:
             return found[0]
     return None
+
+
+def _refuse_lookalikes(symbols: pl.Series) -> None:
+    spellings = symbols.unique(maintain_order=True)
+    plain = spellings.str.normalize("NFKC").str.to_lowercase().str.strip_chars(" .")
+    for twin in plain.filter(plain.is_duplicated()).head(1):
+        raise BadFile(
+            f"its symbols {spellings.filter(plain == twin).to_list()} look like one; "
+            "spell them alike, or pass --exact-symbols if they differ"
+        )
 
 
 def _numbers(column: pl.Series, decimal_comma: bool) -> pl.Series:

@@ -57,13 +57,16 @@ def main() -> None:
     )
     parser.add_argument("--date-format", help="such as %%d/%%m/%%Y")
     parser.add_argument("--decimal-comma", action="store_true", help="numbers are written 1,5")
+    parser.add_argument("--exact-symbols", action="store_true", help="ABc and ABC are two symbols")
     parser.add_argument(
         "--plot", type=Path, default=Path("demo.png"), help="where to save the plot"
     )
     options = parser.parse_args()
     try:
         daily = (
-            bars.read(options.file, options.date_format, options.decimal_comma)
+            bars.read(
+                options.file, options.date_format, options.decimal_comma, options.exact_symbols
+            )
             if options.file
             else bars.indices()
         )
@@ -76,8 +79,8 @@ def main() -> None:
         f"{daily.height:,} bars of {latest.height} symbols, "
         f"computed with {polars_topn.simd_level()}. The last of each:"
     )
-    with pl.Config(tbl_rows=20, tbl_cols=-1, tbl_width_chars=140, tbl_hide_dataframe_shape=True):
-        print(latest)
+    with pl.Config(ascii_tables=True, tbl_rows=20, tbl_cols=-1, tbl_width_chars=140):
+        print(str(latest).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
     plot(factors.filter(symbol=latest["symbol"][0]), options.plot)
     print(f"The rows that the last window chose are in {options.plot}")
 

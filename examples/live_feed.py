@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import multiprocessing
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from tqdm import tqdm
 from polars_topn import Engine, replay, stream, topn
 
 SAVES = 20
+
+# tqdm's own lock is a system semaphore, which a killed process would leave behind.
+tqdm.set_lock(threading.RLock())
 
 
 def query(trades: pl.LazyFrame) -> pl.LazyFrame:

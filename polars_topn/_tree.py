@@ -76,6 +76,11 @@ class Term:
         inputs = self.inputs[:1] if self.name in ("Eval", "StructEval") else self.inputs
         return _reduces(self.name, self.options) or all(term.is_scalar for term in inputs)
 
+    @property
+    def copies_a_type(self) -> bool:
+        """Whether a type among its options is that of some column."""
+        return '"OfExpr"' in self.operation
+
     @cached_property
     def value(self) -> pl.Series:
         """The result of a term that reads no frame."""
@@ -105,7 +110,13 @@ class Term:
         return replace(self, inputs=tuple(inputs), _shell=shell)
 
     def to_expr(self) -> pl.Expr:
-        return pl.Expr.deserialize(io.StringIO(json.dumps(self._to_json())), format="json")
+        try:
+            return pl.Expr.deserialize(io.StringIO(json.dumps(self._to_json())), format="json")
+        except pl.exceptions.ComputeError as error:
+            raise Unreadable(
+                f"Polars cannot rebuild `{self.name}`; a cross-section or a constant may be about "
+                "30 operations deep, so give its parts names in earlier `with_columns` steps"
+            ) from error
 
     def _to_json(self) -> Any:
         inputs = iter(self.inputs)
@@ -119,7 +130,10 @@ class Term:
     def __str__(self) -> str:
         if spec := self.topn_spec():
             return f"{self.topn_inputs()[0]}.topn.{_method(spec)}(...)"
-        return str(self.to_expr())
+        try:
+            return str(self.to_expr())
+        except Unreadable:
+            return f"{self.name}(...)"
 
     def topn_spec(self) -> dict[str, Any] | None:
         """What `_plugin` passed to the plugin, if this is a call of one of our methods."""

@@ -55,6 +55,8 @@ def test_spellings_of_one_file(tmp_path, text, options):
         ("date,close\n2024-01-02,1\n", "no column 'volume'"),
         ("Prices\n" + CLEAN, "first row must name the columns"),
         ("date,close,volume\n", "no rows"),
+        (CLEAN + "007,2024-01-13,1,1\n", "007 has several rows for 2024-01-13"),
+        (CLEAN + "ibm,2024-01-13,1,1\nIBM,2024-01-14,1,1\n", "look like one"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, text, message):

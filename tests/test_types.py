@@ -87,15 +87,20 @@ def test_temporal_times(dtype, window):
 @pytest.mark.parametrize("zone", [None, "America/New_York", "Australia/Lord_Howe"])
 def test_calendar_windows_start_where_polars_says_and_never_go_back(window, zone):
     times = pl.datetime_range(datetime(2024, 1, 1), datetime(2025, 1, 1), "97m", eager=True)
-    frame = (
-        pl.DataFrame({"time": times.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)})
-        if zone
-        else times.to_frame("time")
-    )
+    assert_starts_where_polars_says(times.dt.convert_time_zone(zone) if zone else times, window)
+
+
+def assert_starts_where_polars_says(times, window):
     horizon = pl.col("time").dt.offset_by("-" + window).cum_max()
     expected = pl.int_range(1, pl.len() + 1) - pl.col("time").search_sorted(horizon, side="right")
     found = call("tmsum", x=pl.lit(1), by="time", window=window, top=10**9)
-    assert frame.select((found == expected).all()).item()
+    assert times.to_frame("time").select((found == expected).all()).item()
+
+
+@pytest.mark.parametrize("start", [datetime(2024, 3, 10, 6), datetime(2024, 11, 3, 4)])
+def test_dense_times_across_a_change_of_clocks(start):
+    times = pl.datetime_range(start, start + timedelta(hours=30), "7s", time_zone="UTC", eager=True)
+    assert_starts_where_polars_says(times.dt.convert_time_zone("America/New_York"), "1d")
 
 
 def test_a_month_of_dates():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,6 +15,24 @@ from polars_topn._tree import Term
 def describe(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> dict[str, Any]:
     types = [[name, describe_type(dtype)] for name, dtype in schema.items()]
     return {"schema": types, "time": time, "query": describe_query(steps)}
+
+
+class Saved(NamedTuple):
+    schema: pl.Schema
+    time: str | None
+    section_size: int | None
+    query: dict[str, Any]
+
+
+def read(text: str) -> Saved:
+    try:
+        saved = json.loads(text)
+        schema = pl.Schema({name: read_type(dtype) for name, dtype in saved["schema"]})
+        operations = [[a, dict(b), c] for a, b, c in saved["query"]["operations"]]
+        query = {"operations": operations, "steps": saved["query"]["steps"]}
+        return Saved(schema, saved["time"], saved["section_size"], query)
+    except (ValueError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
+        raise ValueError(f"is damaged, or has a type that this Polars lacks: {error!r}") from None
 
 
 def describe_query(steps: Sequence[Step]) -> dict[str, Any]:

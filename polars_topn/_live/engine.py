@@ -129,18 +129,17 @@ class Engine:
     @classmethod
     def _from_bytes(cls, snapshot: bytes, query: Query, name: str) -> Engine:
         try:
-            saved = json.loads(_core.describe_snapshot(snapshot))
+            saved = description.read(_core.describe_snapshot(snapshot))
         except ValueError as error:
             raise ValueError(f"{name} {error}") from None
-        schema = {column: description.read_type(dtype) for column, dtype in saved["schema"]}
         different = f"{name} was saved with a different query"
         remedy = "load it with that query, or build a new engine and use `warm_up`"
         try:
-            engine = cls(query, schema, time=saved["time"], section_size=saved["section_size"])
+            engine = cls(query, saved.schema, time=saved.time, section_size=saved.section_size)
         except pl.exceptions.PolarsError as error:
             raise ValueError(f"{different}: this one does not fit its columns; {remedy}") from error
         given = description.describe_query(engine._steps)
-        if difference := description.first_difference(saved["query"], given):
+        if difference := description.first_difference(saved.query, given):
             raise ValueError(f"{different}: {difference}; {remedy}")
         try:
             engine._machine.core.load(snapshot)

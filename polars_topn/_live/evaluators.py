@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from polars_topn import _tree
+from polars_topn._live.schemas import cast_without_loss
 from polars_topn._methods import topn
 from polars_topn._tree import Term
 
 # Polars divides a column by a scalar in one way if it has one row, and in another if it has more.
 # So a single row, or section, is evaluated beside a copy of itself.
 _DIVISIONS = frozenset(("TrueDivide", "Divide", "RustDivide", "FloorDivide", "Modulus"))
+_QUOTED_PLACEHOLDER = re.compile(r"""(?<=['"])_\d+(?=['"])""")
 _EVERY_ROW = 2**62
 
 
@@ -26,16 +29,19 @@ class InPolars:
     """Evaluates a term of placeholder columns."""
 
     expr: pl.Expr
-    names: list[str]
+    # Each placeholder, with the name that the user knows it by.
+    names: dict[str, str]
     dtype: pl.DataType
     divides: bool
     # The placeholder for the time, if the term is a cross-section.
     time: str | None
 
     @classmethod
-    def of(cls, term: Term, dtype: pl.DataType, time: str | None = None) -> InPolars:
+    def of(
+        cls, term: Term, dtype: pl.DataType, names: dict[str, str], time: str | None
+    ) -> InPolars:
         divides = any(inner.name in _DIVISIONS for inner in term.walk())
-        return cls(term.to_expr().alias("result"), term.columns(), dtype, divides, time)
+        return cls(term.to_expr().alias("result"), names, dtype, divides, time)
 
     def __call__(self, columns: list[pl.Series], rows: int) -> pl.Series:
         named = dict(zip(self.names, columns, strict=True))
@@ -44,13 +50,19 @@ class InPolars:
             copies = named if times is None else named | {str(self.time): times.clear(rows)}
             named = {name: pl.concat([named[name], copies[name]]) for name in named}
         frame = pl.DataFrame([column.rechunk().alias(name) for name, column in named.items()])
-        result = frame.select(self.expr).to_series()
+        try:
+            result = frame.select(self.expr).to_series()
+        except pl.exceptions.PolarsError as error:
+            message = _QUOTED_PLACEHOLDER.sub(
+                lambda name: self.names.get(name[0], name[0]), str(error)
+            )
+            raise type(error)(message) from error.__cause__
         if len(result) != frame.height:
             raise pl.exceptions.ShapeError(
                 f"`{self.expr}` gave {len(result)} rows for {frame.height}; "
                 "an element-wise function must give one value for each row"
             )
-        return result.head(rows).cast(self.dtype)
+        return cast_without_loss(result.head(rows), self.dtype)
 
 
 def with_exact_sums(term: Term, schema: pl.Schema) -> Term:
@@ -79,6 +91,19 @@ def with_exact_sums(term: Term, schema: pl.Schema) -> Term:
 
 def dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
     return pl.LazyFrame(schema=schema).select(term.to_expr()).collect_schema().dtypes()[0]
+
+
+def true_dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
+    """For a row-wise term. Polars announces another type than it gives for a few of them."""
+    announced = dtype_of(term, schema)
+    if term.name == "Callback":
+        return announced
+    try:
+        given = schema.to_frame().select(term.to_expr()).dtypes[0]
+    except pl.exceptions.PolarsError:
+        return announced
+    # With no rows to go by, a list may have lost the type of its items.
+    return announced if given.is_nested() or given == pl.Null else given
 
 
 def schema_of(dtypes: Sequence[pl.DataType]) -> pl.Schema:

@@ -9,7 +9,14 @@ import polars as pl
 
 from polars_topn import _tree
 from polars_topn._live import native, row_wise, stateful
-from polars_topn._live.evaluators import InPolars, dtype_of, placeholder, schema_of, with_exact_sums
+from polars_topn._live.evaluators import (
+    InPolars,
+    dtype_of,
+    placeholder,
+    schema_of,
+    true_dtype_of,
+    with_exact_sums,
+)
 from polars_topn._live.graph import Graph, Node
 from polars_topn._live.query import Step, refuse
 from polars_topn._tree import Term
@@ -33,7 +40,7 @@ class Key:
         return self.node.origin is other.node.origin
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scope:
     columns: Mapping[str, Node]
     keys: tuple[Key, ...] = ()
@@ -49,6 +56,8 @@ class Planner:
         self.key_tables: dict[Node, tuple[Key, ...]] = {}
         # For each step, the keys of each part of it that looks at other rows.
         self.partitions: list[list[tuple[Key, ...]]] = []
+        # By the very term, and by what it does to which nodes.
+        self._nodes: dict[tuple[Term, Scope], Node] = {}
         self._planned: dict[object, Node] = {}
 
     def add(self, step: Step) -> None:
@@ -75,6 +84,11 @@ class Planner:
         )
 
     def _plan(self, term: Term, scope: Scope) -> Node:
+        if (term, scope) not in self._nodes:
+            self._nodes[term, scope] = self._plan_afresh(term, scope)
+        return self._nodes[term, scope]
+
+    def _plan_afresh(self, term: Term, scope: Scope) -> Node:
         if term.name == "Column":
             return scope.columns[term.options["name"]]
         if term.name in _RENAMES:
@@ -93,7 +107,33 @@ class Planner:
             return self._stateful(term, scope)
         if reason := row_wise.objection(term):
             refuse(term, reason)
-        return self._row_wise(term, scope)
+        node = self._row_wise(term, scope)
+        return self._guarded(term, scope, node) if term.name == "Ternary" else node
+
+    def _guarded(self, term: Term, scope: Scope, planned: Node) -> Node:
+        """Polars spares a branch the rows that do not take it, so one that may fail stays whole."""
+        nodes: list[Node] = []
+        may_fail = False
+
+        def cut(inner: Term) -> Term:
+            nonlocal may_fail
+            node = planned if inner is term else self._plan(inner, scope)
+            if node.constant:
+                return node.constant
+            if inner.name in _READ_NAMES or inner.name == "Eval" or row_wise.objection(inner):
+                nodes.append(node)
+                return Term.column(placeholder(len(nodes) - 1))
+            may_fail |= node.evaluator is not None
+            return inner.with_inputs([cut(part) for part in inner.inputs])
+
+        whole = cut(term)
+        try:
+            node = self._in_polars(whole, nodes, planned.dtype) if may_fail else planned
+        except _tree.Unreadable:
+            # A very long chain of conditions can only be evaluated in parts.
+            return planned
+        node.formula = planned.formula
+        return node
 
     def _row_wise(self, term: Term, scope: Scope) -> Node:
         # What `eval` and `with_fields` do to each element stays whole.
@@ -121,7 +161,7 @@ class Planner:
         formula = shallow.substitute(known) if len(known) == len(nodes) else None
         if formula and all(node.constant for node in nodes):
             return self.graph.constant(formula)
-        dtype = dtype_of(shallow, schema_of([node.dtype for node in nodes]))
+        dtype = true_dtype_of(shallow, schema_of([node.dtype for node in nodes]))
         node = native.plan(self.graph, term, nodes, dtype, by_scalar)
         node = node or self._in_polars(shallow, nodes, dtype)
         node.formula = node.formula or formula
@@ -153,7 +193,9 @@ class Planner:
         read = {placeholder(place): node for place, node in enumerate(nodes)}
         read = {name: read[name] for name in term.columns()}
         node = self.graph.add("Polars", list(read.values()), dtype, identity=identity)
-        node.evaluator = node.evaluator or InPolars.of(term, dtype, time)
+        node.evaluator = node.evaluator or InPolars.of(
+            term, dtype, {name: source.name for name, source in read.items()}, time
+        )
         return node
 
     def _apply(self, expr: pl.Expr, *nodes: Node) -> Node:

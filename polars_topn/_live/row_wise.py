@@ -54,6 +54,8 @@ _TAKE_A_SET = frozenset(
 
 def objection(term: Term) -> str | None:
     """Why the operation, its inputs aside, is not row-wise; or None if it is."""
+    if term.copies_a_type:
+        return "it takes a type from another column; name the type"
     if term.name in ("Callback", "Plugin"):
         if term.options["row_wise"]:
             return None

@@ -63,7 +63,17 @@ def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
 
 def row_to_frame(row: Mapping[str, Any], schema: pl.Schema) -> pl.DataFrame:
     require(row.keys(), schema)
-    return conform(pl.DataFrame([pl.Series(name, [row[name]]) for name in schema]), schema)
+    columns = []
+    for name, dtype in schema.items():
+        # Python has one kind of float, so for a narrower column it stands for the nearest value.
+        is_float = dtype.is_float() and isinstance(row[name], float)
+        try:
+            columns.append(pl.Series(name, [row[name]], dtype if is_float else None))
+        except (TypeError, OverflowError) as error:
+            raise pl.exceptions.SchemaError(
+                f"column {name!r} must have type {dtype}: {error}"
+            ) from None
+    return conform(pl.DataFrame(columns), schema) if columns else pl.select(0)
 
 
 def cast_without_loss(column: pl.Series, dtype: pl.DataType) -> pl.Series:

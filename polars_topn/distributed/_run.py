@@ -107,7 +107,7 @@ def _map(
     futures = [submit(client, function, *each) for each in arguments]
     try:
         if futures:
-            distributed.progress(futures)  # type: ignore[no-untyped-call]
+            distributed.progress(futures, scheduler=client.scheduler.address)  # type: ignore
         return [future.result() for future in futures]
     finally:
         client.cancel(futures)  # type: ignore[no-untyped-call]

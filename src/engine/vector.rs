@@ -61,6 +61,22 @@ impl Vector {
         self.valid.len()
     }
 
+    /// Whether a stored vector has a value for each row.
+    pub fn is_whole(&self) -> bool {
+        self.rows()
+            == match &self.data {
+                Data::Float(values) => values.len(),
+                Data::Int(values) => values.len(),
+                Data::Wide(values) => values.len(),
+                Data::Bytes { ends, bytes }
+                    if ends.is_sorted() && ends.last().unwrap_or(&0) == &bytes.len() =>
+                {
+                    ends.len()
+                }
+                Data::Bytes { .. } => return false,
+            }
+    }
+
     pub fn truncate(&mut self, rows: usize) {
         self.valid.truncate(rows);
         match &mut self.data {

@@ -27,6 +27,7 @@ pub struct Span {
 }
 
 /// Finds the latest time that is outside a window, in the units of one column.
+#[derive(Clone, Copy)]
 pub enum Horizon {
     Fixed(u128),
     Calendar { back: Duration, zone: Option<Tz>, nanoseconds: u128, unit: i64 },
@@ -108,6 +109,42 @@ impl Span {
     }
 }
 
+/// Finds horizons, and saves going through the calendar for times within one minute.
+pub struct Horizons {
+    horizon: Horizon,
+    /// The last time that was looked up, with its horizon.
+    known: Option<(i128, i128)>,
+    /// How long after that time the horizon keeps pace, once that has been checked.
+    keeps_pace: Option<i128>,
+}
+
+impl Horizons {
+    pub fn new(horizon: Horizon) -> Self {
+        Self { horizon, known: None, keeps_pace: None }
+    }
+
+    #[inline]
+    pub fn of(&mut self, time: i128) -> PolarsResult<Option<i128>> {
+        if let (Horizon::Calendar { unit, .. }, Some((known, horizon))) = (self.horizon, self.known)
+        {
+            let (elapsed, minute) =
+                (time - known, i128::from(60_000 * NANOSECONDS_PER_MILLISECOND / unit));
+            if self.keeps_pace.is_none() && (1..minute).contains(&elapsed) {
+                // Clocks and days change on whole minutes, so two changes cannot cancel out in less.
+                let is_steady = self.horizon.of(known + minute - 1).ok().flatten()
+                    == Some(horizon + minute - 1);
+                self.keeps_pace = Some(if is_steady { minute - 1 } else { 0 });
+            }
+            if (0..=self.keeps_pace.unwrap_or(0)).contains(&elapsed) {
+                return Ok(Some(horizon + elapsed));
+            }
+        }
+        let horizon = self.horizon.of(time)?;
+        (self.known, self.keeps_pace) = (horizon.map(|horizon| (time, horizon)), None);
+        Ok(horizon)
+    }
+}
+
 fn nanoseconds_in(unit: TimeUnit) -> i64 {
     match unit {
         TimeUnit::Nanoseconds => 1,
@@ -118,7 +155,7 @@ fn nanoseconds_in(unit: TimeUnit) -> i64 {
 
 impl Horizon {
     /// The horizon of one time, or nothing if no time is that early.
-    pub fn of(&self, time: i128) -> PolarsResult<Option<i128>> {
+    fn of(&self, time: i128) -> PolarsResult<Option<i128>> {
         let &Self::Calendar { back, zone, nanoseconds, unit } = self else {
             return Ok(self.fixed().and_then(|span| time.checked_sub_unsigned(span)));
         };
@@ -153,6 +190,7 @@ impl Horizon {
     ) -> PolarsResult<Result<Vec<u32>, Fault>> {
         let mut reaches = vec![0; groups.total_rows()];
         let (mut error, level) = (None, super::simd()?.1);
+        let mut horizons = Horizons::new(*self);
         macro_rules! each_group {
             ($times:ident, $subtract:ident) => {
                 groups.iter().try_for_each(|group| match self.fixed() {
@@ -161,19 +199,9 @@ impl Horizon {
                         dispatch!(level, _ => time::reaches($times, group, |time| time.$subtract(span?), &mut reaches))
                     }
                     None => {
-                        let mut last = None;
                         let horizon = |time| {
-                            if last.is_none_or(|(known, _)| known != time) {
-                                let horizon = self.of(time as i128).unwrap_or_else(|found| {
-                                    error.get_or_insert(found);
-                                    None
-                                });
-                                last = Some((
-                                    time,
-                                    horizon.and_then(|horizon| horizon.try_into().ok()),
-                                ));
-                            }
-                            last?.1
+                            let horizon = horizons.of(time as i128).map_err(|found| _ = error.get_or_insert(found));
+                            horizon.ok()??.try_into().ok()
                         };
                         time::reaches($times, group, horizon, &mut reaches)
                     }

@@ -7,6 +7,8 @@ use super::keys::NO_KEY;
 /// Below this many keys, clearing the radix counters costs more than comparing.
 const FEWEST_FOR_RADIX: usize = 40;
 
+const FEWEST_TO_REFINE: usize = 256;
+
 /// As the bits of a float, this is sixteen powers of two.
 const RESOLVED_MAGNITUDES: i64 = 16 << 52;
 
@@ -39,7 +41,7 @@ impl Ranking {
             self.distribute(32 + shift, digit_bits);
         }
         if !coarse.is_exact {
-            mend(keys, &mut self.words);
+            mend(level, keys, &mut self.words);
         }
         self.positions.clear();
         self.positions.extend(self.words.iter().map(|&word| word as u32));
@@ -101,7 +103,7 @@ fn coarsen(keys: &[i64], most_bits: u32, words: &mut [u64]) -> Coarse {
 }
 
 /// Sorts by the whole key each run of equal coarse keys that is out of order.
-fn mend(keys: &[i64], words: &mut [u64]) {
+fn mend(level: Level, keys: &[i64], words: &mut [u64]) {
     let key = |word: &u64| keys[*word as u32 as usize];
     let (mut at, mut previous) = (0, i64::MIN);
     while let Some(word) = words.get(at) {
@@ -110,7 +112,17 @@ fn mend(keys: &[i64], words: &mut [u64]) {
             let in_run = |word: &&u64| *word >> 32 == coarse;
             let start = at - words[..at].iter().rev().take_while(in_run).count();
             at += words[at + 1..].iter().take_while(in_run).count();
-            words[start..=at].sort_by_key(key);
+            let run = &mut words[start..=at];
+            if run.len() < FEWEST_TO_REFINE {
+                run.sort_by_key(key);
+            } else {
+                // An outlier can leave most keys in one run. Each level resolves 16 more bits.
+                let (mut finer, unsorted) = (Ranking::default(), run.to_vec());
+                finer.sort(level, &run.iter().map(key).collect::<Vec<_>>(), false);
+                run.iter_mut()
+                    .zip(finer.positions)
+                    .for_each(|(word, from)| *word = unsorted[from as usize]);
+            }
         }
         previous = key(&words[at]);
         at += 1;

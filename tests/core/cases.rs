@@ -61,7 +61,7 @@ impl Floats {
             1e-300,
         ];
         let (kind, null_share) =
-            (rng.random_range(0..13), [0.0, 0.0, 0.05, 0.6][rng.random_range(0..4)]);
+            (rng.random_range(0..14), [0.0, 0.0, 0.05, 0.6][rng.random_range(0..4)]);
         let (mut walk, scale) = (100.0, 10_f64.powi(rng.random_range(-40..40)));
         Self::new(rows, null_share, rng, |row, rng| {
             let noise = rng.random_range(-1.0..1.0) * rng.random::<f64>();
@@ -82,6 +82,7 @@ impl Floats {
                     f64::from(rng.random_range(-1..2))
                         + f64::from(rng.random_range(0..4)) * f64::EPSILON
                 }
+                12 => (noise * 1e4).round() + f64::from(rng.random_range(0..2)) * 1e15,
                 _ => noise,
             }
         })

@@ -45,6 +45,7 @@ def rows(*records):
         (x.map_batches(lambda column: column, return_dtype=pl.Float64), "may look at other rows"),
         (x.cast(pl.String).str.to_date(), "give the format"),
         (x.first().cum_sum(), "one value"),
+        (x.cast(pl.dtype_of("by")), "name the type"),
         (x.shift().over("group", mapping_strategy="join"), "changes the rows"),
         (pl.lit(pl.Series([1, 2])), "fixed length"),
         (lambda frame: frame.sort("x"), "`sort` cannot run live"),
@@ -71,6 +72,8 @@ def test_the_limit_on_depth():
     for query in (nested(200), doubled):
         with pytest.raises(ValueError, match="over 150 operations deep"):
             Engine(query, frame.schema)
+    with pytest.raises(ValueError, match="about 30 operations deep"):
+        Engine(nested(100).over("time"), frame.schema, time="time")
 
 
 def test_shared_parts_are_computed_once():

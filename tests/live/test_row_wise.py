@@ -93,6 +93,25 @@ def test_the_common_operators_do_not_call_polars():
         assert not any(node.evaluator for node in nodes), expr
 
 
+def test_a_branch_that_would_fail_on_other_rows():
+    if pl.__version__.startswith("1."):
+        pytest.skip("Polars 1 evaluates each branch on every row")
+    query = pl.when(i.shift().is_between(0, 99)).then(i.shift().cast(pl.Int8) + 1).otherwise(j)
+    assert_same_bits(feed(FRAME, query, range(20)), in_batch(FRAME, query))
+
+
+def test_a_long_chain_of_conditions():
+    chain = pl.when(j.is_in([1000])).then(0)
+    for value in range(110):
+        chain = chain.when(j.is_in([value])).then(-value)
+    assert_same_bits(feed(FRAME, chain, [1]), in_batch(FRAME, chain))
+
+
+def test_an_error_names_the_users_column():
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="in column 'i'"):
+        feed(FRAME, i.cast(pl.Int8))
+
+
 def test_division_within_a_key():
     query = (a / 7).over("s")
     assert_same_bits(feed(FRAME.reverse(), query, range(20)), in_batch(FRAME.reverse(), query))

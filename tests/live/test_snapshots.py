@@ -1,5 +1,6 @@
 """Snapshots open whole, or not at all."""
 
+import contextlib
 import signal
 import subprocess
 import sys
@@ -9,7 +10,10 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import xxhash
 from feeding import snapshot
+from hypothesis import given
+from hypothesis import strategies as st
 from table import assert_same_bits, call, sample
 
 from polars_topn import Engine, stream
@@ -59,6 +63,24 @@ def test_version_1_opens_and_goes_on():
     found = pl.concat([engine.push(golden_feed().slice(121)), engine.flush()])
     whole = stream(golden_feed(), golden_query, time="ts").collect()
     assert_same_bits(found, whole.filter(pl.col("time") >= 60))
+
+
+@pytest.mark.parametrize("part", range(4))
+@given(random=st.randoms(use_true_random=True))
+def test_changes_under_a_right_checksum_never_panic(tmp_path_factory, part, random):
+    contents = bytearray(GOLDEN.read_bytes()[:-8])
+    for _ in range(random.choice([1, 1, 3])):
+        at = random.randrange(max(12, len(contents) * part // 4), len(contents) * (part + 1) // 4)
+        contents[at] = random.choice([0, 1, 127, 255, contents[at] ^ 1, random.randrange(256)])
+    path = tmp_path_factory.getbasetemp() / "changed"
+    path.write_bytes(contents + xxhash.xxh3_64_intdigest(contents).to_bytes(8, "little"))
+    try:
+        engine = Engine.load(path, golden_query)
+    except ValueError:
+        return
+    with contextlib.suppress(pl.exceptions.PolarsError):
+        assert engine.push(golden_feed()[121:130]).columns == engine.flush().columns
+        engine.push(golden_feed()[130:])
 
 
 def test_a_snapshot_names_no_path():

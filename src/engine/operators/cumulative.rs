@@ -21,6 +21,10 @@ impl<T: Value> Step for Shift<T> {
         ring.push(value, self.0).unwrap_or(fill)
     }
 
+    fn accepts(&self, ring: &Self::State) -> bool {
+        ring.fits(self.0)
+    }
+
     fn weight(ring: &Self::State) -> usize {
         ring.values().len()
     }

@@ -23,6 +23,11 @@ pub trait Step: Clone + Send + Sync + 'static {
     #[inline(always)]
     fn prefetch(_state: &Self::State) {}
 
+    /// Whether a stored state is safe to step from.
+    fn accepts(&self, _state: &Self::State) -> bool {
+        true
+    }
+
     /// How many values a state holds besides its fixed part.
     fn weight(_state: &Self::State) -> usize {
         0
@@ -124,6 +129,10 @@ impl<S: Step> Operator for PerKey<S> {
 
     fn load(&mut self, bytes: &[u8]) -> Result<(), Damage> {
         self.states = snapshot::decode(bytes)?;
-        Ok(())
+        self.states
+            .iter()
+            .all(|state| self.step.accepts(state))
+            .then_some(())
+            .ok_or(Damage::CutOrChanged)
     }
 }

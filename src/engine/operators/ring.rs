@@ -41,6 +41,15 @@ impl<T> Ring<T> {
         prefetch_index::prefetch_index(&self.values, self.oldest);
     }
 
+    /// Whether pushes with this size could have left it so.
+    pub fn fits(&self, size: usize) -> bool {
+        if self.values.len() == size {
+            self.oldest < size
+        } else {
+            self.values.len() < size && self.oldest == 0
+        }
+    }
+
     /// In no order.
     #[inline(always)]
     pub fn values(&self) -> &[T] {

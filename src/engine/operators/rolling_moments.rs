@@ -183,6 +183,10 @@ where
         sums.rows.prefetch();
     }
 
+    fn accepts(&self, sums: &Self::State) -> bool {
+        sums.rows.fits(self.window.size)
+    }
+
     fn weight(sums: &Sums<N>) -> usize {
         sums.rows.values().len()
     }

@@ -1,5 +1,6 @@
 //! Rolling minima, maxima and ranks.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 
@@ -81,6 +82,12 @@ pub struct Rank<T> {
 /// Windows up to this long are scanned; longer ones are also kept sorted.
 const LONGEST_SCAN: usize = 32;
 
+impl<T> Rank<T> {
+    fn scans(&self) -> bool {
+        self.window.size <= LONGEST_SCAN && self.method != RankMethod::Dense
+    }
+}
+
 impl<T: Numeric> Step for Rank<T> {
     type State = (Ring<Option<T>>, Vec<T>);
     type Input = Option<T>;
@@ -90,7 +97,7 @@ impl<T: Numeric> Step for Rank<T> {
     fn step(&self, (ring, sorted): &mut Self::State, value: Option<T>) -> Option<f64> {
         let expired = ring.push(value, self.window.size).flatten();
         let (mut count, mut below, mut above) = (0, 0, 0);
-        if self.window.size <= LONGEST_SCAN && self.method != RankMethod::Dense {
+        if self.scans() {
             let value = value?;
             for other in ring.values() {
                 let (is_present, other) = (other.is_some(), other.unwrap_or(value));
@@ -115,6 +122,17 @@ impl<T: Numeric> Step for Rank<T> {
             RankMethod::Dense => sorted[..=below].chunk_by(|a, &b| !a.precedes(b)).count() as f64,
         };
         (count >= self.window.min_samples).then_some(rank)
+    }
+
+    fn accepts(&self, (ring, sorted): &Self::State) -> bool {
+        let mut values: Vec<_> = ring.values().iter().flatten().filter(|_| !self.scans()).collect();
+        values.sort_by(|a, b| {
+            a.is_nan().cmp(&b.is_nan()).then(a.partial_cmp(b).unwrap_or(Ordering::Equal))
+        });
+        let are_equal = |(&a, &b): (&T, &T)| !(a.precedes(b) || b.precedes(a));
+        ring.fits(self.window.size)
+            && values.len() == sorted.len()
+            && values.into_iter().zip(sorted).all(are_equal)
     }
 
     fn weight((ring, sorted): &Self::State) -> usize {

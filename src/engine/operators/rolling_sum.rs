@@ -97,6 +97,10 @@ impl Step for FloatSum {
         ring.prefetch();
     }
 
+    fn accepts(&self, (ring, _): &Self::State) -> bool {
+        ring.fits(self.window.size)
+    }
+
     fn weight((ring, _): &Self::State) -> usize {
         ring.values().len()
     }
@@ -116,6 +120,10 @@ impl<T: Numeric> Step for IntegerSum<T> {
         *sum = sum.plus(value.unwrap_or_default()).minus(expired.unwrap_or_default());
         *count = *count + usize::from(value.is_some()) - usize::from(expired.is_some());
         (*count >= self.0.min_samples).then_some(*sum)
+    }
+
+    fn accepts(&self, (ring, ..): &Self::State) -> bool {
+        ring.fits(self.0.size)
     }
 
     fn weight((ring, ..): &Self::State) -> usize {
@@ -161,6 +169,10 @@ impl Step for Weighted {
     #[inline(always)]
     fn prefetch((ring, _): &Self::State) {
         ring.prefetch();
+    }
+
+    fn accepts(&self, (ring, _): &Self::State) -> bool {
+        ring.fits(self.window.size)
     }
 
     fn weight((ring, _): &Self::State) -> usize {

@@ -26,13 +26,13 @@ use crate::error::Fault;
 use crate::select::Rule;
 use crate::stat::Statistic;
 
-/// Gives the latest time that is outside the window ending at a time, if there is one.
-pub type Horizon = Arc<dyn Fn(i128) -> Result<Option<i128>, String> + Send + Sync>;
+/// Gives, for each time, the latest that is outside the window ending there, if there is one.
+pub type Horizons = Arc<dyn Fn(&[i128]) -> Result<Vec<Option<i128>>, String> + Send + Sync>;
 
 #[derive(Clone)]
 pub enum Span {
     Rows(usize),
-    Time(Horizon),
+    Time(Horizons),
     Cumulative,
 }
 
@@ -122,14 +122,13 @@ impl TopN {
 
     /// Numbers the rows within their keys, checks their times and weights, and finds their horizons.
     fn admit(&mut self, slots: &[Slot], packed: &mut [u64]) -> Result<Vec<Option<i128>>, Refusal> {
-        let (layout, mut horizons, mut last) = (&self.plan.layout, Vec::new(), None);
+        let (layout, mut times) = (&self.plan.layout, Vec::new());
         for (row, (&slot, words)) in
             slots.iter().zip(packed.chunks_exact_mut(layout.stride)).enumerate()
         {
             let Progress { rows_seen, latest_time } = &mut self.progress[slot as usize];
             let refuse = |fault, earlier| Refusal::Data { fault, position: *rows_seen, earlier };
-            if let (Span::Time(horizon), Some(field)) = (&self.plan.span, layout.field(Role::Time))
-            {
+            if let Some(field) = layout.field(Role::Time) {
                 let time = field.order(words).ok_or_else(|| refuse(Fault::NullTime { row }, 0))?;
                 if let Some(earlier) = latest_time.replace(time).filter(|&earlier| time < earlier) {
                     return Err(refuse(
@@ -137,20 +136,18 @@ impl TopN {
                         earlier ^ if field.format.unsigned { i128::MIN } else { 0 },
                     ));
                 }
-                if last.is_none_or(|(known, _)| known != time) {
-                    last = Some((time, horizon(time).map_err(Refusal::Message)?));
-                }
-                horizons.push(last.and_then(|(_, horizon)| horizon));
+                times.push(time);
             }
-            let weight = layout.field(Role::Weight).and_then(|field| field.scalar(words));
-            if weight.is_some_and(|weight| weight.float() < 0.0 || weight.float() == f64::INFINITY)
-            {
+            if layout.has_bad_weight(words) {
                 return Err(refuse(Fault::NegativeOrInfiniteWeight { row }, 0));
             }
             rows::set_position(words, *rows_seen);
             *rows_seen += 1;
         }
-        Ok(horizons)
+        match &self.plan.span {
+            Span::Time(horizons) => horizons(&times).map_err(Refusal::Message),
+            _ => Ok(Vec::new()),
+        }
     }
 
     fn advance(
@@ -255,6 +252,9 @@ impl Operator for TopN {
 
     fn load(&mut self, bytes: &[u8]) -> Result<(), Damage> {
         let states: Vec<(Progress, Table)> = snapshot::decode(bytes)?;
+        if !states.iter().all(|(_, table)| self.plan.layout.fits(table)) {
+            return Err(Damage::CutOrChanged);
+        }
         *self = Self::new(self.plan.clone());
         self.grow(states.len());
         for (slot, (progress, table)) in states.into_iter().enumerate() {

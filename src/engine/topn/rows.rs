@@ -164,6 +164,21 @@ impl Layout {
             .map(|field| field.input)
     }
 
+    #[inline(always)]
+    pub fn has_bad_weight(&self, row: &[u64]) -> bool {
+        let weight = self.field(Role::Weight).and_then(|field| field.scalar(row));
+        weight.is_some_and(|weight| weight.float() < 0.0 || weight.float() == f64::INFINITY)
+    }
+
+    /// Whether a stored table could have come from this layout.
+    pub fn fits(&self, Table { words, blobs }: &Table) -> bool {
+        let mut rows = words.chunks_exact(self.stride);
+        let blob_count = if self.blob_input().is_some() { rows.len() } else { 0 };
+        rows.remainder().is_empty()
+            && blobs.len() == blob_count
+            && !rows.any(|row| self.has_bad_weight(row))
+    }
+
     /// Packs a batch, with every position zero.
     pub fn pack(&self, inputs: &[&Vector], packed: &mut Vec<u64>) {
         packed.clear();

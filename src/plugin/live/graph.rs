@@ -14,7 +14,7 @@ use crate::engine::operators::Stateful;
 use crate::engine::row_wise::RowWise;
 use crate::engine::topn::{self, Format, Layout, Plan, TopN};
 use crate::engine::vector::Vector;
-use crate::plugin::span::Span;
+use crate::plugin::span::{Horizons, Span};
 use crate::plugin::spec::{Product, Role, Spec, WindowSpec};
 use crate::plugin::vectors::{kind_of, to_vector};
 use crate::plugin::{results, simd};
@@ -185,8 +185,12 @@ fn plan(spec: &Spec, dtypes: &[&DataType]) -> PolarsResult<Plan> {
         (WindowSpec::Rows(length), _) => topn::Span::Rows(*length),
         (WindowSpec::Time(span), Some((_, dtype))) => {
             let horizon = Span::parse(span)?.horizon(dtype)?;
-            topn::Span::Time(Arc::new(move |time| {
-                horizon.of(time).map_err(|error| error.to_string())
+            topn::Span::Time(Arc::new(move |times| {
+                let mut horizons = Horizons::new(horizon);
+                times
+                    .iter()
+                    .map(|&time| horizons.of(time).map_err(|error| error.to_string()))
+                    .collect()
             }))
         }
         (WindowSpec::Cumulative, _) => topn::Span::Cumulative,

@@ -179,6 +179,13 @@ impl Machine {
         fn next<T>(items: &mut impl Iterator<Item = T>) -> Result<T, Damage> {
             items.next().ok_or(Damage::CutOrChanged)
         }
+        if !snapshot
+            .held
+            .iter()
+            .all(|held| held.is_whole() && held.rows() == snapshot.held[0].rows())
+        {
+            return Err(Damage::CutOrChanged);
+        }
         (self.rows_seen, self.clock) = (snapshot.rows_seen, snapshot.clock);
         let (mut tables, mut operators, mut columns) = (
             snapshot.key_tables.into_iter(),
@@ -190,7 +197,9 @@ impl Machine {
                 Op::Keys { table, periods, .. } => (*table, *periods) = next(&mut tables)?,
                 Op::Stateful { operator, .. } => operator.load(&next(&mut operators)?)?,
                 Op::Hold { held, committed, .. } => {
-                    *held = next(&mut columns)?;
+                    *held = next(
+                        &mut columns.by_ref().take(1).filter(|stored| stored.kind() == held.kind()),
+                    )?;
                     *committed = held.rows();
                 }
                 _ => {}
