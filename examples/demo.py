@@ -80,7 +80,8 @@ def main() -> None:
         f"computed with {polars_topn.simd_level()}. The last of each:"
     )
     with pl.Config(ascii_tables=True, tbl_rows=20, tbl_cols=-1, tbl_width_chars=140):
-        print(str(latest).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+        encoding = sys.stdout.encoding
+        print(str(latest).encode(encoding, "backslashreplace").decode(encoding))
     plot(factors.filter(symbol=latest["symbol"][0]), options.plot)
     print(f"The rows that the last window chose are in {options.plot}")
 

@@ -128,6 +128,16 @@ def test_a_different_query_is_refused(tmp_path, other):
         Engine.load(tmp_path / "state", other)
 
 
+def test_a_failed_save_names_the_path_and_leaves_nothing(tmp_path):
+    engine = Engine(x.shift(), {"x": pl.Float64})
+    (tmp_path / "folder").mkdir()
+    for path in (tmp_path / "missing" / "state", tmp_path / "folder"):
+        with pytest.raises(OSError, match=path.name) as failure:
+            engine.save(path)
+        assert failure.value.filename == str(path.resolve())
+    assert [path.name for path in tmp_path.rglob("*")] == ["folder"]
+
+
 def test_a_kill_during_save_leaves_a_whole_snapshot(tmp_path):
     script = """
 import sys, polars as pl, polars_topn
