@@ -13,9 +13,9 @@ from polars_topn._live.schemas import cast_without_loss
 from polars_topn._methods import topn
 from polars_topn._tree import Term
 
-# Polars divides a column by a scalar in one way if it has one row, and in another if it has more.
-# So a single row, or section, is evaluated beside a copy of itself.
-_DIVISIONS = frozenset(("TrueDivide", "Divide", "RustDivide", "FloorDivide", "Modulus"))
+# Polars takes a column of one row for a scalar, which it divides by in another way, and which may
+# not be null as an offset. So a single row, or section, is evaluated beside a copy of itself.
+_MIND_SCALARS = frozenset(("TrueDivide", "Divide", "RustDivide", "FloorDivide", "Modulus", "Slice"))
 _QUOTED_PLACEHOLDER = re.compile(r"""(?<=['"])_\d+(?=['"])""")
 _EVERY_ROW = 2**62
 
@@ -32,7 +32,7 @@ class InPolars:
     # Each placeholder, with the name that the user knows it by.
     names: dict[str, str]
     dtype: pl.DataType
-    divides: bool
+    minds_scalars: bool
     # The placeholder for the time, if the term is a cross-section.
     time: str | None
 
@@ -40,13 +40,13 @@ class InPolars:
     def of(
         cls, term: Term, dtype: pl.DataType, names: dict[str, str], time: str | None
     ) -> InPolars:
-        divides = any(inner.name in _DIVISIONS for inner in term.walk())
-        return cls(term.to_expr().alias("result"), names, dtype, divides, time)
+        minds_scalars = any(inner.name.split(".")[-1] in _MIND_SCALARS for inner in term.walk())
+        return cls(term.to_expr().alias("result"), names, dtype, minds_scalars, time)
 
     def __call__(self, columns: list[pl.Series], rows: int) -> pl.Series:
         named = dict(zip(self.names, columns, strict=True))
         times = None if self.time is None else named[self.time]
-        if self.divides and (rows == 1 if times is None else times[0] == times[-1]):
+        if self.minds_scalars and (rows == 1 if times is None else times[0] == times[-1]):
             copies = named if times is None else named | {str(self.time): times.clear(rows)}
             named = {name: pl.concat([named[name], copies[name]]) for name in named}
         frame = pl.DataFrame([column.rechunk().alias(name) for name, column in named.items()])
