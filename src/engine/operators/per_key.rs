@@ -84,7 +84,9 @@ impl<S: Step> Operator for PerKey<S> {
             |(row, (&slot, input))| {
                 if let Some(&[near, .., far]) = slots[row..].get(ROWS_AHEAD..2 * ROWS_AHEAD) {
                     S::prefetch(&states[near as usize]);
+                    // A state may end in another cache line, where the next one starts.
                     prefetch_index(&*states, far as usize);
+                    prefetch_index(&*states, far as usize + 1);
                 }
                 step.step(&mut states[slot as usize], input)
             },
