@@ -63,3 +63,15 @@ pub trait Operator: Send + Sync {
     fn save(&mut self, slots: usize) -> Vec<u8>;
     fn load(&mut self, bytes: &[u8]) -> Result<(), snapshot::Damage>;
 }
+
+/// Asks for every cache line of a key's state. Keys may come in any order, so the CPU cannot guess.
+#[inline(always)]
+fn prefetch_whole<T>(states: &[T], slot: usize) {
+    // A prefetch reads nothing, so it may go any number of bytes from any slice of bytes.
+    let origin: &[u8] = &[];
+    let start = states.as_ptr().wrapping_add(slot).addr().wrapping_sub(origin.as_ptr().addr());
+    for offset in (0..size_of::<T>()).step_by(64) {
+        prefetch_index::prefetch_index(origin, start.wrapping_add(offset));
+    }
+    prefetch_index::prefetch_index(states, slot + 1);
+}

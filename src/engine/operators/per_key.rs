@@ -1,11 +1,10 @@
 //! Makes an operator of a step, by keeping one state for each key.
 
-use prefetch_index::prefetch_index;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::engine::snapshot::{self, Damage};
 use crate::engine::vector::{Value, Vector};
-use crate::engine::{Operator, Refusal, Slot};
+use crate::engine::{Operator, Refusal, Slot, prefetch_whole};
 
 const ROWS_AHEAD: usize = 12;
 
@@ -84,9 +83,7 @@ impl<S: Step> Operator for PerKey<S> {
             |(row, (&slot, input))| {
                 if let Some(&[near, .., far]) = slots[row..].get(ROWS_AHEAD..2 * ROWS_AHEAD) {
                     S::prefetch(&states[near as usize]);
-                    // A state may end in another cache line, where the next one starts.
-                    prefetch_index(&*states, far as usize);
-                    prefetch_index(&*states, far as usize + 1);
+                    prefetch_whole(states, far as usize);
                 }
                 step.step(&mut states[slot as usize], input)
             },

@@ -181,7 +181,6 @@ where
     #[inline(always)]
     fn prefetch(sums: &Sums<N>) {
         sums.rows.prefetch();
-        (0..N).for_each(|side| prefetch_index::prefetch_index(&sums.sides, side));
     }
 
     fn accepts(&self, sums: &Self::State) -> bool {

@@ -10,7 +10,7 @@ use super::rows::{Queue, Role, Table};
 use super::summary::Summary;
 use super::{Batch, Key, Plan, Product, Span, TopN, copy_words};
 use crate::engine::vector::Vector;
-use crate::engine::{Refusal, Slot};
+use crate::engine::{Refusal, Slot, prefetch_whole};
 use crate::error::Fault;
 use crate::select::{Rule, Ties, Top};
 use crate::stat::Statistic;
@@ -109,7 +109,10 @@ impl TopN {
 /// Asks for what later rows will need. Each step reads what an earlier call asked for.
 #[inline(always)]
 fn prefetch(plan: &Plan, keys: &[Key], batch: &Batch, row: usize) {
-    let Some(&slot) = batch.slots.get(row + 3 * ROWS_AHEAD) else { return };
+    let Some(&far) = batch.slots.get(row + 4 * ROWS_AHEAD) else { return };
+    prefetch_whole(keys, far as usize);
+
+    let slot = batch.slots[row + 3 * ROWS_AHEAD];
     let (stride, Key { rows, follower }) = (plan.layout.stride, &keys[slot as usize]);
     rows.prefetch(rows.numbers.start, stride);
     rows.prefetch(rows.numbers.end, stride);
