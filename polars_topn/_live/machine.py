@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_topn import _core
 from polars_topn._batches import batches
-from polars_topn._live import schemas
+from polars_topn._live import row_values, schemas
 from polars_topn._live.graph import Node
 from polars_topn._live.planner import Planner
 from polars_topn._live.query import Step
@@ -74,8 +74,8 @@ class Machine:
             json.dumps(program),
             [_sample(node) for node in self.nodes],
             [node.evaluator for node in evaluated],
-            [(name, schemas.to_integer(dtype)) for name, dtype in self.inputs.items()],
-            [(name, schemas.from_integer(dtype)) for name, dtype in self.outputs.items()],
+            [(name, row_values.to_integer(dtype)) for name, dtype in self.inputs.items()],
+            [(name, row_values.from_integer(dtype)) for name, dtype in self.outputs.items()],
         )
 
     def push(self, frame: pl.DataFrame, *, closes: bool = False) -> pl.DataFrame:

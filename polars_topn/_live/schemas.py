@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from datetime import date, datetime, timedelta, timezone
+from collections.abc import Collection, Mapping
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import polars as pl
-
-_NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
-_MICROSECOND = timedelta(microseconds=1)
-_EPOCH = datetime(1970, 1, 1)
-_EPOCH_UTC = _EPOCH.replace(tzinfo=timezone.utc)
 
 
 def lazy(name: str, frame: object) -> pl.LazyFrame:
@@ -109,34 +102,3 @@ def _family(dtype: Any) -> object:
     if dtype == pl.Struct:
         return {field.name: _family(field.dtype) for field in dtype.fields}
     return dtype.base_type()
-
-
-def to_integer(dtype: pl.DataType) -> Callable[[Any], object] | None:
-    """For `push_row`: what a date or datetime is stored as, or `...` if Polars must decide."""
-    if dtype == pl.Date:
-        return lambda value: (value - _EPOCH.date()).days if type(value) is date else ...
-    if not isinstance(dtype, pl.Datetime):
-        return None
-    epoch, unit = _EPOCH_UTC if dtype.time_zone else _EPOCH, _NANOSECONDS[dtype.time_unit]
-
-    def convert(value: Any) -> object:
-        if type(value) is not datetime or (value.tzinfo is None) != (epoch.tzinfo is None):
-            return ...
-        whole, rest = divmod((value - epoch) // _MICROSECOND * 1000, unit)
-        return ... if rest else whole
-
-    return convert
-
-
-def from_integer(dtype: pl.DataType) -> Callable[[int], object] | None:
-    """The reverse of `to_integer`."""
-    if dtype == pl.Date:
-        return lambda days: _EPOCH.date() + timedelta(days)
-    if not isinstance(dtype, pl.Datetime):
-        return None
-    unit, zone = _NANOSECONDS[dtype.time_unit], dtype.time_zone
-    if zone is None:
-        return lambda count: _EPOCH + count * unit // 1000 * _MICROSECOND
-    return lambda count: (_EPOCH_UTC + count * unit // 1000 * _MICROSECOND).astimezone(
-        ZoneInfo(zone)
-    )

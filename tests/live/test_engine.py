@@ -2,9 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime, timedelta
-from decimal import Decimal
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta
 
 import factors
 import polars as pl
@@ -191,29 +189,6 @@ def test_columns_in_any_order_extra_or_cast_without_loss():
     loose = loose.with_columns(pl.Series("extra", [object(), object()], dtype=pl.Object))
     query = x.cum_sum().over("k")
     assert Engine(query, SCHEMA).push(loose).equals(in_batch(frame, query))
-
-
-def test_push_row_takes_and_gives_python_values():
-    zone = ZoneInfo("America/New_York")
-    row = {
-        "f": 1.5, "i": 2, "b": True, "s": "é", "d": date(2024, 2, 29),
-        "n": datetime(1960, 1, 1, 1, 2, 3, 4),
-        "z": datetime(2024, 11, 3, 1, 30, fold=1, tzinfo=zone), "span": timedelta(3),
-        "list": [1, None], "money": Decimal("1.25"), "record": {"a": 1},
-    }  # fmt: skip
-    for names in (list(row)[:7], list(row)):
-        given = {name: row[name] for name in names}
-        schema = pl.DataFrame([given]).cast({"z": pl.Datetime("ns", zone.key)}).schema
-        engine, nulls = Engine(pl.all().shift(), schema), dict.fromkeys(names)
-        assert engine.push_row(given) == [nulls]
-        assert repr(engine.push_row(nulls | {"f": 7, "extra": object()})) == repr([given])
-        assert engine.push_row(given) == [nulls | {"f": 7.0}]
-        for name, value in [("i", 0.5), ("f", "1"), ("z", datetime(2024, 1, 1)), ("f", 2**60 + 1)]:
-            with pytest.raises(SchemaError, match=f"column '{name}'"):
-                engine.push_row(given | {name: value})
-        with pytest.raises(SchemaError, match="needs the columns"):
-            engine.push_row({})
-        assert engine.rows_seen == 3
 
 
 def test_forget():
