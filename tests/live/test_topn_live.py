@@ -84,3 +84,15 @@ def test_calendar_windows(window, weather):
     )
     frame = weather.sort("ts", maintain_order=True).tail(5000)
     assert feed(frame, query, uneven_cuts(5000)).equals(in_batch(frame, query))
+
+
+@pytest.mark.parametrize("ties", ["oldest", "latest"])
+@pytest.mark.parametrize("drift", [-1, 0, 1])
+def test_a_time_window_that_swells_and_empties(ties, drift):
+    rng, rows = np.random.default_rng(drift + 1), 6000
+    gaps = rng.choice([0, 1, 300, 990, 5000], rows, p=[0.5, 0.496, 0.002, 0.0015, 0.0005])
+    keys = rng.integers(0, 300, rows) + drift * np.arange(rows)
+    frame = pl.DataFrame({"t": gaps.cumsum(), "x": rng.normal(size=rows), "by": keys})
+    frame = frame.with_columns(by=pl.when(pl.col("x") < 1).then("by"))
+    query = pl.col("x").topn.tmavg("t", "by", 1000, 3, ties=ties, min_samples=2)
+    assert_same_bits(feed(frame, query, range(rows)), in_batch(frame, query))

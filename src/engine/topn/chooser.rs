@@ -1,8 +1,8 @@
 //! Follows which of one key's rows are chosen, in logarithmic time for each row.
 
-use super::Plan;
 use super::ranked::{BEYOND, Entry, FIRST, Ranked, after};
 use super::rows::{Queue, Role};
+use super::{Plan, Span};
 use crate::select::{Ties, Top};
 use crate::stat::Dyadic;
 
@@ -45,11 +45,10 @@ impl Plan {
 
     /// How many candidates are worth ranking. With spares, a rescan of the window is rare; a large
     /// top ranks all, since each rescan costs the whole window.
-    fn shortlist(&self) -> usize {
-        match (self.rule.top, self.rule.ties, self.longest_window()) {
-            (Top::Count(count @ ..=1024), Ties::Oldest | Ties::Latest, Some(window)) => {
-                (2 * count + 8).max(window / 32)
-            }
+    fn shortlist(&self, rows: &Queue) -> usize {
+        match (self.rule.top, self.rule.ties, &self.span) {
+            (_, Ties::All, _) | (_, _, Span::Cumulative) => usize::MAX,
+            (Top::Count(count @ ..=1024), ..) => (2 * count + 8).max(rows.numbers.len() / 32),
             _ => usize::MAX,
         }
     }
@@ -145,7 +144,7 @@ impl Chooser {
             }
         }
         (self.edge, self.is_settled) = (edge, true);
-        while self.ranked.size() > plan.shortlist()
+        while self.ranked.size() > plan.shortlist(rows)
             && let Some(last) = self.ranked.pop()
         {
             self.bar = last;
@@ -178,7 +177,7 @@ impl Chooser {
             .clone()
             .filter_map(|number| plan.entry(rows.row(number, plan.layout.stride), number));
         let mut entries: Vec<_> = entries.filter(|&entry| entry >= self.bar).collect();
-        let room = plan.shortlist() - self.ranked.size();
+        let room = plan.shortlist(rows) - self.ranked.size();
         self.bar = if entries.len() > room { *entries.select_nth_unstable(room).1 } else { BEYOND };
         entries.truncate(room);
         entries.sort_unstable();

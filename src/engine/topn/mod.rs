@@ -58,11 +58,6 @@ impl Plan {
     fn values(&self) -> &Field {
         self.layout.field(Role::Value).expect("a statistic has values")
     }
-
-    /// The most rows in a window, if that is known.
-    fn longest_window(&self) -> Option<usize> {
-        if let Span::Rows(length) = self.span { Some(length) } else { None }
-    }
 }
 
 #[derive(Clone, Default)]
