@@ -51,6 +51,7 @@ def latency() -> Table:
         recent = ticks.tail(WARM_UP * symbols).lazy()
         baseline = seconds({"": partial(query(recent).collect, engine="in-memory")}, 3)[""] * 1e3
         median, p99 = np.percentile(times, [50, 99])
+        shuffled = ticks.sample(fraction=1, shuffle=True, seed=0).sort("ts", maintain_order=True)
         labels = {"query": f"`{query.__name__}`", "symbols": f"{symbols:,}"}
         table.append(
             {
@@ -59,6 +60,7 @@ def latency() -> Table:
                 "p99": p99,
                 "Polars recomputing": baseline,
                 "ratio": baseline / median,
+                "median, shuffled": np.median(rounds_of(query, shuffled, symbols)[0]),
             }
         )
     return table
