@@ -235,13 +235,14 @@ def _term(node: Any, expr: pl.Expr | None) -> Term:
 
 
 def _non_finite(expr: pl.Expr | None, type_name: str) -> Term:
-    """The same value as a quotient, which survives JSON."""
+    """The same value as a product, which survives JSON and, unlike a quotient, stays untyped."""
     value = pl.select(expr).item() if expr is not None and expr.meta.is_literal() else None
     if not isinstance(value, float) or math.isfinite(value):
         raise Unreadable("it has a NaN or infinite literal that cannot be read; make that a column")
     dtype = getattr(pl, type_name, None)
-    numerator = 0.0 if math.isnan(value) else math.copysign(1.0, value)
-    return read(pl.lit(numerator, dtype) / pl.lit(0.0, dtype))
+    infinity = pl.lit(math.copysign(1e300, value)) * 1e300
+    product = infinity * 0.0 if math.isnan(value) else infinity
+    return read(product if dtype is None else product.cast(dtype))
 
 
 def _describe(kind: str, body: Any) -> tuple[str, dict[str, Any]]:

@@ -160,7 +160,6 @@ impl Call<'_> {
     fn lists(
         &self,
         selection: &Selection,
-
         values: Option<&Series>,
         pieces: usize,
     ) -> PolarsResult<Series> {

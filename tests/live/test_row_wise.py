@@ -70,6 +70,7 @@ IN_POLARS = [
     s.str.to_date("%Y", strict=False), s.cast(pl.Categorical), s < "b", t.dt.date(),
     t.dt.time() >= time(7), t.dt.truncate("1h"), t - timedelta(1), t - t,
     t.dt.date() > date(2000, 1, 1), t.dt.strftime("%H"), lists.list.sum(), lists.list.first(),
+    f + inf, f.fill_null(nan), pl.when(p).then(-inf).otherwise(f), f * pl.lit(inf, pl.Float64),
     lists.list.eval(pl.element() * inf), lists.list.agg(pl.element().median()),
     pl.struct(a, z=j + 1), pl.struct(a, s).struct.field("s"), pl.struct(a + 1, k=pl.lit(1)),
     pl.struct(a).struct.with_fields(z=pl.field("a") * b), pl.concat_list(j, j),
