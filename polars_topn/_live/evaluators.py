@@ -102,6 +102,9 @@ def true_dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
         given = schema.to_frame().select(term.to_expr()).dtypes[0]
     except pl.exceptions.PolarsError:
         return announced
+    if announced == pl.Unknown and given == pl.Boolean:
+        # Polars 1.44 settles a float literal beside a Boolean only when it has rows.
+        return pl.Float64()
     # With no rows to go by, a list may have lost the type of its items.
     return announced if given.is_nested() or given == pl.Null else given
 

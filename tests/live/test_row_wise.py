@@ -55,6 +55,7 @@ IN_RUST = [
     s == "a b", s != "", t >= t, p == q, p & q, p | q, ~p, pl.all_horizontal(p, q, a > 0),
     pl.any_horizontal(p, q), a.is_between(0, 1), j.is_between(0, 7, closed="none"), a.is_null(),
     s.is_not_null(), a.is_nan(), a.is_not_nan(), a.is_finite(), a.fill_nan(0), a.fill_nan(None),
+    pl.when(p).then(2.5).otherwise(q),
     a.fill_null(b), a.fill_null(-inf), j.fill_null(i), s.fill_null("-"), pl.coalesce(a, j, 3),
     pl.when(p).then(a).otherwise(j), pl.when(p).then(1).when(q).then(2.5),
     pl.when(q).then(s).otherwise(pl.lit("x")), pl.when(p).then(inf).otherwise(-inf),
