@@ -13,15 +13,20 @@ from polars_topn._live.schemas import cast_without_loss
 from polars_topn._methods import topn
 from polars_topn._tree import Term
 
-# Polars takes a column of one row for a scalar, which it divides by in another way, and which may
-# not be null as an offset. So a single row, or section, is evaluated beside a copy of itself.
-_MIND_SCALARS = frozenset(("TrueDivide", "Divide", "RustDivide", "FloorDivide", "Modulus", "Slice"))
+_DIVISIONS = frozenset(("TrueDivide", "Divide", "RustDivide", "FloorDivide", "Modulus"))
 _QUOTED_PLACEHOLDER = re.compile(r"""(?<=['"])_\d+(?=['"])""")
 _EVERY_ROW = 2**62
 
 
 def placeholder(place: int) -> str:
     return f"_{place}"
+
+
+def _minds_scalars(term: Term) -> bool:
+    """Whether Polars goes another way with a column of one row, which it takes for a scalar."""
+    if term.name in ("Plus", "Minus"):
+        return any(inner.name == "Literal" and inner.options["value"] == 0 for inner in term.inputs)
+    return term.name in _DIVISIONS or term.name.endswith(".Slice")
 
 
 @dataclass
@@ -32,6 +37,7 @@ class InPolars:
     # Each placeholder, with the name that the user knows it by.
     names: dict[str, str]
     dtype: pl.DataType
+    # If so, a single row, or section, is evaluated beside a copy of itself.
     minds_scalars: bool
     # The placeholder for the time, if the term is a cross-section.
     time: str | None
@@ -40,7 +46,7 @@ class InPolars:
     def of(
         cls, term: Term, dtype: pl.DataType, names: dict[str, str], time: str | None
     ) -> InPolars:
-        minds_scalars = any(inner.name.split(".")[-1] in _MIND_SCALARS for inner in term.walk())
+        minds_scalars = any(map(_minds_scalars, term.walk()))
         return cls(term.to_expr().alias("result"), names, dtype, minds_scalars, time)
 
     def __call__(self, columns: list[pl.Series], rows: int) -> pl.Series:

@@ -67,6 +67,10 @@ def wrap(graph: Graph, node: Node, dtype: pl.DataType) -> Node:
     return graph.add({"RowWise": {"Wrap": {"bits": bits, "signed": signed}}}, [node], dtype)
 
 
+def _is_zero(node: Node) -> bool:
+    return node.constant is not None and node.constant.value.item() == 0
+
+
 def _is_integer(dtype: pl.DataType) -> bool:
     return dtype.base_type() in INTEGERS
 
@@ -96,6 +100,13 @@ class _Native:
             return self.predicate(term, inputs)
         if dtype != FLOAT and not _is_integer(dtype):
             raise _LeftToPolars
+        if name in ("Plus", "Minus") and dtype == FLOAT:
+            # Polars skips a literal zero, which shows in the sign of a result of zero.
+            if _is_zero(inputs[1]):
+                return self.cast(first, FLOAT)
+            if _is_zero(first):
+                other = self.cast(inputs[1], FLOAT)
+                return other if name == "Plus" else self.add("Negate", FLOAT, other)
         if name in _ARITHMETIC:
             wide = FLOAT if dtype == FLOAT else INT
             result = self.add(_ARITHMETIC[name], wide, *self.cast_all(inputs, dtype))
