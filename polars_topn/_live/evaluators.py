@@ -100,7 +100,7 @@ def dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
 
 
 def true_dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
-    """For a row-wise term. Polars announces another type than it gives for a few of them."""
+    """For a few operations, Polars announces another type than it gives."""
     announced = dtype_of(term, schema)
     if term.name == "Callback":
         return announced

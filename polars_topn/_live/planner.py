@@ -236,7 +236,9 @@ class Planner:
             refuse(term, "its distance and fill value must be literals")
         stateful.check_options(term)
         schema = schema_of([node.dtype for node in inputs])
-        dtype = dtype_of(self._on_placeholders(term, inputs), schema)
+        # A fill value may widen the type, which Polars 1.44 does not announce.
+        find_dtype = true_dtype_of if term.name == "ShiftAndFill" else dtype_of
+        dtype = find_dtype(self._on_placeholders(term, inputs), schema)
         operation = stateful.Stateful(self.graph, term, self._key_table(scope), dtype, self._apply)
         return operation.plan(inputs)
 

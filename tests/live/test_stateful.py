@@ -162,3 +162,10 @@ def test_generated_queries(seed, steps):
     whole = stream(frame, query, time="time").collect()
     assert whole.equals(in_batch(frame, query))
     assert_same_bits(feed(frame, query, cuts, reload_at=cuts[2:3], time="time"), whole)
+
+
+@pytest.mark.parametrize(("fill", "dtype"), [(2.5, pl.Float64), (-1, pl.Int16), (300, pl.UInt16)])
+def test_a_fill_value_widens_the_type(fill, dtype):
+    frame = pl.DataFrame({"x": [1, 2]}, {"x": pl.UInt8})
+    result = feed(frame, x.shift(1, fill_value=fill), [1])["x"]
+    assert (result.dtype, result.to_list()) == (dtype, [fill, 1])
