@@ -6,6 +6,7 @@ import json
 import os
 import threading
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -120,11 +121,15 @@ class Engine:
         """Restores an engine from a snapshot that was saved with the same query."""
         return cls._from_bytes(Path(path).read_bytes(), query, repr(os.fspath(path)))
 
-    def _to_bytes(self) -> bytes:
+    @cached_property
+    def _description(self) -> str:
         described = description.describe(self._steps, self._schema, self._planner.time)
-        described["section_size"] = self._section_size
+        return json.dumps(described | {"section_size": self._section_size})
+
+    def _to_bytes(self) -> bytes:
+        described = self._description
         with self._lock:
-            return self._machine.core.save(json.dumps(described))
+            return self._machine.core.save(described)
 
     @classmethod
     def _from_bytes(cls, snapshot: bytes, query: Query, name: str) -> Engine:
