@@ -62,6 +62,11 @@ class Term:
         """Equal for two terms of this process that do the same to their inputs."""
         return json.dumps(self._shell)
 
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """As `operation`, for the term with all its inputs."""
+        return tuple(inner.operation for inner in self.walk())
+
     @cached_property
     def reads_frame(self) -> bool:
         return self.name in ("Column", "Selector", "Len") or any(t.reads_frame for t in self.inputs)

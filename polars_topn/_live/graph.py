@@ -69,8 +69,7 @@ class Graph:
         return self._intern(Node(op, inputs, _instance(dtype), self.epoch, name, formula), identity)
 
     def constant(self, term: Term) -> Node:
-        identity = tuple(inner.operation for inner in term.walk())
-        return self.add("Constant", (), term.value.dtype, formula=term, identity=identity)
+        return self.add("Constant", (), term.value.dtype, formula=term, identity=term.identity)
 
     def literal(self, value: object, dtype: pl.DataType | type[pl.DataType]) -> Node:
         return self.constant(_tree.read(pl.lit(value).cast(dtype)))

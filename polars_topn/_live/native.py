@@ -13,7 +13,7 @@ from polars_topn._live.graph import Graph, Node
 from polars_topn._tree import Term
 
 # The integer types that Rust holds in 64 signed bits, with their widths and signs.
-INTEGERS: dict[Any, tuple[int, bool]] = {
+_INTEGERS: dict[Any, tuple[int, bool]] = {
     pl.Int8: (8, True),
     pl.Int16: (16, True),
     pl.Int32: (32, True),
@@ -60,7 +60,7 @@ def plan(
 def wrap(graph: Graph, node: Node, dtype: pl.DataType) -> Node:
     """Gives a 64-bit result the type `dtype`, wrapping around as Polars does."""
     bits, signed = (
-        (64, False) if dtype == pl.UInt64 else INTEGERS.get(dtype.base_type(), (64, True))
+        (64, False) if dtype == pl.UInt64 else _INTEGERS.get(dtype.base_type(), (64, True))
     )
     if (bits, signed) == (64, True) and node.dtype == dtype:
         return node
@@ -71,12 +71,15 @@ def _is_zero(node: Node) -> bool:
     return node.constant is not None and node.constant.value.item() == 0
 
 
-def _is_integer(dtype: pl.DataType) -> bool:
-    return dtype.base_type() in INTEGERS
+def is_integer(dtype: pl.DataType) -> bool:
+    return dtype.base_type() in _INTEGERS
 
 
 def _holds(wide: pl.DataType, narrow: pl.DataType) -> bool:
-    (wide_bits, wide_sign), (bits, sign) = INTEGERS[wide.base_type()], INTEGERS[narrow.base_type()]
+    (wide_bits, wide_sign), (bits, sign) = (
+        _INTEGERS[wide.base_type()],
+        _INTEGERS[narrow.base_type()],
+    )
     return wide_sign >= sign and wide_bits > bits
 
 
@@ -98,7 +101,7 @@ class _Native:
             return self.fold(_FOLDS[name], inputs, dtype)
         if dtype == BOOLEAN:
             return self.predicate(term, inputs)
-        if dtype != FLOAT and not _is_integer(dtype):
+        if dtype != FLOAT and not is_integer(dtype):
             raise _LeftToPolars
         if name in ("Plus", "Minus") and dtype == FLOAT:
             # Polars skips a literal zero, which shows in the sign of a result of zero.
@@ -186,7 +189,7 @@ class _Native:
         is_equality = name in ("Eq", "NotEq")
         if FLOAT in dtypes and pl.Float32() not in dtypes:
             left, right = self.cast_all([left, right], FLOAT)
-        elif not all(map(_is_integer, dtypes)):
+        elif not all(map(is_integer, dtypes)):
             is_ordered = left.dtype.is_temporal() or left.dtype == BOOLEAN
             if len(dtypes) > 1 or not (is_ordered or (is_equality and left.dtype == pl.String)):
                 raise _LeftToPolars
@@ -222,11 +225,11 @@ class _Native:
             return self.graph.constant(
                 _tree.read(pl.col("a").cast(dtype)).with_inputs([node.constant])
             )
-        is_whole = _is_integer(source) or source == BOOLEAN
+        is_whole = is_integer(source) or source == BOOLEAN
         if dtype == FLOAT and is_whole:
             return self.add("ToFloat", dtype, node)
         if {source, dtype} == {FLOAT, pl.Float32()}:
             return self.add("ToFloat32", dtype, node)
-        if is_whole and _is_integer(dtype) and (source == BOOLEAN or _holds(dtype, source)):
+        if is_whole and is_integer(dtype) and (source == BOOLEAN or _holds(dtype, source)):
             return wrap(self.graph, node, dtype)
         raise _LeftToPolars

@@ -76,12 +76,10 @@ class Planner:
             self.columns = {name: self._as_column(node) for name, node in planned.items()}
 
     def is_time(self, node: Node) -> bool:
-        formula = node.formula
-        return (
-            formula is not None
-            and formula.name == "Column"
-            and formula.options["name"] == self.time
-        )
+        return self._is_time_column(node.formula)
+
+    def _is_time_column(self, term: Term | None) -> bool:
+        return term is not None and term.name == "Column" and term.options["name"] == self.time
 
     def _plan(self, term: Term, scope: Scope) -> Node:
         if (term, scope) not in self._nodes:
@@ -149,7 +147,7 @@ class Planner:
         nodes = [*inputs, *(scope.columns[name] for name in names)]
         shallow = self._on_placeholders(term, inputs, names)
 
-        key = (tuple(inner.operation for inner in shallow.walk()), *nodes, self.graph.epoch)
+        key = (shallow.identity, *nodes, self.graph.epoch)
         by_scalar = term.name == "TrueDivide" and term.inputs[1].is_scalar and not scope.keys
         if (key, by_scalar) not in self._planned:
             self._planned[key, by_scalar] = self._evaluate(term, shallow, nodes, by_scalar)
@@ -189,10 +187,9 @@ class Planner:
     def _in_polars(
         self, term: Term, nodes: Sequence[Node], dtype: pl.DataType, time: str | None = None
     ) -> Node:
-        identity = tuple(inner.operation for inner in term.walk())
         read = {placeholder(place): node for place, node in enumerate(nodes)}
         read = {name: read[name] for name in term.columns()}
-        node = self.graph.add("Polars", list(read.values()), dtype, identity=identity)
+        node = self.graph.add("Polars", list(read.values()), dtype, identity=term.identity)
         node.evaluator = node.evaluator or InPolars.of(
             term, dtype, {name: source.name for name, source in read.items()}, time
         )
@@ -225,8 +222,8 @@ class Planner:
             if falls or not (is_date or term.name in _RISING):
                 return False
             term = term.inputs[0]
-        is_time = term is not None and term.name == "Column" and term.options["name"] == self.time
-        return is_time and (node.dtype.is_temporal() or node.dtype.base_type() in native.INTEGERS)
+        is_ordered = node.dtype.is_temporal() or native.is_integer(node.dtype)
+        return is_ordered and self._is_time_column(term)
 
     def _stateful(self, term: Term, scope: Scope) -> Node:
         if term.name != "Agg.First" and term.inputs[0].is_scalar:
