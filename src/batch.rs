@@ -18,6 +18,12 @@ pub struct Output {
     pub nulls: Vec<bool>,
 }
 
+impl Output {
+    pub fn new(statistic: &Statistic, results: usize) -> Self {
+        Self { words: vec![0; results * statistic.words()], nulls: vec![false; results] }
+    }
+}
+
 /// Computes each statistic from one selection, in up to `pieces` parallel pieces.
 pub fn evaluate(
     selection: &Selection,
@@ -26,13 +32,8 @@ pub fn evaluate(
     pieces: usize,
 ) -> Result<Vec<Output>> {
     let results = selection.outputs();
-    let mut outputs: Vec<_> = statistics
-        .iter()
-        .map(|statistic| Output {
-            words: vec![0; results * statistic.words()],
-            nulls: vec![false; results],
-        })
-        .collect();
+    let mut outputs: Vec<_> =
+        statistics.iter().map(|statistic| Output::new(statistic, results)).collect();
     let mut all: Vec<_> = outputs
         .iter_mut()
         .map(|output| Slots { words: &mut output.words, nulls: &mut output.nulls })
@@ -51,14 +52,9 @@ pub fn evaluate(
             let results = stretch.moves.results.len();
             evaluator.begin();
             for (statistic, slots) in statistics.iter().zip(&mut slots) {
-                evaluator.evaluate(*statistic, stretch, take(slots, statistic, results)).map_err(
-                    |fault| match fault {
-                        Fault::SumOverflow { output } => {
-                            Fault::SumOverflow { output: first_output + output }
-                        }
-                        fault => fault,
-                    },
-                )?;
+                evaluator
+                    .evaluate(*statistic, stretch, take(slots, statistic, results))
+                    .map_err(|fault| fault.after(first_output))?;
             }
             first_output += results;
             Ok(())

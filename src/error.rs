@@ -23,4 +23,14 @@ pub enum Fault {
     },
 }
 
+impl Fault {
+    /// The same fault, where so many results come before those that it counts from.
+    pub fn after(self, results: usize) -> Self {
+        match self {
+            Self::SumOverflow { output } => Self::SumOverflow { output: results + output },
+            fault => fault,
+        }
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Fault>;

@@ -2,14 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::vector::Vector;
+use crate::vector::Vector;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+/// Rows that are filtered out may have any time, so only the latest so many times are remembered.
+const MOST_TIMES_AHEAD: usize = 64;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Clock {
-    latest: Option<i128>,
+    pub latest: Option<i128>,
     /// How many rows have had the latest time.
     rows: u64,
-    is_closed: bool,
+    pub is_closed: bool,
+    /// How many rows that were filtered out had each later time.
+    ahead: Vec<(i128, u64)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -20,31 +25,57 @@ pub enum Untimely {
 }
 
 impl Clock {
-    /// Reads a batch's times, or names the first row that is out of place. With `sections`, a
-    /// timestamp closes after `section_size` rows, and takes no row once closed.
+    pub fn new(latest: Option<i128>, rows: u64, is_closed: bool) -> Self {
+        Self { latest, rows, is_closed, ahead: Vec::new() }
+    }
+
+    /// Reads the times of the rows that `pass`, or names the first that is out of place. With
+    /// `sections`, a timestamp closes after `section_size` rows, and takes no row once closed.
     pub fn advance(
         &mut self,
         times: &Vector,
+        passing: impl Iterator<Item = usize>,
         sections: bool,
         section_size: Option<u64>,
     ) -> Result<(), (usize, Untimely)> {
-        for row in 0..times.rows() {
+        let (mut next, size) = (0, section_size.unwrap_or(u64::MAX));
+        for row in passing {
+            if section_size.is_some() {
+                (std::mem::replace(&mut next, row + 1)..row)
+                    .for_each(|row| self.count(times.integer(row), size));
+            }
             let time = times.integer(row).ok_or((row, Untimely::Null))?;
             match self.latest {
                 Some(from) if time < from => return Err((row, Untimely::StepsBack { from })),
                 Some(latest) if time == latest && self.is_closed && sections => {
                     return Err((row, Untimely::SectionClosed));
                 }
-                Some(latest) if time == latest => self.rows += 1,
-                _ => (self.latest, self.rows) = (Some(time), 1),
+                Some(latest) if time == latest => self.rows = self.rows.saturating_add(1),
+                _ => {
+                    let earlier = self.ahead.extract_if(.., |&mut (ahead, _)| ahead <= time);
+                    let earlier = earlier.filter(|&(ahead, _)| ahead == time).map(|(_, rows)| rows);
+                    (self.latest, self.rows) = (Some(time), earlier.fold(1, u64::saturating_add));
+                }
             }
-            self.is_closed = Some(self.rows) == section_size;
+            self.is_closed = self.rows >= size;
+        }
+        if section_size.is_some() {
+            (next..times.rows()).for_each(|row| self.count(times.integer(row), size));
         }
         Ok(())
     }
 
-    pub fn close(&mut self) {
-        self.is_closed = true;
+    /// A row that is filtered out counts toward its timestamp, but does not move the clock.
+    fn count(&mut self, time: Option<i128>, size: u64) {
+        if time == self.latest && time.is_some() {
+            self.rows = self.rows.saturating_add(1);
+            self.is_closed |= self.rows >= size;
+        } else if let Some(time) = time.filter(|_| time > self.latest) {
+            let known = self.ahead.iter().position(|&(ahead, _)| ahead == time);
+            let rows = known.map_or(0, |known| self.ahead.remove(known).1);
+            self.ahead.push((time, rows.saturating_add(1)));
+            self.ahead.drain(..self.ahead.len().saturating_sub(MOST_TIMES_AHEAD));
+        }
     }
 
     /// How many of these rising times belong to closed sections.
@@ -59,23 +90,5 @@ impl Clock {
             }
         }
         closed
-    }
-}
-
-/// The last two values of a key that rises with time, such as the date. Keys of earlier periods
-/// cannot recur; the one before the latest can, where clocks go back over midnight.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Periods {
-    pub previous: Option<i64>,
-    latest: Option<i64>,
-}
-
-impl Periods {
-    pub fn advance(&mut self, periods: impl Iterator<Item = Option<i64>>) {
-        for period in periods {
-            if period > self.latest {
-                (self.previous, self.latest) = (self.latest, period);
-            }
-        }
     }
 }

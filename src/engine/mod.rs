@@ -1,77 +1,353 @@
-//! State that lets a query go on from one batch of rows to the next.
+//! Runs a plan from one batch of rows to the next.
 //!
-//! Every operator's results depend only on the sequence of each key's rows, never on how that
-//! sequence was cut into batches.
+//! Batches are taken on trial: until [`Engine::commit`], [`Engine::roll_back`] undoes them all.
 
-pub mod clock;
-pub mod journal;
-pub mod keys;
-pub mod operators;
-pub mod row_wise;
-pub mod snapshot;
-pub mod topn;
-pub mod vector;
+mod clock;
+mod explain;
+mod held;
+mod layout;
+pub(crate) mod program;
+mod run;
 
-use vector::Vector;
+use std::ops::Range;
 
-use crate::error::Fault;
+pub use clock::{Clock, Untimely};
+use fearless_simd::Level;
+use program::{Program, Work};
 
-/// A key's place in a [`keys::KeyTable`], and so in each operator's state.
-pub type Slot = u32;
+use crate::keys::Slot;
+use crate::operators::{Batch, Cause};
+use crate::plan::{NodeId, Plan};
+use crate::state::Forgetting;
+use crate::vector::Vector;
 
-/// Why an operator refused a batch.
+/// The columns of one batch should take about this much room, between these numbers of rows.
+const BYTES_PER_BATCH: usize = 48 << 20;
+const ROWS_PER_BATCH: Range<usize> = 1 << 13..1 << 17;
+
+/// Evaluates a node of [`crate::plan::Op::Host`], given its callable, its inputs and their length.
+pub type Host<'a> = &'a mut (dyn FnMut(usize, &[&Vector], usize) -> Result<Vector, HostError> + 'a);
+pub type HostError = Box<dyn std::error::Error + Send + Sync>;
+
 #[derive(Debug)]
-pub enum Refusal {
-    /// `fault` names a row of the batch, which is at `position` among its key's rows. If it is about
-    /// time, `earlier` is the time before.
-    Data {
-        fault: Fault,
+pub enum Failure {
+    Refused {
+        node: NodeId,
+        cause: Cause,
+    },
+    /// The row at `position` in the feed has this `time`.
+    Untimely {
         position: u64,
-        earlier: i128,
+        time: Vector,
+        cause: Untimely,
     },
-    OutOfOrder {
-        row: usize,
+    /// The node's operator cannot take the type of its input.
+    WrongType {
+        node: NodeId,
     },
-    Message(String),
+    Host(HostError),
 }
 
-pub trait Operator: Send + Sync {
-    /// Advances each row's key. After a refusal the state is unusable: see [`journal`].
-    fn run(
-        &mut self,
-        slots: &[Slot],
-        inputs: &[&Vector],
-        outputs: &mut Vec<Vector>,
-    ) -> Result<(), Refusal>;
-    /// Advances over rows that were accepted before, for the state alone.
-    fn rerun(&mut self, slots: &[Slot], inputs: &[&Vector]) {
-        self.run(slots, inputs, &mut vec![Vector::default()])
-            .expect("these rows were accepted before");
-    }
-    fn can_refuse(&self) -> bool;
-    /// Makes room for this many keys.
-    fn grow(&mut self, slots: usize);
-    fn forget(&mut self, slots: &[Slot]);
-    /// About how many values the state holds.
-    fn weight(&self) -> usize;
-    /// How many earlier rows a long batch is run together with.
-    fn history(&self) -> usize {
-        0
-    }
-    fn duplicate(&self) -> Box<dyn Operator>;
-    /// The state of the first `slots` keys, in the form that snapshots store.
-    fn save(&mut self, slots: usize) -> Vec<u8>;
-    fn load(&mut self, bytes: &[u8]) -> Result<(), snapshot::Damage>;
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub level: Level,
+    pub threads: Option<&'static rayon::ThreadPool>,
+    /// Whether batches may be rolled back.
+    pub is_durable: bool,
+    /// If not, only state is kept and rows are checked.
+    pub wants_results: bool,
 }
 
-/// Asks for every cache line of a key's state. Keys may come in any order, so the CPU cannot guess.
-#[inline(always)]
-fn prefetch_whole<T>(states: &[T], slot: usize) {
-    // A prefetch reads nothing, so it may go any number of bytes from any slice of bytes.
-    let origin: &[u8] = &[];
-    let start = states.as_ptr().wrapping_add(slot).addr().wrapping_sub(origin.as_ptr().addr());
-    for offset in (0..size_of::<T>()).step_by(64) {
-        prefetch_index::prefetch_index(origin, start.wrapping_add(offset));
+impl Settings {
+    /// For a run that is neither undone nor long.
+    pub fn plain(level: Level) -> Self {
+        Self { level, threads: None, is_durable: false, wants_results: true }
     }
-    prefetch_index::prefetch_index(states, slot + 1);
+}
+
+/// What moves with every batch.
+#[derive(Clone, Default)]
+pub struct Progress {
+    pub rows_seen: u64,
+    pub clock: Clock,
+    /// Results that were held by a query with cross-sections, for one that has none to give first.
+    pub owed: Vec<Vector>,
+}
+
+pub struct Engine {
+    pub plan: Plan,
+    pub settings: Settings,
+    pub progress: Progress,
+    /// For each lineage, what snapshots say of it.
+    pub lineages: Vec<Lineage>,
+    pub(crate) program: Program,
+    levels: Vec<Range<usize>>,
+    registers: Vec<Vector>,
+    heights: Vec<usize>,
+    /// As it was at the last commit, if anything has been done since.
+    committed: Option<Progress>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Lineage {
+    /// Whether its count of each key's rows goes back to the key's first.
+    pub is_counted: bool,
+    /// Whether its histories hold made-up rows, which give the right results only for its own windows.
+    pub is_private: bool,
+}
+
+impl Lineage {
+    pub const ORIGINAL: Self = Self { is_counted: true, is_private: false };
+}
+
+impl Engine {
+    /// The plan has been through [`Plan::share`].
+    pub fn new(plan: Plan, settings: Settings) -> Result<Self, Failure> {
+        let mut program =
+            program::build(&plan, settings.level).map_err(|node| Failure::WrongType { node })?;
+        let levels = layout::arrange(&mut program);
+        let registers = program.kinds.iter().map(|&kind| Vector::new(kind)).collect();
+        let (heights, lineages) = (vec![0; program.frames.len()], vec![Lineage::ORIGINAL]);
+        Ok(Self {
+            plan,
+            settings,
+            progress: Progress::default(),
+            lineages,
+            program,
+            levels,
+            registers,
+            heights,
+            committed: None,
+        })
+    }
+
+    /// Where the next batch's values of each input go, in the order of the plan.
+    pub fn input(&mut self, input: usize) -> &mut Vector {
+        &mut self.registers[self.program.inputs[input]]
+    }
+
+    /// A column of the last batch's results, if it gave any rows. It may be taken, leaving its kind.
+    pub fn output(&mut self, output: usize) -> &mut Vector {
+        &mut self.registers[self.program.outputs[output]]
+    }
+
+    /// The input that an output is, row for row.
+    pub fn input_behind(&self, output: usize) -> Option<usize> {
+        let node = self.plan.outputs[output];
+        let inputs = self.program.tasks.iter().filter(|task| matches!(task.work, Work::Input));
+        inputs
+            .clone()
+            .position(|task| task.nodes == [node])
+            .filter(|_| self.program.last_frame == 0)
+    }
+
+    /// Whether anything but an output needs an input.
+    pub fn reads(&self, input: usize) -> bool {
+        let register = self.program.inputs[input];
+        let users = self.program.tasks.iter().filter(|task| !matches!(task.work, Work::Input));
+        users.flat_map(|task| &task.inputs).any(|&read| read == register)
+    }
+
+    /// So many rows keep a batch's columns within a bounded size.
+    pub fn rows_per_batch(&self) -> usize {
+        let columns =
+            self.registers.len() + self.program.outputs.len() + 2 * self.program.histories.len();
+        (BYTES_PER_BATCH / (size_of::<u64>() * columns.max(1)))
+            .clamp(ROWS_PER_BATCH.start, ROWS_PER_BATCH.end)
+    }
+
+    /// How many rows wait for their timestamp to close, of those that will or may give a result.
+    pub fn held_rows(&self) -> usize {
+        let scope = self.plan.arriving_scope(self.plan.last_scope);
+        let held = self.program.held.iter().filter(|held| held.scope == scope && !held.is_spare);
+        held.map(|held| &held.values).chain(&self.progress.owed).next().map_or(0, Vector::rows)
+    }
+
+    /// Whether any row waits, even one that only others' results need.
+    pub fn holds_rows(&self) -> bool {
+        self.held_rows() > 0 || self.program.held.iter().any(|held| held.values.rows() > 0)
+    }
+
+    fn begin(&mut self) {
+        if self.committed.is_none() {
+            self.committed = Some(self.progress.clone());
+        }
+    }
+
+    /// Drops the rows that are held, closes their timestamp, and says how many there were.
+    pub fn discard(&mut self) -> usize {
+        self.begin();
+        let rows = self.held_rows();
+        self.progress.clock.is_closed |= self.holds_rows();
+        self.progress.owed.clear();
+        for held in &mut self.program.held {
+            held.release(held.values.rows(), &mut Vector::new(held.values.kind()));
+        }
+        self.program.partitions.iter_mut().for_each(|partition| partition.forget_waiting());
+        rows
+    }
+
+    /// Frees each key of the node `keys` that agrees with a row of some of its parts, once the rows
+    /// that have come so far are through.
+    pub fn forget(&mut self, keys: NodeId, given: &[(NodeId, Vector)]) {
+        self.begin();
+        let part = |node: &NodeId| {
+            given.iter().find(|(part, _)| part == node).map(|(_, values)| values.clone())
+        };
+        let parts = self.plan.nodes[keys].inputs.iter().map(part).collect();
+        let (forgetting, holds_rows) =
+            (Forgetting { rows_seen: self.progress.rows_seen, parts }, self.holds_rows());
+        for (partition, plan) in
+            self.program.partitions.iter_mut().zip(&self.program.partition_plans)
+        {
+            if plan.keys == Some(keys) {
+                partition.forget_later(forgetting.clone());
+                if !(plan.waits && holds_rows) {
+                    partition.forget_waiting();
+                }
+            }
+        }
+    }
+
+    pub fn commit(&mut self) {
+        if self.committed.take().is_none() {
+            return;
+        }
+        let Program {
+            partitions,
+            partition_plans,
+            tracks,
+            track_plans,
+            histories,
+            tasks,
+            held,
+            ..
+        } = &mut self.program;
+        held.iter_mut().for_each(held::Held::commit);
+        for (partition, plan) in
+            partitions.iter_mut().zip(&*partition_plans).filter(|(_, plan)| plan.keys.is_some())
+        {
+            let mut free = |slots: &[Slot], track: Option<usize>| {
+                for &task in plan.tasks.iter().filter(|_| !slots.is_empty()) {
+                    let task = &mut tasks[task];
+                    if let (Work::Compute(operator), true) =
+                        (&mut task.work, track.is_none_or(|track| track == task.track))
+                    {
+                        operator.free(slots);
+                    }
+                }
+            };
+            for &index in plan.tracks.iter().filter(|_| !partition.touched.is_empty()) {
+                let (track, own) = (&mut tracks[index], &track_plans[index].histories);
+                track.grow(partition.table.slots());
+                for counts in track.counts() {
+                    partition.touched.iter().for_each(|&slot| {
+                        counts.committed[slot as usize] = counts.now[slot as usize]
+                    });
+                }
+                free(&track.drop_beaten(&partition.touched, histories, own), Some(index));
+                if std::mem::take(&mut track.may_have_slack) {
+                    own.iter()
+                        .for_each(|&history| histories[history].trim(&partition.touched, track, 2));
+                }
+            }
+            let freed = partition.commit(self.progress.clock.latest);
+            free(&freed, None);
+            for (&slot, &track) in
+                freed.iter().flat_map(|slot| plan.tracks.iter().map(move |track| (slot, track)))
+            {
+                tracks[track].free(slot);
+                track_plans[track]
+                    .histories
+                    .iter()
+                    .for_each(|&history| histories[history].free(slot));
+            }
+        }
+    }
+
+    pub fn roll_back(&mut self) {
+        let Some(progress) = self.committed.take() else { return };
+        self.progress = progress;
+        let Program {
+            partitions,
+            partition_plans,
+            tracks,
+            track_plans,
+            histories,
+            tasks,
+            held,
+            kinds,
+            ..
+        } = &mut self.program;
+        held.iter_mut().for_each(held::Held::roll_back);
+        for (partition, plan) in partitions.iter_mut().zip(&*partition_plans) {
+            for &task in &plan.tasks {
+                if let Work::Compute(operator) = &mut tasks[task].work {
+                    operator.roll_back(partition);
+                }
+            }
+            for &index in &plan.tracks {
+                let track = &mut tracks[index];
+                track.grow(partition.table.slots());
+                for counts in track.counts() {
+                    partition.touched.iter().for_each(|&slot| {
+                        counts.now[slot as usize] = counts.committed[slot as usize]
+                    });
+                }
+                for &history in &track_plans[index].histories {
+                    histories[history].grow(partition.table.slots());
+                    histories[history].trim(&partition.touched, track, 2);
+                }
+            }
+            partition.roll_back();
+        }
+        // A panic may have left a register with a task.
+        self.registers = kinds.iter().map(|&kind| Vector::new(kind)).collect();
+        tasks.iter_mut().for_each(|task| task.results.clear());
+    }
+
+    /// Derives all state now, so that the next batch takes no longer than any other, and gives back
+    /// the room that long batches took.
+    pub fn catch_up(&mut self) {
+        self.commit();
+        let Program {
+            partitions,
+            partition_plans,
+            tracks,
+            track_plans,
+            histories,
+            tasks,
+            kinds,
+            ..
+        } = &mut self.program;
+        self.registers = kinds.iter().map(|&kind| Vector::new(kind)).collect();
+        for (partition, plan) in
+            partitions.iter().zip(&*partition_plans).filter(|(_, plan)| plan.keys.is_some())
+        {
+            let slots: Vec<_> = partition.table.iter().map(|(_, slot)| slot).collect();
+            for &track in &plan.tracks {
+                track_plans[track]
+                    .histories
+                    .iter()
+                    .for_each(|&history| histories[history].trim(&slots, &tracks[track], 1));
+            }
+            for &task in &plan.tasks {
+                let (task, level) = (&mut tasks[task], self.settings.level);
+                if let Work::Compute(operator) = &mut task.work {
+                    let (registers, inputs, track) = (&[], &[], &tracks[task.track]);
+                    let batch = Batch {
+                        rows: 0,
+                        level,
+                        registers,
+                        inputs,
+                        partition,
+                        track,
+                        histories,
+                        is_durable: false,
+                    };
+                    operator.catch_up(&batch, &slots);
+                }
+            }
+        }
+    }
 }

@@ -39,3 +39,11 @@ pub struct Rule {
     pub ties: Ties,
     pub min_samples: usize,
 }
+
+impl Rule {
+    /// The places of the chosen rows among so many candidates, best first, before ties.
+    #[inline(always)]
+    pub fn places(&self, candidates: usize) -> std::ops::Range<usize> {
+        0..self.top.of(candidates)
+    }
+}

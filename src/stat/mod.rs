@@ -1,6 +1,7 @@
 //! What the chosen rows add up to.
 
 mod arithmetic;
+mod bounded;
 mod digits;
 mod dyadic;
 mod estimate;
@@ -8,6 +9,7 @@ mod evaluator;
 mod exact;
 mod fold;
 mod integer_sum;
+mod lanes;
 mod moment;
 mod non_finite;
 mod order;
@@ -15,10 +17,13 @@ mod percentile;
 mod tile;
 mod totals;
 
+pub use bounded::difference;
 pub use dyadic::{Dyadic, Scalar};
 pub use evaluator::{Evaluator, Inputs, Slots};
 pub use integer_sum::SumType;
+pub use lanes::{LANES, LaneTotals, Lanes, Sides, lanes_of};
 pub use moment::Moment;
+pub use non_finite::Tally;
 pub use order::Order;
 pub use percentile::{Interpolation, Percentile};
 use serde::{Deserialize, Serialize};

@@ -13,11 +13,11 @@ use crate::operand::NULL;
 pub enum Moment {
     Sum,
     Avg,
-    Var { sample: bool },
-    Std { sample: bool },
+    Var { ddof: u8 },
+    Std { ddof: u8 },
     Skew { biased: bool },
     Kurtosis { biased: bool },
-    Covar { sample: bool },
+    Covar { ddof: u8 },
     Corr,
     Beta,
     Wsum,
@@ -28,8 +28,8 @@ pub enum Moment {
 /// is built once for each formula.
 macro_rules! specialise {
     ($moment:ident => $body:expr) => {
-        specialise!($moment => $body; Sum, Avg, Var { sample }, Std { sample }, Skew { biased },
-            Kurtosis { biased }, Covar { sample }, Corr, Beta, Wsum, Wavg)
+        specialise!($moment => $body; Sum, Avg, Var { ddof }, Std { ddof }, Skew { biased },
+            Kurtosis { biased }, Covar { ddof }, Corr, Beta, Wsum, Wavg)
     };
     ($moment:ident => $body:expr; $($variant:ident $({ $option:ident })?),*) => {
         match $moment {
@@ -47,11 +47,11 @@ impl Moment {
         Some(match name {
             "sum" => Self::Sum,
             "avg" => Self::Avg,
-            "var" | "varp" => Self::Var { sample: name == "var" },
-            "std" | "stdp" => Self::Std { sample: name == "std" },
+            "var" | "varp" => Self::Var { ddof: (name == "var").into() },
+            "std" | "stdp" => Self::Std { ddof: (name == "std").into() },
             "skew" => Self::Skew { biased },
             "kurtosis" => Self::Kurtosis { biased },
-            "covar" | "covarp" => Self::Covar { sample: name == "covar" },
+            "covar" | "covarp" => Self::Covar { ddof: (name == "covar").into() },
             "corr" => Self::Corr,
             "beta" => Self::Beta,
             "wsum" => Self::Wsum,
@@ -76,9 +76,7 @@ impl Moment {
     pub fn fewest_values(self) -> u32 {
         match self {
             Self::Sum | Self::Avg | Self::Wsum | Self::Wavg => 1,
-            Self::Var { sample } | Self::Std { sample } | Self::Covar { sample } => {
-                1 + u32::from(sample)
-            }
+            Self::Var { ddof } | Self::Std { ddof } | Self::Covar { ddof } => 1 + u32::from(ddof),
             Self::Corr | Self::Beta => 2,
             Self::Skew { biased } => 3 - u32::from(biased),
             Self::Kurtosis { biased } => 4 - u32::from(biased),
@@ -156,8 +154,8 @@ impl Moment {
         let value = match self {
             Self::Sum | Self::Wsum => a.value(),
             Self::Avg => (a / Rounded::plain(n)).value(),
-            Self::Var { sample } | Self::Covar { sample } => (a / pairs(n, sample)).value(),
-            Self::Std { sample } => (a / pairs(n, sample)).sqrt().value(),
+            Self::Var { ddof } | Self::Covar { ddof } => (a / pairs(n, ddof)).value(),
+            Self::Std { ddof } => (a / pairs(n, ddof)).sqrt().value(),
             Self::Wavg | Self::Beta => {
                 undefined |= b.is_zero();
                 (a / b).value()
@@ -187,6 +185,6 @@ impl Moment {
 }
 
 #[inline(always)]
-fn pairs<S: Simd, const SCALED: bool>(n: S::f64s, sample: bool) -> Rounded<S, SCALED> {
-    Rounded::plain(n * (n - f64::from(sample)))
+fn pairs<S: Simd, const SCALED: bool>(n: S::f64s, ddof: u8) -> Rounded<S, SCALED> {
+    Rounded::plain(n * (n - f64::from(ddof)))
 }

@@ -27,6 +27,10 @@ impl Tally {
         }
     }
 
+    pub fn is_all_finite(&self) -> bool {
+        self.up == 0 && self.down == 0
+    }
+
     /// The result, if a chosen value is not finite. `weight_sum` is asked only for `Moment::Wavg`.
     #[inline(always)]
     pub fn verdict(&self, moment: Moment, weight_sum: impl FnOnce() -> f64) -> Option<f64> {

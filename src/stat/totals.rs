@@ -1,7 +1,6 @@
 //! Exact totals of a set of rows that changes one row at a time. They give the bits of the batch
 //! kernels in time that does not grow with the set.
 
-use ethnum::I256;
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::arithmetic::{Arithmetic, Rounded};
@@ -14,28 +13,24 @@ pub struct Totals {
     /// The powers of `x` and `y` in each total that the moments need.
     totals: Vec<([usize; 2], Dyadic)>,
     tally: Tally,
-    pub integer_sum: I256,
 }
 
 impl Totals {
     pub fn new(moments: impl Iterator<Item = Moment>) -> Self {
         let mut totals = Self::default();
         for moment in moments {
-            moment.quantities(&mut Ledger { totals: &mut totals, numbers: Vec::new() });
+            moment.quantities(&mut Worksheet { totals: &mut totals, numbers: Vec::new() });
         }
         totals
     }
 
-    pub fn count(&self) -> u64 {
-        self.tally.values as u64
+    pub fn powers(&self) -> impl Iterator<Item = [usize; 2]> {
+        self.totals.iter().map(|(powers, _)| *powers)
     }
 
     /// Adds a row if `sign` is 1, and removes it if -1.
     pub fn update(&mut self, x: Scalar, y: Option<Scalar>, sign: i64) {
         self.tally.add(x.float(), y.map_or(1.0, Scalar::float), sign);
-        if let Scalar::Integer(x) = x {
-            self.integer_sum += if sign > 0 { x } else { -x };
-        }
         let factors = [x.into(), y.map_or_else(Dyadic::default, Dyadic::from)];
         for (powers, total) in &mut self.totals {
             let mut repeated = factors
@@ -50,10 +45,10 @@ impl Totals {
     /// The moment, or [`crate::operand::NULL`].
     pub fn moment(&mut self, moment: Moment) -> f64 {
         let tally = self.tally;
-        let mut ledger = Ledger { totals: self, numbers: Vec::new() };
-        let quantities = moment.quantities(&mut ledger);
+        let mut worksheet = Worksheet { totals: self, numbers: Vec::new() };
+        let quantities = moment.quantities(&mut worksheet);
         let rounded = quantities
-            .map(|number| number.map_or((0.0, 0), |number| ledger.numbers[number].rounded()));
+            .map(|number| number.map_or((0.0, 0), |number| worksheet.numbers[number].rounded()));
         let verdict = tally.verdict(moment, || rounded[1].0);
         verdict.unwrap_or_else(|| dispatch!(Level::baseline(), simd => finish(simd, moment, tally.values as f64, rounded)))
     }
@@ -70,19 +65,19 @@ fn finish<S: Simd>(simd: S, moment: Moment, n: f64, rounded: [(f64, i32); 3]) ->
 }
 
 /// A number is its place in `numbers`.
-struct Ledger<'a> {
+struct Worksheet<'a> {
     totals: &'a mut Totals,
     numbers: Vec<Dyadic>,
 }
 
-impl Ledger<'_> {
+impl Worksheet<'_> {
     fn enter(&mut self, number: Dyadic) -> usize {
         self.numbers.push(number);
         self.numbers.len() - 1
     }
 }
 
-impl Arithmetic for Ledger<'_> {
+impl Arithmetic for Worksheet<'_> {
     type Number = usize;
 
     fn count(&mut self) -> usize {

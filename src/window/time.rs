@@ -50,7 +50,7 @@ pub fn reaches<T: Copy + Ord>(
         for row in run.clone() {
             if let Some(horizon) = horizon(times[row]) {
                 start = if steady {
-                    first_after(&times[..row], start, horizon)
+                    first_after(|at| times[..row].get(at).copied(), start, horizon)
                 } else {
                     first_after_branchless(&times[..row], start, horizon)
                 };
@@ -63,9 +63,14 @@ pub fn reaches<T: Copy + Ord>(
     Ok(())
 }
 
+/// The first row from `start` on that has not left the window. `time` knows only earlier rows.
 #[inline(always)]
-fn first_after<T: Copy + Ord>(times: &[T], mut start: usize, horizon: T) -> usize {
-    while times.get(start).is_some_and(|&time| time <= horizon) {
+pub fn first_after<T: Copy + Ord>(
+    time: impl Fn(usize) -> Option<T>,
+    mut start: usize,
+    horizon: T,
+) -> usize {
+    while time(start).is_some_and(|time| time <= horizon) {
         start += 1;
     }
     start
@@ -81,5 +86,5 @@ fn first_after_branchless<T: Copy + Ord>(times: &[T], mut start: usize, horizon:
             return start;
         }
     }
-    first_after(times, start, horizon)
+    first_after(|at| times.get(at).copied(), start, horizon)
 }

@@ -1,0 +1,131 @@
+//! Puts tasks in levels whose members can run at once, and gives their values registers.
+
+use std::ops::Range;
+
+use super::program::{Program, Task, Work};
+use crate::vector::Kind;
+
+/// Returns the tasks of each level. Within one, those that can run side by side come last.
+pub fn arrange(program: &mut Program) -> Vec<Range<usize>> {
+    let mut producers = vec![0; program.kinds.len()];
+    for (index, task) in program.tasks.iter().enumerate() {
+        task.outputs.iter().for_each(|&output| producers[output] = index);
+    }
+    let holders: Vec<_> = (0..program.tasks.len())
+        .filter(|&task| matches!(program.tasks[task].work, Work::Hold(_)))
+        .collect();
+    for task in &mut program.tasks {
+        task.after.extend(task.inputs.iter().map(|&input| producers[input]));
+    }
+    let levels = levels(&program.tasks);
+    let mut order: Vec<_> = (0..levels.len()).collect();
+    let side = |task: usize| match program.tasks[task].work {
+        Work::Compute(_) => 2,
+        Work::Record(_) => 1,
+        _ => 0,
+    };
+    order.sort_by_key(|&task| (levels[task], side(task)));
+
+    for &index in order.iter().rev() {
+        let task = &program.tasks[index];
+        let mut needed =
+            if matches!(task.work, Work::Close) { Vec::new() } else { task.after.clone() };
+        if let Work::Release(held) = task.work {
+            needed.extend(holders.iter().filter(
+                |&&holder| matches!(program.tasks[holder].work, Work::Hold(own) if own == held),
+            ));
+        }
+        if task.is_essential {
+            needed.into_iter().for_each(|earlier| program.tasks[earlier].is_essential = true);
+        }
+    }
+
+    let mut places = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(place, &task)| places[task] = place);
+    program
+        .partition_plans
+        .iter_mut()
+        .flat_map(|plan| &mut plan.tasks)
+        .for_each(|task| *task = places[*task]);
+    let mut tasks: Vec<_> = places.into_iter().zip(std::mem::take(&mut program.tasks)).collect();
+    tasks.sort_by_key(|(place, _)| *place);
+    program.tasks = tasks.into_iter().map(|(_, task)| Task { after: Vec::new(), ..task }).collect();
+
+    let mut end = 0;
+    let ranges = order.chunk_by(|&a, &b| levels[a] == levels[b]).map(|level| {
+        end += level.len();
+        end - level.len()..end
+    });
+    let ranges: Vec<_> = ranges.collect();
+    allocate(program, &ranges);
+    ranges
+}
+
+/// One more than the greatest level of the tasks that each comes after.
+fn levels(tasks: &[Task]) -> Vec<usize> {
+    let mut later = vec![Vec::new(); tasks.len()];
+    for (index, task) in tasks.iter().enumerate() {
+        task.after.iter().for_each(|&earlier| later[earlier].push(index));
+    }
+    let mut waiting: Vec<_> = tasks.iter().map(|task| task.after.len()).collect();
+    let (mut levels, mut ready) = (
+        vec![0; tasks.len()],
+        (0..tasks.len()).filter(|&task| waiting[task] == 0).collect::<Vec<_>>(),
+    );
+    while let Some(task) = ready.pop() {
+        for &next in &later[task] {
+            levels[next] = levels[next].max(levels[task] + 1);
+            waiting[next] -= 1;
+            ready.extend((waiting[next] == 0).then_some(next));
+        }
+    }
+    assert!(waiting.iter().all(|&earlier| earlier == 0), "no task comes after itself");
+    levels
+}
+
+/// A register is used again, for the same kind, after the level of its value's last reader.
+fn allocate(program: &mut Program, levels: &[Range<usize>]) {
+    const FOR_GOOD: usize = usize::MAX;
+    let Program { tasks, kinds, inputs, outputs, .. } = program;
+    let mut last_use = vec![0; kinds.len()];
+    for (level, range) in levels.iter().enumerate() {
+        for task in &tasks[range.clone()] {
+            task.inputs.iter().chain(&task.outputs).for_each(|&value| last_use[value] = level);
+        }
+    }
+    // A constant keeps its register, so that it is written only when the number of rows changes.
+    let constants = tasks
+        .iter()
+        .filter(|task| matches!(task.work, Work::Constant(_)))
+        .flat_map(|task| &task.outputs);
+    outputs.iter().chain(constants).for_each(|&value| last_use[value] = FOR_GOOD);
+
+    let (mut registers, mut register_kinds) = (vec![0; kinds.len()], Vec::<Kind>::new());
+    let (mut free, mut ending) = (<[Vec<usize>; 4]>::default(), vec![Vec::new(); levels.len()]);
+    for (level, range) in levels.iter().enumerate() {
+        for task in &mut tasks[range.clone()] {
+            task.inputs.iter_mut().for_each(|input| *input = registers[*input]);
+            for output in &mut task.outputs {
+                let used = if matches!(task.work, Work::Constant(_)) {
+                    None
+                } else {
+                    free[kinds[*output] as usize].pop()
+                };
+                registers[*output] = used.unwrap_or_else(|| {
+                    register_kinds.push(kinds[*output]);
+                    register_kinds.len() - 1
+                });
+                ending
+                    .get_mut(last_use[*output])
+                    .into_iter()
+                    .for_each(|ending| ending.push(registers[*output]));
+                *output = registers[*output];
+            }
+        }
+        ending[level]
+            .iter()
+            .for_each(|&register| free[register_kinds[register] as usize].push(register));
+    }
+    inputs.iter_mut().chain(outputs).for_each(|value| *value = registers[*value]);
+    *kinds = register_kinds;
+}

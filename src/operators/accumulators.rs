@@ -1,0 +1,208 @@
+//! Operators whose state is a few values for each key, which snapshots store.
+//!
+//! A new one needs a variant here and an arm of [`Accumulator::build`]. Undo, forgetting, sharing and
+//! snapshots follow from those.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::ewm::Decay;
+use super::per_key::{checking, per_key, stepping};
+use super::row_wise::better;
+use super::{Batch, Cause, Operator};
+use crate::column::Number;
+use crate::error::Fault;
+use crate::vector::{Data, Kind, Numeric, Type, Value, Vector, with_kind};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Accumulator {
+    /// Over at most so many nulls.
+    ForwardFill {
+        limit: Option<u64>,
+    },
+    First,
+    CumSum,
+    CumExtreme {
+        greatest: bool,
+    },
+    CumCount,
+    EwmMean(Decay),
+    EwmVar {
+        decay: Decay,
+        bias: bool,
+    },
+    /// The check behind `over(..., order_by=...)`: a live query cannot reorder rows.
+    CheckOrder(Direction),
+    /// That the times of a time window are there, and never step back.
+    CheckTimes,
+    CheckWeights,
+}
+
+impl Accumulator {
+    /// A check gives no values, and may start at any row.
+    pub fn is_check(&self) -> bool {
+        matches!(self, Self::CheckOrder(_) | Self::CheckTimes | Self::CheckWeights)
+    }
+
+    /// Returns nothing if it cannot take the type of its first input.
+    pub fn build(&self, input: &Type) -> Option<Box<dyn Operator>> {
+        let kind = input.kind;
+        Some(match *self {
+            Self::ForwardFill { limit } => with_kind!(kind, T => {
+                stepping(move |(last, nulls): &mut (Option<T>, u64), value: Option<T>| {
+                    *nulls = nulls.saturating_add(1);
+                    if value.is_some() {
+                        (*last, *nulls) = (value, 0);
+                    }
+                    last.as_ref().filter(|_| limit.is_none_or(|limit| *nulls <= limit)).cloned()
+                })
+            }),
+            Self::First => with_kind!(kind, T => {
+                stepping(|first: &mut Option<Option<T>>, value| first.get_or_insert(value).as_ref().cloned())
+            }),
+            Self::CumSum => with_kind!(kind, T => stepping(|sum: &mut T, value| {
+                *sum = sum.plus(value?);
+                Some(*sum)
+            }), None?),
+            Self::CumExtreme { greatest } => {
+                with_kind!(kind, T => stepping(move |best: &mut Option<T>, value| {
+                *best = better(*best, Some(value?), |best, value| if greatest { best < value } else { best > value });
+                *best
+            }), None?)
+            }
+            Self::CumCount => per_key(|counts: &mut [i64], batch, out| {
+                let rows = batch.partition.schedule.slots.iter().zip(&batch.input(0).valid);
+                i64::write(
+                    out,
+                    batch.rows,
+                    rows.map(|(&slot, &has_value)| {
+                        counts[slot as usize] =
+                            counts[slot as usize].wrapping_add(has_value.into());
+                        Some(counts[slot as usize])
+                    }),
+                );
+                Ok(())
+            }),
+            Self::EwmMean(decay) => stepping(
+                #[inline(always)]
+                move |average, value| decay.mean(average, value),
+            ),
+            Self::EwmVar { decay, bias } => {
+                stepping(move |spread, value| decay.variance(spread, value, bias))
+            }
+            Self::CheckOrder(direction) => {
+                checking(move |latest, batch, row| direction.check(latest, batch, row))
+            }
+            Self::CheckTimes => {
+                let sign = if input.unsigned { i128::MIN } else { 0 };
+                checking(move |progress, batch, row| {
+                    check_time(progress, batch.input(0), row, sign)
+                })
+            }
+            Self::CheckWeights => {
+                let unsigned = input.unsigned;
+                checking(move |progress, batch, row| {
+                    check_weight(progress, batch.input(0), row, unsigned)
+                })
+            }
+        })
+    }
+}
+
+/// How many rows a key has had, and its latest time.
+pub type Progress = (u64, Option<i128>);
+
+fn refuse(
+    fault: Fault,
+    position: u64,
+    earlier: Option<i128>,
+    values: &Vector,
+    row: usize,
+) -> Cause {
+    let (mut both, bytes) = (Vector::new(values.kind()), earlier.map(i128::to_le_bytes));
+    let width = if values.kind() == Kind::Wide { 16 } else { 8 };
+    both.push_bytes(bytes.as_ref().map(|bytes| &bytes[..width]));
+    both.append(values, row..row + 1);
+    Cause::Data { fault, position, values: both }
+}
+
+#[inline(always)]
+fn check_time(
+    (rows, latest): &mut Progress,
+    times: &Vector,
+    row: usize,
+    sign: i128,
+) -> Result<(), Cause> {
+    let time = times
+        .integer(row)
+        .ok_or_else(|| refuse(Fault::NullTime { row }, *rows, None, times, row))?;
+    if let Some(earlier) = latest.replace(time ^ sign).filter(|&earlier| time ^ sign < earlier) {
+        return Err(refuse(Fault::TimeStepsBack { row }, *rows, Some(earlier ^ sign), times, row));
+    }
+    *rows = rows.wrapping_add(1);
+    Ok(())
+}
+
+#[inline(always)]
+fn check_weight(
+    (rows, _): &mut Progress,
+    weights: &Vector,
+    row: usize,
+    unsigned: bool,
+) -> Result<(), Cause> {
+    let is_bad = match &weights.data {
+        Data::Float(values) => {
+            weights.valid[row] && (values[row] < 0.0 || values[row] == f64::INFINITY)
+        }
+        _ => !unsigned && weights.integer(row).is_some_and(|weight| weight < 0),
+    };
+    if is_bad {
+        return Err(refuse(Fault::NegativeOrInfiniteWeight { row }, *rows, None, weights, row));
+    }
+    *rows = rows.wrapping_add(1);
+    Ok(())
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Direction {
+    descending: bool,
+    nulls_last: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Part {
+    Number(i128),
+    Text(Vec<u8>),
+}
+
+/// The first part is apart, so that the usual single number needs no allocation.
+type Place = (Option<Part>, Vec<Option<Part>>);
+
+impl Direction {
+    fn check(&self, latest: &mut Option<Place>, batch: &Batch, row: usize) -> Result<(), Cause> {
+        let part = |input: &Vector| match &input.data {
+            _ if !input.valid[row] => None,
+            Data::Float(values) => Some(Part::Number(Number::sort_key(values[row], 0).into())),
+            Data::Bytes { .. } => Some(Part::Text(input.bytes(row).to_vec())),
+            Data::Int(_) | Data::Wide(_) => input.integer(row).map(Part::Number),
+        };
+        let place: Place = (part(batch.input(0)), batch.all_inputs().skip(1).map(part).collect());
+        if let Some(latest) = latest {
+            let parts = std::iter::once((&latest.0, &place.0)).chain(latest.1.iter().zip(&place.1));
+            if parts.map(|pair| self.compare(pair)).find(|order| order.is_ne())
+                == Some(Ordering::Greater)
+            {
+                return Err(Cause::OutOfOrder { row, value: batch.input(0).gather(row..row + 1) });
+            }
+        }
+        *latest = Some(place);
+        Ok(())
+    }
+
+    fn compare(&self, (earlier, later): (&Option<Part>, &Option<Part>)) -> Ordering {
+        let reversed =
+            if earlier.is_some() && later.is_some() { self.descending } else { self.nulls_last };
+        if reversed { later.cmp(earlier) } else { earlier.cmp(later) }
+    }
+}

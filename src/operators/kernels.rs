@@ -1,0 +1,212 @@
+//! The batch kernels on a live query's columns, for long runs of one key and for cross-sections.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use super::window::{Measure, Rolling};
+use crate::batch::{self, Output};
+use crate::column::{Column, Id, Rows, Validity, Values, bitmap};
+use crate::error::{Fault, Result};
+use crate::operand::{NULL, is_null};
+use crate::select::{Moves, Rule, STARVED, Selection, Stretch};
+use crate::stat::{Evaluator, Inputs, Slots, Statistic};
+use crate::vector::{Data, Kind, Type, Value, Vector};
+use crate::window::{Groups, Window};
+
+/// A plain window is worked through this many results at a time, or four windows' worth.
+const RESULTS_PER_STRETCH: usize = 4096;
+
+/// A column in the form that the kernels borrow.
+pub struct Operand<'a> {
+    pub vector: &'a Vector,
+    ty: &'a Type,
+    bitmap: Option<Vec<u8>>,
+}
+
+impl<'a> Operand<'a> {
+    pub fn new(vector: &'a Vector, ty: &'a Type) -> Self {
+        Self { vector, ty, bitmap: bitmap(&vector.valid, true) }
+    }
+
+    pub fn column(&self) -> Column<'_> {
+        let values = match &self.vector.data {
+            Data::Float(values) => Values::F64(values),
+            Data::Int(values) => Values::I64(values),
+            Data::Wide(values) if self.ty.unsigned => Values::U128(bytemuck::cast_slice(values)),
+            Data::Wide(values) => Values::I128(values),
+            Data::Bytes { .. } => unreachable!("only lists take bytes, and never as numbers"),
+        };
+        let validity = self.bitmap.as_deref().map(|bytes| Validity { bytes, offset: 0 });
+        Column { values, validity, scale: self.ty.scale }
+    }
+}
+
+/// The rows of several keys end to end, and which of them each result sees.
+pub struct Job<'a> {
+    pub groups: Groups<'a>,
+    pub window: Window<'a>,
+    /// For each result, whether it is not wanted.
+    pub muted: Option<&'a [bool]>,
+    pub level: Level,
+}
+
+impl<'a> Job<'a> {
+    pub fn selection(
+        &self,
+        rule: Rule,
+        by: &'a Operand,
+        weights: Option<&'a Operand>,
+    ) -> Selection<'a> {
+        let mut selection = Selection::new(self.groups, self.window, rule, by.column(), self.level);
+        (selection.weights, selection.muted) = (weights.map(Operand::column), self.muted);
+        selection
+    }
+
+    /// One vector for each measure, which is a statistic of the selection or else of every row.
+    pub fn statistics(
+        &self,
+        selection: Option<&Selection>,
+        x: &Operand,
+        y: Option<&Operand>,
+        measures: &[(&Measure, &Type)],
+    ) -> Result<Vec<Vector>> {
+        let statistics: Vec<_> =
+            measures.iter().filter_map(|(measure, _)| measure.statistic()).collect();
+        let inputs = Inputs::new(x.column(), y.map(Operand::column), &statistics, self.level);
+        let outputs = match selection {
+            Some(selection) => batch::evaluate(selection, &inputs, &statistics, 1)?,
+            None => self.of_every_row(&inputs, &statistics)?,
+        };
+        let counts = if selection.is_none() { self.counts(x, y) } else { Vec::new() };
+        let finish =
+            |((&(measure, ty), statistic), mut output): ((&(&Measure, &Type), _), Output)| {
+                if let Measure::Rolling { statistic: Rolling::Total(_), min_samples } = measure {
+                    follow_polars(statistic, *min_samples, &counts, &mut output);
+                }
+                to_vector(statistic, ty, output, x.vector)
+            };
+        Ok(measures.iter().zip(statistics).zip(outputs).map(finish).collect())
+    }
+
+    /// The rows that each result sees.
+    fn windows(&self, group: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let per_group = matches!(self.window, Window::Group);
+        let ends = if per_group { group.end..=group.end } else { group.start + 1..=group.end };
+        ends.map(move |end| end.saturating_sub(self.window.reach(end - 1)).max(group.start)..end)
+    }
+
+    /// How many values each result has.
+    fn counts(&self, x: &Operand, y: Option<&Operand>) -> Vec<usize> {
+        let windows = self.groups.iter().flat_map(|group| self.windows(group));
+        let y = y.unwrap_or(x);
+        if x.bitmap.is_none() && y.bitmap.is_none() {
+            return windows.map(|rows| rows.len()).collect();
+        }
+        let mut before = vec![0];
+        before.extend(x.vector.valid.iter().zip(&y.vector.valid).scan(0, |count, (x, y)| {
+            *count += usize::from(x & y);
+            Some(*count)
+        }));
+        windows.map(|rows| before[rows.end] - before[rows.start]).collect()
+    }
+
+    fn of_every_row(&self, inputs: &Inputs, statistics: &[Statistic]) -> Result<Vec<Output>> {
+        let per_group = matches!(self.window, Window::Group);
+        let results = if per_group { self.groups.count() } else { self.groups.total_rows() };
+        let mut outputs: Vec<_> =
+            statistics.iter().map(|statistic| Output::new(statistic, results)).collect();
+        let (mut evaluator, mut moves, mut done) = (Evaluator::new(inputs), Moves::default(), 0);
+        for group in self.groups.iter() {
+            let mut windows = self.windows(group).peekable();
+            while let Some(first) = windows.peek().cloned() {
+                let (id, mut seen) =
+                    (|row: usize| (row - first.start + 1) as Id, first.start..first.start);
+                moves.restart();
+                for window in windows.by_ref().take(RESULTS_PER_STRETCH.max(4 * first.len())) {
+                    (seen.end..window.end).for_each(|row| moves.enter(id(row)));
+                    (seen.start..window.start).for_each(|row| moves.leave(id(row)));
+                    moves.finish_result();
+                    seen = window;
+                }
+                for (step, &muted) in
+                    moves.results.iter_mut().zip(self.muted.map_or(&[][..], |muted| &muted[done..]))
+                {
+                    *step = if muted { STARVED } else { *step };
+                }
+                let (rows, end) = (Rows::Run(first.start..seen.end), done + moves.results.len());
+                evaluator.begin();
+                for (&statistic, Output { words, nulls }) in statistics.iter().zip(&mut outputs) {
+                    let words = &mut words[done * statistic.words()..end * statistic.words()];
+                    let slots = Slots { words, nulls: &mut nulls[done..end] };
+                    let outcome = evaluator.evaluate(
+                        statistic,
+                        Stretch { rows: &rows, moves: &moves },
+                        slots,
+                    );
+                    outcome.map_err(|fault| fault.after(done))?;
+                }
+                done = end;
+            }
+        }
+        Ok(outputs)
+    }
+}
+
+/// Lists of `items`, which has one for each row.
+pub fn lists(
+    selection: &Selection,
+    items: &Vector,
+    most_items: u64,
+) -> std::result::Result<Vector, Fault> {
+    let batch::Lists { rows, offsets, nulls } = batch::lists(selection, most_items, 1)?;
+    let mut lists = Vector::new(Kind::Bytes);
+    for (ends, null) in offsets.windows(2).zip(nulls) {
+        lists.push_with(|bytes| {
+            rows[ends[0] as usize..ends[1] as usize]
+                .iter()
+                .for_each(|&row| items.frame(row as usize, bytes));
+            !null
+        });
+    }
+    Ok(lists)
+}
+
+fn follow_polars(statistic: Statistic, min_samples: u64, counts: &[usize], output: &mut Output) {
+    let (filler, fewest) = Rolling::filler(statistic).unwrap_or((NULL, 0));
+    let results = output.words.chunks_exact_mut(statistic.words()).zip(&mut output.nulls);
+    for ((words, null), &count) in results.zip(counts) {
+        if *null && count >= fewest as usize && !is_null(filler) {
+            words.fill(filler.to_bits());
+            *null = false;
+        }
+        *null |= (count as u64) < min_samples;
+    }
+}
+
+fn to_vector(
+    statistic: Statistic,
+    ty: &Type,
+    Output { words, nulls }: Output,
+    x: &Vector,
+) -> Vector {
+    let data = match (statistic, ty.kind) {
+        (Statistic::Extreme(_), _) => {
+            let mut values = x.gather(
+                words.iter().zip(&nulls).map(|(&row, &null)| if null { 0 } else { row as usize }),
+            );
+            values.valid.iter_mut().zip(&nulls).for_each(|(valid, null)| *valid = !null);
+            return values;
+        }
+        (_, Kind::Float) => Data::Float(bytemuck::cast_vec(words)),
+        (_, Kind::Int) => Data::Int(bytemuck::cast_vec(words)),
+        _ => {
+            let (mut wide, values) = (Vector::default(), words.chunks_exact(statistic.words()));
+            let values = values
+                .map(|words| words.iter().rfold(0, |high, &low| high << 64 | i128::from(low)));
+            i128::write(&mut wide, nulls.len(), values.map(Some));
+            wide.data
+        }
+    };
+    Vector { data, valid: nulls.into_iter().map(|null| !null).collect() }
+}

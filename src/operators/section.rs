@@ -1,0 +1,242 @@
+//! What a cross-section computes in Rust. Its groups are the runs of a partition that lasts one batch.
+
+use serde::{Deserialize, Serialize};
+
+use super::kernels::{self, Job, Operand};
+use super::row_wise::better;
+use super::window::{Call, Measure, RankMethod, Role};
+use super::{Batch, Operator, Refusal};
+use crate::column::{Number, Rows};
+use crate::error::Fault;
+use crate::select::{Keys, NO_KEY, Ranking};
+use crate::state::Schedule;
+use crate::vector::{Data, Kind, Numeric, Type, Value, Vector, with_kind};
+use crate::window::{Groups, Window};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum QuantileMethod {
+    Nearest,
+    Lower,
+    Higher,
+    Midpoint,
+    Linear,
+    Equiprobable,
+}
+
+/// Polars' own aggregates, and ranks.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Aggregate {
+    /// Of values that are not null.
+    Count,
+    First,
+    Last,
+    /// NaN only if there is nothing else.
+    Extreme {
+        greatest: bool,
+    },
+    /// Of floats.
+    Quantile {
+        share: f64,
+        method: QuantileMethod,
+    },
+    /// Of floats or integers.
+    Rank {
+        method: RankMethod,
+        descending: bool,
+    },
+    /// A TopN statistic or a total.
+    Whole(Call),
+}
+
+impl Aggregate {
+    pub fn can_refuse(&self) -> bool {
+        matches!(self, Self::Whole(call) if call.can_refuse())
+    }
+
+    pub fn build(&self, inputs: Vec<Type>, output: Type) -> Box<dyn Operator> {
+        let by_group = inputs.iter().map(|ty| Vector::new(ty.kind)).collect();
+        let (ranking, keys) = Default::default();
+        Box::new(Section { aggregate: self.clone(), inputs, output, by_group, ranking, keys })
+    }
+}
+
+struct Section {
+    aggregate: Aggregate,
+    inputs: Vec<Type>,
+    output: Type,
+    by_group: Vec<Vector>,
+    ranking: Ranking,
+    keys: Vec<i64>,
+}
+
+impl Operator for Section {
+    fn run(&mut self, batch: &Batch, outputs: &mut [Vector]) -> Result<(), Refusal> {
+        let (schedule, mut by_group) =
+            (&batch.partition.schedule, std::mem::take(&mut self.by_group));
+        let mut inputs: Vec<_> = batch.all_inputs().collect();
+        if schedule.shuffle().is_some() {
+            by_group.resize_with(inputs.len(), Vector::default);
+            for (sorted, input) in by_group.iter_mut().zip(&inputs) {
+                if sorted.kind() != input.kind() {
+                    *sorted = Vector::new(input.kind());
+                }
+                sorted.pick(input, &schedule.rows);
+            }
+            inputs = by_group.iter().collect();
+        }
+        let (x, groups) = (inputs[0], schedule.runs.iter().map(|run| run.places()));
+        let mut results = Vector::default();
+        match &self.aggregate {
+            Aggregate::Count => {
+                let counts = groups
+                    .map(|rows| Some(x.valid[rows].iter().map(|&valid| i64::from(valid)).sum()));
+                i64::write(&mut results, schedule.runs.len(), counts);
+            }
+            Aggregate::First => results = x.gather(groups.map(|rows| rows.start)),
+            Aggregate::Last => results = x.gather(groups.map(|rows| rows.end - 1)),
+            &Aggregate::Extreme { greatest } => with_kind!(x.kind(), T => {
+                let is_beaten = |best: T, value| if greatest { best < value } else { best > value };
+                let best = |rows| present::<T>(x, rows).fold(None, |best, value| better(best, Some(value), is_beaten));
+                T::write(&mut results, schedule.runs.len(), groups.map(best));
+            }, unreachable!("extremes are planned for numbers")),
+            &Aggregate::Quantile { share, method } => {
+                let quantiles =
+                    groups.map(|rows| method.of(&mut present(x, rows).collect::<Vec<_>>(), share));
+                f64::write(&mut results, schedule.runs.len(), quantiles);
+            }
+            &Aggregate::Rank { method, descending } => {
+                self.rank(batch, x, method, descending, &mut outputs[0]);
+            }
+            Aggregate::Whole(call) => results = self.whole(call, batch, &inputs)?,
+        }
+        if !matches!(self.aggregate, Aggregate::Rank { .. }) {
+            outputs[0].pick(&results, &schedule.slots);
+        }
+        self.by_group = by_group;
+        Ok(())
+    }
+}
+
+impl Section {
+    fn rank(
+        &mut self,
+        batch: &Batch,
+        x: &Vector,
+        method: RankMethod,
+        descending: bool,
+        out: &mut Vector,
+    ) {
+        if let Data::Float(values) = &x.data {
+            let flip = -i64::from(descending);
+            // NaN is the greatest value.
+            let key = |(&value, &valid): (&f64, &bool)| {
+                if valid { value.sort_key(0).min(NO_KEY - 1) ^ flip } else { NO_KEY }
+            };
+            self.keys.clear();
+            self.keys.push(NO_KEY);
+            self.keys.extend(values.iter().zip(&x.valid).map(key));
+        } else {
+            let operand = Operand::new(x, &self.inputs[0]);
+            Keys::new(operand.column(), !descending, batch.level)
+                .load(&Rows::Run(0..x.rows()), &mut self.keys);
+        }
+        let Schedule { runs, rows, .. } = &batch.partition.schedule;
+        let (ranks, valid) = f64::blank(out, x.rows());
+        for run in runs {
+            let (keys, rows) = (&self.keys[1..][run.places()], &rows[run.places()]);
+            self.ranking.sort(batch.level, keys, false);
+            let mut below = 0;
+            let ties =
+                self.ranking.positions.chunk_by(|&a, &b| keys[a as usize] == keys[b as usize]);
+            for (distinct, equals) in ties.enumerate() {
+                for (earlier, &position) in equals.iter().enumerate() {
+                    let row = rows[position as usize] as usize;
+                    ranks[row] = method.of(below, earlier, equals.len(), || distinct);
+                    valid[row] = keys[position as usize] != NO_KEY;
+                }
+                below += equals.len();
+            }
+        }
+    }
+
+    fn whole(&self, call: &Call, batch: &Batch, inputs: &[&Vector]) -> Result<Vector, Refusal> {
+        let runs = &batch.partition.schedule.runs;
+        let offsets: Vec<_> =
+            runs.iter().map(|run| run.start as usize).chain([batch.rows]).collect();
+        let job = Job {
+            groups: Groups(&offsets),
+            window: Window::Group,
+            muted: None,
+            level: batch.level,
+        };
+        let operands: Vec<_> =
+            inputs.iter().zip(&self.inputs).map(|(input, ty)| Operand::new(input, ty)).collect();
+        let operand = |role| call.input(role).map(|input| &operands[input]);
+        let selection = call.rule.zip(operand(Role::By));
+        let selection = selection.map(|(rule, by)| job.selection(rule, by, operand(Role::Weight)));
+        let outcome = match (&call.measure, &selection) {
+            (Measure::Values, Some(selection)) => {
+                kernels::lists(selection, inputs[0], call.most_items)
+            }
+            (Measure::Index, Some(selection)) => {
+                let mut positions = Vector::new(Kind::Int);
+                i64::write(
+                    &mut positions,
+                    batch.rows,
+                    runs.iter().flat_map(|run| (0..run.rows.into()).map(Some)),
+                );
+                kernels::lists(selection, &positions, call.most_items)
+            }
+            (measure, _) => job
+                .statistics(
+                    selection.as_ref(),
+                    &operands[0],
+                    operand(Role::Other),
+                    &[(measure, &self.output)],
+                )
+                .map(|mut vectors| vectors.remove(0)),
+        };
+        outcome.map_err(|fault| {
+            let group = if let Fault::SumOverflow { output } = fault { output } else { 0 };
+            Refusal::fault(0, fault, u64::from(runs[group].rows) - 1)
+        })
+    }
+}
+
+fn present<T: Numeric>(x: &Vector, rows: std::ops::Range<usize>) -> impl Iterator<Item = T> {
+    let values = T::slice(x)[rows.clone()].iter().zip(&x.valid[rows]);
+    values.filter(|(_, valid)| **valid).map(|(&value, _)| value)
+}
+
+impl QuantileMethod {
+    /// The places of the two values that Polars mixes, among so many, and the share of the second.
+    pub fn locate(self, count: usize, share: f64) -> ([usize; 2], f64) {
+        let position = (count - 1) as f64 * share;
+        let (low, high) = (position as usize, position.ceil() as usize);
+        let only = |place| ([place; 2], 0.0);
+        match self {
+            Self::Nearest => only(position.round() as usize),
+            Self::Lower => only(low),
+            Self::Higher => only(high),
+            Self::Equiprobable => only(((count as f64 * share).ceil() - 1.0) as usize),
+            Self::Midpoint | Self::Linear => ([low, high], position - low as f64),
+        }
+    }
+
+    pub fn mix(self, [low, high]: [f64; 2], share_of_high: f64) -> f64 {
+        match self {
+            _ if low == high || share_of_high == 0.0 => low,
+            Self::Midpoint => (low + high) / 2.0,
+            _ => share_of_high * (high - low) + low,
+        }
+    }
+
+    fn of(self, values: &mut [f64], share: f64) -> Option<f64> {
+        let ([low, high], share_of_high) =
+            (!values.is_empty()).then(|| self.locate(values.len(), share))?;
+        let order = |a: &f64, b: &f64| a.float().total_cmp(&b.float());
+        let (_, &mut first, rest) = values.select_nth_unstable_by(low, order);
+        let second = if high > low { rest.iter().copied().min_by(order)? } else { first };
+        Some(self.mix([first, second], share_of_high))
+    }
+}

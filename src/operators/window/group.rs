@@ -1,0 +1,412 @@
+//! Runs all the calls that share an order, or one plain window, a wave of keys at a time.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
+
+use super::cut::Cut;
+use super::lists::Lists;
+use super::moments::Moments;
+use super::order::Order;
+use super::sorted::Sorted;
+use super::summaries::{Chosen, Finish, Integers, Ranked, Summary};
+use super::wave::{Moves, NONE, Wave};
+use super::{Measure, Member, Role, Start, replay};
+use crate::keys::Slot;
+use crate::operators::{Batch, Operator, Refusal};
+use crate::select::{Rule, Ties};
+use crate::stat::{Extreme, LANES, LaneTotals, Statistic, lanes_of};
+use crate::state::{Codec, History, Run, Words};
+use crate::vector::{Kind, Vector};
+
+/// The window of a key whose state is to be derived afresh.
+const STALE: Range<u64> = NONE..NONE;
+
+/// Totals start with room for no more terms than this, since room costs precision.
+const MOST_TERMS_AT_FIRST: u64 = 1024;
+
+/// The rows that one rule chooses, or all of the window, with what is computed from them.
+struct Choice {
+    cut: Option<Cut>,
+    outputs: Vec<usize>,
+    summaries: Vec<Box<dyn Summary>>,
+}
+
+pub struct Group<S> {
+    start: Start,
+    members: Vec<Member>,
+    order: Option<Box<Order<S>>>,
+    choices: Vec<Choice>,
+    /// The members that read the order itself.
+    readers: Vec<usize>,
+    /// The rows of each key that the order and the summaries are of.
+    windows: Vec<Range<u64>>,
+    results: Vec<Words>,
+    wave: Box<Wave>,
+    moves: Box<Moves>,
+    rows: Vec<u64>,
+}
+
+impl Start {
+    /// The first row that the row at a place of the batch sees.
+    #[inline(always)]
+    pub(super) fn of(self, batch: &Batch, slot: Slot, row: u64, place: usize) -> u64 {
+        match self {
+            Self::Rows(rows) => (row + 1).saturating_sub(rows),
+            Self::Time(starts) => batch.track.starts[starts].by_place[place],
+            Self::Shortlist(starts) => batch.track.starts[starts].rows.now[slot as usize],
+        }
+    }
+}
+
+impl<S: Sorted> Group<S> {
+    pub fn new(start: Start, members: Vec<Member>, histories: &[History], level: Level) -> Self {
+        let weight = members[0].history(Role::Weight);
+        let (mut choices, mut readers) = (Vec::<Choice>::new(), Vec::new());
+        for (output, Member { call, .. }) in members.iter().enumerate() {
+            let is_same =
+                |choice: &&mut Choice| choice.cut.as_ref().map(|cut| cut.rule) == call.rule;
+            if call.rule.is_none() && call.ordered_by().is_some() {
+                readers.push(output);
+            } else if let Some(choice) = choices.iter_mut().find(is_same) {
+                choice.outputs.push(output);
+            } else {
+                let cut = call.rule.map(|rule| Cut::new(rule, weight.is_some()));
+                choices.push(Choice { cut, outputs: vec![output], summaries: Vec::new() });
+            }
+        }
+        let rows = if let Start::Rows(rows) = start { rows } else { u64::MAX };
+        for choice in &mut choices {
+            let terms = |rule: Rule| rule.places(rows.min(1 << 32) as usize).len() as u64;
+            let terms = choice.cut.as_ref().map_or(rows, |cut| terms(cut.rule));
+            let terms = if terms > MOST_TERMS_AT_FIRST { 64 } else { terms };
+            choice.summaries = summaries(&members, &choice.outputs, terms as usize, level);
+        }
+        let readings = choices.iter().filter_map(|choice| Some(choice.cut.as_ref()?.reading));
+        let order = members[0].call.ordered_by();
+        let order =
+            order.map(|input| Box::new(Order::new(members[0].histories[input], weight, readings)));
+        let results = members.iter().map(|member| Words::new(member.codec(histories))).collect();
+        let (windows, wave, moves, rows) = Default::default();
+        Self { start, members, order, choices, readers, windows, results, wave, moves, rows }
+    }
+
+    fn grow(&mut self, slots: usize) {
+        if slots > self.windows.len() {
+            self.windows.resize(slots, STALE);
+            self.order.iter_mut().for_each(|order| order.grow(slots));
+            for Choice { cut, summaries, .. } in &mut self.choices {
+                cut.iter_mut().for_each(|cut| cut.grow(slots));
+                summaries.iter_mut().for_each(|summary| summary.grow(slots));
+            }
+        }
+    }
+
+    /// Takes runs of keys that have the same lane 0 through as many waves as the longest has rows.
+    fn run_tile(
+        &mut self,
+        batch: &Batch,
+        runs: &[Run],
+        long: &mut Vec<Run>,
+    ) -> Result<(), Refusal> {
+        let (mut mask, mut ends) = (0, [0; LANES]);
+        self.wave.first = runs[0].slot as usize / LANES * LANES;
+        for &run in runs {
+            let (lane, end) = (run.slot as usize % LANES, batch.track.seen.now[run.slot as usize]);
+            if run.rows >= replay::FEWEST_ROWS
+                && self.readers.is_empty()
+                && replay::pays(self.start, batch, run, self.choices.len())
+            {
+                long.push(run);
+                continue;
+            }
+            (self.wave.rows[lane], self.wave.places[lane]) = (end - u64::from(run.rows), run.start);
+            ends[lane] = run.start + run.rows;
+            mask |= 1 << lane;
+        }
+        while mask != 0 {
+            self.advance(batch, mask);
+            self.finish(batch.histories, mask)?;
+            if batch.rows == batch.partition.schedule.runs.len() {
+                break;
+            }
+            for lane in lanes_of(mask) {
+                self.wave.rows[lane] += 1;
+                self.wave.places[lane] += 1;
+                mask ^= u64::from(self.wave.places[lane] == ends[lane]) << lane;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the window of each lane up to its row.
+    #[inline(always)]
+    fn advance(&mut self, batch: &Batch, mask: u64) {
+        let (mut stepping, mut behind) = (mask, 0);
+        for lane in lanes_of(mask) {
+            let (slot, row) = (self.wave.slot(lane), self.wave.rows[lane]);
+            let start = self.start.of(batch, slot, row, self.wave.place(lane));
+            let old = std::mem::replace(&mut self.windows[slot as usize], start..row + 1);
+            let expired = start.wrapping_sub(old.start);
+            self.wave.expiring[lane] = if expired > 0 { old.start } else { NONE };
+            if old.end != row || expired > 1 {
+                if old.end != row || expired > row - start + 8 {
+                    self.rebuild(batch.histories, slot);
+                    stepping ^= 1 << lane;
+                } else {
+                    behind |= 1 << lane;
+                }
+            }
+        }
+        // A step lets one row go. All but the last of many go before the new row comes.
+        while behind != 0 {
+            self.step(batch.histories, behind, false);
+            for lane in lanes_of(behind) {
+                self.wave.expiring[lane] += 1;
+                let start = self.windows[self.wave.first + lane].start;
+                behind ^= u64::from(self.wave.expiring[lane] + 1 == start) << lane;
+            }
+        }
+        self.step(batch.histories, stepping, true);
+    }
+
+    fn step(&mut self, histories: &[History], mask: u64, arrives: bool) {
+        let Self { order, choices, wave, moves, .. } = self;
+        order.iter_mut().for_each(|order| order.step(histories, wave, mask, arrives));
+        for Choice { cut, summaries, .. } in choices {
+            let mut apply = |moves: &Moves| {
+                if moves.mask != 0 {
+                    summaries.iter_mut().for_each(|summary| summary.apply(histories, wave, moves));
+                }
+            };
+            if let (Some(cut), Some(order)) = (cut, &order) {
+                cut.step(order, histories, (wave, mask), moves, apply);
+                continue;
+            }
+            moves.mask = mask;
+            for lane in lanes_of(mask) {
+                moves.entering[lane] = if arrives { wave.rows[lane] } else { NONE };
+                moves.leaving[lane] = wave.expiring[lane];
+            }
+            apply(moves);
+        }
+    }
+
+    #[inline(never)]
+    fn rebuild(&mut self, histories: &[History], slot: Slot) {
+        let Self { order, choices, rows, .. } = self;
+        let window = self.windows[slot as usize].clone();
+        order.iter_mut().for_each(|order| order.rebuild(histories, slot, window.clone()));
+        for Choice { cut, summaries, .. } in choices {
+            rows.clear();
+            if let (Some(cut), Some(order)) = (cut, &order) {
+                cut.rebuild(order, histories, slot, window.end - 1);
+                cut.list(&order.key(histories, slot, window.end - 1, cut.reading.view), slot, rows);
+            } else {
+                rows.extend(window.clone());
+            }
+            summaries.iter_mut().for_each(|summary| summary.rebuild(histories, slot, rows));
+        }
+        rows.shrink_to(1 << 12);
+    }
+
+    fn finish(&mut self, histories: &[History], mask: u64) -> Result<(), Refusal> {
+        let Self { order, choices, wave, results, windows, .. } = self;
+        for Choice { cut, outputs, summaries } in choices {
+            let (cut, mut starved) = (cut.as_ref().zip(order.as_deref()), 0);
+            if let Some((cut, order)) = cut.filter(|(cut, _)| cut.rule.min_samples > 1) {
+                for lane in lanes_of(mask) {
+                    let key =
+                        order.key(histories, wave.slot(lane), wave.rows[lane], cut.reading.view);
+                    starved |= u64::from(key.candidates < cut.rule.min_samples) << lane;
+                }
+                for lane in lanes_of(starved) {
+                    outputs.iter().for_each(|&output| results[output].set_null(wave.place(lane)));
+                }
+            }
+            let chosen = &Listing { histories, wave, windows, cut };
+            let finish = Finish { histories, wave, mask: mask & !starved, chosen };
+            summaries.iter_mut().try_for_each(|summary| summary.finish(&finish, results))?;
+        }
+        for (&output, order) in self.readers.iter().zip(order.iter().cycle()) {
+            order.finish(
+                histories,
+                wave,
+                mask,
+                &self.members[output].call.measure,
+                &mut results[output],
+            );
+        }
+        Ok(())
+    }
+}
+
+impl<S: Sorted> Operator for Group<S> {
+    fn run(&mut self, batch: &Batch, outputs: &mut [Vector]) -> Result<(), Refusal> {
+        let (schedule, mut long) = (&batch.partition.schedule, Vec::new());
+        self.grow(batch.partition.table.slots());
+        self.results.iter_mut().for_each(|results| results.blank(batch.rows));
+        self.choices
+            .iter_mut()
+            .flat_map(|choice| &mut choice.summaries)
+            .for_each(|summary| summary.begin_batch());
+        for runs in
+            schedule.runs.chunk_by(|a, b| a.slot as usize / LANES == b.slot as usize / LANES)
+        {
+            self.run_tile(batch, runs, &mut long)?;
+        }
+        if !long.is_empty() {
+            replay::run(self.start, &self.members, batch, &long, &mut self.results)?;
+            self.free(&long.iter().map(|run| run.slot).collect::<Vec<_>>());
+        }
+        for (results, output) in self.results.iter().zip(outputs) {
+            dispatch!(batch.level, _ => results.decode(schedule.shuffle(), output));
+        }
+        Ok(())
+    }
+
+    fn free(&mut self, slots: &[Slot]) {
+        for &slot in slots {
+            let Some(window) = self.windows.get_mut(slot as usize) else { continue };
+            *window = STALE;
+            self.order.iter_mut().for_each(|order| order.free(slot));
+            self.choices
+                .iter_mut()
+                .flat_map(|choice| &mut choice.summaries)
+                .for_each(|summary| summary.free(slot));
+        }
+    }
+
+    fn catch_up(&mut self, batch: &Batch, slots: &[Slot]) {
+        self.grow(batch.partition.table.slots());
+        for &slot in slots {
+            let end = batch.track.seen.now[slot as usize];
+            let start = match self.start {
+                Start::Rows(rows) => end.saturating_sub(rows),
+                Start::Time(starts) | Start::Shortlist(starts) => {
+                    batch.track.starts[starts].rows.now[slot as usize]
+                }
+            };
+            if end > start && self.windows[slot as usize] != (start..end) {
+                self.windows[slot as usize] = start..end;
+                self.rebuild(batch.histories, slot);
+            }
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let summaries = self.choices.iter().flat_map(|choice| &choice.summaries);
+        size_of_val(&self.windows[..])
+            + self.order.as_ref().map_or(0, |order| order.heap_bytes())
+            + summaries.map(|summary| summary.heap_bytes()).sum::<usize>()
+    }
+}
+
+struct Listing<'a, S> {
+    histories: &'a [History],
+    wave: &'a Wave,
+    windows: &'a [Range<u64>],
+    cut: Option<(&'a Cut, &'a Order<S>)>,
+}
+
+impl<S: Sorted> Chosen for Listing<'_, S> {
+    fn list(&self, lane: usize, rows: &mut Vec<u64>) {
+        let slot = self.wave.slot(lane);
+        rows.clear();
+        let Some((cut, order)) = self.cut else {
+            return rows.extend(self.windows[slot as usize].clone());
+        };
+        let key = order.key(self.histories, slot, self.wave.rows[lane], cut.reading.view);
+        cut.list(&key, slot, rows);
+        if cut.rule.ties == Ties::Latest {
+            rows.chunk_by_mut(|&a, &b| key.ties(a, b)).for_each(<[_]>::reverse);
+        }
+    }
+}
+
+impl Member {
+    /// How its results are written.
+    pub(super) fn codec(&self, histories: &[History]) -> Codec {
+        match (&self.call.measure, self.call.measure.statistic()) {
+            (
+                Measure::Shift | Measure::Rolling { statistic: super::Rolling::Extreme { .. }, .. },
+                _,
+            )
+            | (_, Some(Statistic::Extreme(_))) => histories[self.histories[0]].codec,
+            _ if self.ty.kind == Kind::Float => Codec::Statistic,
+            _ => Codec::of(&self.ty),
+        }
+    }
+}
+
+/// The fewest summaries that give these outputs.
+fn summaries(
+    members: &[Member],
+    outputs: &[usize],
+    terms: usize,
+    level: Level,
+) -> Vec<Box<dyn Summary>> {
+    let (mut summaries, mut rest) = (Vec::<Box<dyn Summary>>::new(), outputs.to_vec());
+    let by_value =
+        |statistic| !matches!(statistic, Statistic::Extreme(Extreme::First | Extreme::Last));
+    while let Some(&output) = rest.first() {
+        let (member, statistic) = (&members[output], members[output].call.measure.statistic());
+        let (x, y) = (member.history(Role::Value), member.history(Role::Other));
+        let shares = |other: &mut usize| {
+            let is_alike = match (statistic, members[*other].call.measure.statistic()) {
+                (Some(Statistic::Moment(a)), Some(Statistic::Moment(b))) => {
+                    LaneTotals::can_share(a, b)
+                        && (!a.is_paired() || members[*other].history(Role::Other) == y)
+                }
+                (
+                    Some(Statistic::IntegerSum(_) | Statistic::Count),
+                    Some(Statistic::IntegerSum(_) | Statistic::Count),
+                ) => true,
+                (
+                    Some(a @ (Statistic::Extreme(_) | Statistic::Percentile(_))),
+                    Some(b @ (Statistic::Extreme(_) | Statistic::Percentile(_))),
+                ) => by_value(a) == by_value(b),
+                _ => *other == output,
+            };
+            is_alike && members[*other].history(Role::Value) == x
+        };
+        let shared: Vec<_> = rest
+            .extract_if(.., shares)
+            .map(|output| (output, &members[output].call.measure))
+            .collect();
+        summaries.push(match (statistic, x) {
+            (Some(Statistic::Moment(moment)), Some(x)) => {
+                let moments =
+                    shared.iter().filter_map(|&(output, measure)| match measure.statistic()? {
+                        Statistic::Moment(moment) => Some((output, measure, moment)),
+                        _ => None,
+                    });
+                let operands = std::iter::once(x).chain(y.filter(|_| moment.is_paired())).collect();
+                Box::new(Moments::new(operands, &moments.collect::<Vec<_>>(), terms, level))
+            }
+            (Some(statistic @ (Statistic::Extreme(_) | Statistic::Percentile(_))), Some(x)) => {
+                let measures = shared
+                    .iter()
+                    .filter_map(|&(output, measure)| Some((output, measure.statistic()?)));
+                Box::new(Ranked {
+                    x,
+                    by_value: by_value(statistic),
+                    measures: measures.collect(),
+                    trees: Vec::new(),
+                })
+            }
+            (Some(_), Some(x)) => {
+                let measures =
+                    shared.into_iter().map(|(output, measure)| (output, measure.clone())).collect();
+                Box::new(Integers { x, measures, totals: Vec::new() })
+            }
+            _ => Box::new(Lists {
+                x,
+                output,
+                most_items: member.call.most_items,
+                ..Lists::default()
+            }),
+        });
+    }
+    summaries
+}

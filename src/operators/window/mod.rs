@@ -1,0 +1,222 @@
+//! Operators that read the latest rows of each key.
+//!
+//! Their state is derived from [histories](crate::state::History), in layers that each serve all
+//! above them: an [`order`] of a window's rows, a [`cut`] of the order, and summaries of the rows in
+//! the cut. A [`Group`] runs all that share an order, or one plain window, together.
+
+mod cut;
+mod group;
+mod lists;
+mod moments;
+mod order;
+mod replay;
+mod scan;
+mod sorted;
+mod summaries;
+mod tree;
+mod wave;
+
+use group::Group;
+use serde::{Deserialize, Serialize};
+use sorted::{MOST_SHORT_ROWS, Short};
+use tree::Tree;
+
+use super::Operator;
+use crate::select::Rule;
+use crate::stat::{Moment, Statistic};
+use crate::state::{History, TimeSpan};
+use crate::vector::Type;
+
+/// What an input is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Value,
+    Other,
+    By,
+    Weight,
+    Time,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Span {
+    Rows(u64),
+    Time(TimeSpan),
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RankMethod {
+    Average,
+    Min,
+    Max,
+    Dense,
+    Ordinal,
+}
+
+impl RankMethod {
+    /// The rank of a value with so many below it, equal ones before it, and equal ones in all.
+    #[inline(always)]
+    pub fn of(
+        self,
+        below: usize,
+        earlier: usize,
+        equal: usize,
+        distinct_below: impl FnOnce() -> usize,
+    ) -> f64 {
+        let twice = match self {
+            Self::Average => 2 * below + 1 + equal,
+            Self::Min => 2 * (below + 1),
+            Self::Max => 2 * (below + equal),
+            Self::Dense => 2 * (distinct_below() + 1),
+            Self::Ordinal => 2 * (below + earlier + 1),
+        };
+        twice as i64 as f64 / 2.0
+    }
+}
+
+/// Polars' own statistics, of all the values in a window.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Rolling {
+    /// A moment, or a sum of integers.
+    Total(Statistic),
+    /// NaN while the window holds one.
+    Extreme { greatest: bool },
+    /// Of the latest value, from 1.
+    Rank(RankMethod),
+    /// A window that is not yet full takes the last weights. One that holds a null is null.
+    Weighted { mean: bool, weights: Vec<f64> },
+}
+
+impl Rolling {
+    /// What Polars gives where the TopN statistic is null, and from how many values on.
+    pub fn filler(statistic: Statistic) -> Option<(f64, u32)> {
+        match statistic {
+            Statistic::Moment(Moment::Sum) | Statistic::IntegerSum(_) => Some((0.0, 0)),
+            Statistic::Moment(Moment::Corr) => Some((f64::NAN, 2)),
+            Statistic::Moment(
+                Moment::Covar { .. }
+                | Moment::Skew { biased: true }
+                | Moment::Kurtosis { biased: true },
+            ) => Some((f64::NAN, 1)),
+            Statistic::Moment(moment @ (Moment::Skew { .. } | Moment::Kurtosis { .. })) => {
+                Some((f64::NAN, moment.fewest_values()))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Measure {
+    /// Of the chosen rows.
+    Statistic(Statistic),
+    Values,
+    Index,
+    /// Null with fewer values than `min_samples`.
+    Rolling {
+        statistic: Rolling,
+        min_samples: u64,
+    },
+    /// The value that has just left the window, or else the input after those with roles.
+    Shift,
+    /// The row's number among its key's.
+    Position,
+}
+
+impl Measure {
+    /// What the batch kernels call it.
+    pub fn statistic(&self) -> Option<Statistic> {
+        match *self {
+            Self::Statistic(statistic)
+            | Self::Rolling { statistic: Rolling::Total(statistic), .. } => Some(statistic),
+            _ => None,
+        }
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self, Self::Values | Self::Index)
+    }
+}
+
+/// One result for each row, from the rows that it sees.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Call {
+    pub span: Span,
+    /// How rows are chosen; without it, all are.
+    pub rule: Option<Rule>,
+    pub measure: Measure,
+    pub roles: Vec<Role>,
+    /// The most items that the lists of one batch may hold.
+    #[serde(skip)]
+    pub most_items: u64,
+}
+
+impl Call {
+    pub fn input(&self, role: Role) -> Option<usize> {
+        self.roles.iter().position(|&known| known == role)
+    }
+
+    pub fn can_refuse(&self) -> bool {
+        self.measure.is_list() || matches!(self.measure.statistic(), Some(Statistic::IntegerSum(_)))
+    }
+
+    /// Whether each result is read straight from the history, with no state of its own.
+    pub fn scans(&self) -> bool {
+        match (&self.measure, &self.span) {
+            (Measure::Shift | Measure::Position, _) => true,
+            (Measure::Rolling { statistic, .. }, &Span::Rows(rows)) => match statistic {
+                Rolling::Weighted { .. } => true,
+                Rolling::Extreme { .. } | Rolling::Rank(_) => rows <= scan::MOST_ROWS,
+                Rolling::Total(_) => false,
+            },
+            _ => false,
+        }
+    }
+
+    /// The input whose order it reads.
+    pub fn ordered_by(&self) -> Option<usize> {
+        let is_plain =
+            matches!(self.measure, Measure::Rolling { statistic: Rolling::Total(_), .. });
+        self.input(Role::By).or(self.input(Role::Value)).filter(|_| !is_plain && !self.scans())
+    }
+}
+
+/// Where each key's window starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Start {
+    /// So many rows before its end; `u64::MAX` is at the first row.
+    Rows(u64),
+    /// At one of the track's starts.
+    Time(usize),
+    Shortlist(usize),
+}
+
+/// A call whose inputs are histories.
+pub struct Member {
+    pub call: Call,
+    pub histories: Vec<usize>,
+    pub ty: Type,
+}
+
+impl Member {
+    fn history(&self, role: Role) -> Option<usize> {
+        self.call.input(role).map(|input| self.histories[input])
+    }
+}
+
+/// One operator with an output for each member. They all scan, which only one may; or they have the
+/// same order and weights; or they have no order and the same inputs.
+pub fn build(
+    start: Start,
+    mut members: Vec<Member>,
+    histories: &[History],
+    level: fearless_simd::Level,
+) -> Box<dyn Operator> {
+    let is_short = matches!(start, Start::Rows(..=MOST_SHORT_ROWS));
+    match (members[0].call.scans(), is_short) {
+        (true, _) => Box::new(scan::Scan::new(start, members.remove(0))),
+        (_, true) => Box::new(Group::<Short>::new(start, members, histories, level)),
+        _ => Box::new(Group::<Tree>::new(start, members, histories, level)),
+    }
+}

@@ -1,0 +1,127 @@
+//! One key's window in sorted order: an array for a short window, and a [`Tree`] for any other.
+
+use super::tree::{Entry, Tree};
+use crate::state::{Ring, Word};
+
+/// Up to this many rows, shifting an array is cheaper than walking a tree.
+pub const MOST_SHORT_ROWS: u64 = 4096;
+
+/// The column that a key's rows are sorted by, and a row that none of them is later than.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub ring: &'a Ring,
+    pub newest: u64,
+}
+
+pub trait Sorted: Default + Send + Sync + 'static {
+    fn of(entries: &[Entry]) -> Self;
+    fn size(&self) -> usize;
+    fn row(&self, rows: Rows, place: usize) -> u64;
+    fn word(&self, rows: Rows, place: usize) -> Word;
+    /// How many rows come before the first whose word is not `before`.
+    fn partition_point(&self, rows: Rows, before: impl Fn(Word) -> bool) -> usize;
+    /// Removes the row at a place, and then inserts one at another.
+    fn replace(&mut self, removed: Option<usize>, inserted: Option<usize>, entry: Entry);
+    /// Asks for the memory that a step from the row `start` on will need.
+    fn prefetch(&self, _rows: Rows, _start: u64) {}
+    fn heap_bytes(&self) -> usize;
+}
+
+/// The low bits of each row's number.
+#[derive(Default)]
+pub struct Short(Vec<u16>);
+
+#[inline(always)]
+fn widen(rows: Rows, low_bits: u16) -> u64 {
+    rows.newest - u64::from((rows.newest as u16).wrapping_sub(low_bits))
+}
+
+impl Sorted for Short {
+    fn of(entries: &[Entry]) -> Self {
+        Self(entries.iter().map(|&(_, row)| row as u16).collect())
+    }
+
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn row(&self, rows: Rows, place: usize) -> u64 {
+        widen(rows, self.0[place])
+    }
+
+    #[inline(always)]
+    fn word(&self, rows: Rows, place: usize) -> Word {
+        rows.ring.word(self.row(rows, place))
+    }
+
+    #[inline(always)]
+    fn partition_point(&self, rows: Rows, before: impl Fn(Word) -> bool) -> usize {
+        self.0.partition_point(|&row| before(rows.ring.word(widen(rows, row))))
+    }
+
+    #[inline(always)]
+    fn replace(&mut self, removed: Option<usize>, inserted: Option<usize>, (_, row): Entry) {
+        match (removed, inserted) {
+            (Some(from), Some(to)) => {
+                let (start, end, rises) = (from.min(to), from.max(to), usize::from(from < to));
+                self.0.copy_within(start + rises..end + rises, start + 1 - rises);
+                self.0[to] = row as u16;
+            }
+            (Some(from), None) => _ = self.0.remove(from),
+            (None, Some(to)) => self.0.insert(to, row as u16),
+            (None, None) => {}
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, rows: Rows, start: u64) {
+        // A search reads about half the lines of a window this short, and few of a longer one's.
+        if self.0.len() <= 256 {
+            (0..self.0.len())
+                .step_by(32)
+                .for_each(|place| prefetch_index::prefetch_index(&self.0, place));
+            (start..rows.newest).step_by(8).for_each(|row| rows.ring.prefetch(row));
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.0.capacity() * size_of::<u16>()
+    }
+}
+
+impl Sorted for Tree {
+    fn of(entries: &[Entry]) -> Self {
+        Self::of(entries)
+    }
+
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.size()
+    }
+
+    #[inline(always)]
+    fn row(&self, _: Rows, place: usize) -> u64 {
+        self.at(place).1
+    }
+
+    #[inline(always)]
+    fn word(&self, _: Rows, place: usize) -> Word {
+        self.at(place).0
+    }
+
+    #[inline(always)]
+    fn partition_point(&self, _: Rows, before: impl Fn(Word) -> bool) -> usize {
+        self.partition_point(|(word, _)| before(word))
+    }
+
+    fn replace(&mut self, removed: Option<usize>, inserted: Option<usize>, entry: Entry) {
+        removed.into_iter().for_each(|place| self.remove(place));
+        inserted.into_iter().for_each(|place| self.insert(place, entry));
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.heap_bytes()
+    }
+}

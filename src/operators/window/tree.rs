@@ -1,0 +1,174 @@
+//! A sequence of rows, of any length, that takes logarithmic time to read or change at any place.
+
+use crate::state::Word;
+
+/// A row, with the word that it is sorted by.
+pub type Entry = (Word, u64);
+
+const MOST_ENTRIES: usize = 128;
+const MOST_CHILDREN: usize = 32;
+
+#[derive(Clone)]
+pub enum Tree {
+    Leaf(Vec<Entry>),
+    /// No child is empty.
+    Branch {
+        children: Vec<Child>,
+        len: usize,
+    },
+}
+
+#[derive(Clone)]
+pub struct Child {
+    len: usize,
+    last: Entry,
+    tree: Tree,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
+        Self::Leaf(Vec::new())
+    }
+}
+
+impl Child {
+    fn of(tree: Tree) -> Self {
+        let last = match &tree {
+            Tree::Leaf(entries) => entries[entries.len() - 1],
+            Tree::Branch { children, .. } => children[children.len() - 1].last,
+        };
+        Self { len: tree.size(), last, tree }
+    }
+
+    fn refresh(&mut self) {
+        *self = Self::of(std::mem::take(&mut self.tree));
+    }
+}
+
+/// The child that has a place, or else the last; and the place within it.
+#[inline(always)]
+fn locate(children: &[Child], mut place: usize) -> (usize, usize) {
+    let mut child = 0;
+    while child + 1 < children.len() && place >= children[child].len {
+        (child, place) = (child + 1, place - children[child].len);
+    }
+    (child, place)
+}
+
+impl Tree {
+    pub fn of(entries: &[Entry]) -> Self {
+        if entries.len() <= MOST_ENTRIES {
+            return Self::Leaf(entries.to_vec());
+        }
+        let share = entries.len().div_ceil(MOST_CHILDREN / 2).max(MOST_ENTRIES * 3 / 4);
+        Self::branch(entries.chunks(share).map(|entries| Child::of(Self::of(entries))).collect())
+    }
+
+    fn branch(children: Vec<Child>) -> Self {
+        Self::Branch { len: children.iter().map(|child| child.len).sum(), children }
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Leaf(entries) => entries.len(),
+            Self::Branch { len, .. } => *len,
+        }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, mut place: usize) -> Entry {
+        let mut tree = self;
+        loop {
+            match tree {
+                Self::Leaf(entries) => return entries[place],
+                Self::Branch { children, .. } => {
+                    let child;
+                    (child, place) = locate(children, place);
+                    tree = &children[child].tree;
+                }
+            }
+        }
+    }
+
+    /// How many entries come before the first that is not `before`.
+    #[inline(always)]
+    pub fn partition_point(&self, before: impl Fn(Entry) -> bool) -> usize {
+        let (mut tree, mut place) = (self, 0);
+        loop {
+            match tree {
+                Self::Leaf(entries) => {
+                    return place + entries.partition_point(|&entry| before(entry));
+                }
+                Self::Branch { children, .. } => {
+                    let child =
+                        children[..children.len() - 1].partition_point(|child| before(child.last));
+                    place += children[..child].iter().map(|child| child.len).sum::<usize>();
+                    tree = &children[child].tree;
+                }
+            }
+        }
+    }
+
+    pub fn insert(&mut self, place: usize, entry: Entry) {
+        if let Some(later) = self.insert_or_split(place, entry) {
+            *self = Self::branch(vec![Child::of(std::mem::take(self)), Child::of(later)]);
+        }
+    }
+
+    /// Returns the later half if there is no room for all.
+    fn insert_or_split(&mut self, place: usize, entry: Entry) -> Option<Self> {
+        match self {
+            Self::Leaf(entries) => {
+                entries.insert(place, entry);
+                (entries.len() >= MOST_ENTRIES)
+                    .then(|| Self::Leaf(entries.split_off(MOST_ENTRIES / 2)))
+            }
+            Self::Branch { children, len } => {
+                let (child, place) = locate(children, place);
+                let later = children[child].tree.insert_or_split(place, entry);
+                children[child].refresh();
+                children.splice(child + 1..child + 1, later.map(Child::of));
+                *len += 1;
+                let later = (children.len() > MOST_CHILDREN)
+                    .then(|| Self::branch(children.split_off(MOST_CHILDREN / 2)))?;
+                *len -= later.size();
+                Some(later)
+            }
+        }
+    }
+
+    pub fn remove(&mut self, place: usize) {
+        let (children, len) = match self {
+            Self::Leaf(entries) => {
+                entries.remove(place);
+                // Otherwise a few rows could keep the room of many.
+                if entries.capacity() > 4 * entries.len() + 16 {
+                    entries.shrink_to(2 * entries.len());
+                }
+                return;
+            }
+            Self::Branch { children, len } => (children, len),
+        };
+        let (child, place) = locate(children, place);
+        *len -= 1;
+        if children[child].len == 1 {
+            children.remove(child);
+        } else {
+            children[child].tree.remove(place);
+            children[child].refresh();
+        }
+        if let [only] = &mut children[..] {
+            *self = std::mem::take(&mut only.tree);
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Leaf(entries) => entries.capacity() * size_of::<Entry>(),
+            Self::Branch { children, .. } => {
+                children.iter().map(|child| size_of::<Child>() + child.tree.heap_bytes()).sum()
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The unit of work: at most one row for each of [`LANES`] consecutive keys.
+
+use crate::keys::Slot;
+use crate::stat::LANES;
+
+/// Stands for no row.
+pub const NONE: u64 = u64::MAX;
+
+/// Each array is indexed by lane, and means something only for the lanes that are at work.
+pub struct Wave {
+    /// The slot of lane 0.
+    pub first: usize,
+    /// The number of each key's row, and its place in the batch.
+    pub rows: [u64; LANES],
+    pub places: [u32; LANES],
+    /// The row that leaves the window in the present step, or [`NONE`].
+    pub expiring: [u64; LANES],
+}
+
+impl Default for Wave {
+    fn default() -> Self {
+        Self { first: 0, rows: [0; LANES], places: [0; LANES], expiring: [NONE; LANES] }
+    }
+}
+
+impl Wave {
+    #[inline(always)]
+    pub fn slot(&self, lane: usize) -> Slot {
+        (self.first + lane) as Slot
+    }
+
+    #[inline(always)]
+    pub fn place(&self, lane: usize) -> usize {
+        self.places[lane] as usize
+    }
+}
+
+/// For each lane of `mask`, a row that enters a key's chosen set and one that leaves it, or [`NONE`].
+pub struct Moves {
+    pub mask: u64,
+    pub entering: [u64; LANES],
+    pub leaving: [u64; LANES],
+}
+
+impl Default for Moves {
+    fn default() -> Self {
+        Self { mask: 0, entering: [NONE; LANES], leaving: [NONE; LANES] }
+    }
+}
+
+impl Moves {
+    /// Each lane with a row of it, and 1 if that enters or -1 if it leaves.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, u64, i64)) {
+        for lane in crate::stat::lanes_of(self.mask) {
+            for (row, sign) in [(self.leaving[lane], -1), (self.entering[lane], 1)] {
+                if row != NONE {
+                    visit(lane, row, sign);
+                }
+            }
+        }
+    }
+}

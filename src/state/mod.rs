@@ -1,0 +1,16 @@
+//! What all operators of a live query share: its keys, and the latest rows of each.
+//!
+//! Everything here can go back to the last commit. Nothing that was there then is overwritten
+//! before the next, so going back only resets a few counts for the keys that were touched.
+
+mod history;
+mod partition;
+mod schedule;
+mod track;
+mod words;
+
+pub use history::{History, Ring};
+pub use partition::{Forgetting, Partition, Period, Periods};
+pub use schedule::{Run, Schedule};
+pub use track::{Counts, Extent, Reach, Shortlist, Starts, TimeSpan, Track};
+pub use words::{Codec, NULL_WORD, Word, Words};

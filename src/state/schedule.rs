@@ -1,0 +1,84 @@
+//! The rows of a batch, key by key.
+
+use crate::keys::Slot;
+
+/// The rows of one key. They have the consecutive *places* from `start` on, in row order.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub slot: Slot,
+    pub start: u32,
+    pub rows: u32,
+}
+
+impl Run {
+    #[inline(always)]
+    pub fn places(self) -> std::ops::Range<usize> {
+        self.start as usize..(self.start + self.rows) as usize
+    }
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    /// The slot of each row.
+    pub slots: Vec<Slot>,
+    /// In order of slot, so that state is gone through in order however the rows came.
+    pub runs: Vec<Run>,
+    /// The row at each place, and the place of each row.
+    pub rows: Vec<u32>,
+    pub places: Vec<u32>,
+    is_in_order: bool,
+    /// All zero between batches.
+    counts: Vec<u32>,
+}
+
+impl Schedule {
+    /// Works out the rest from `slots`, which are less than `limit`.
+    pub fn arrange(&mut self, limit: usize) {
+        let Self { slots, runs, rows, places, counts, .. } = self;
+        counts.resize(limit, 0);
+        runs.clear();
+        let run = |slot| Run { slot, start: 0, rows: 0 };
+        if slots.len() * 8 < limit {
+            for &slot in &*slots {
+                counts[slot as usize] += 1;
+                runs.extend((counts[slot as usize] == 1).then(|| run(slot)));
+            }
+            runs.sort_unstable_by_key(|run| run.slot);
+        } else {
+            slots.iter().for_each(|&slot| counts[slot as usize] += 1);
+            runs.extend(
+                (0..).zip(&*counts).filter(|(_, count)| **count > 0).map(|(at, _)| run(at)),
+            );
+        }
+        let mut end = 0;
+        for run in runs.iter_mut() {
+            (run.start, run.rows) = (end, std::mem::replace(&mut counts[run.slot as usize], end));
+            end += run.rows;
+        }
+        rows.resize(slots.len(), 0);
+        places.resize(slots.len(), 0);
+        for ((&slot, place), row) in slots.iter().zip(places).zip(0..) {
+            *place = counts[slot as usize];
+            counts[slot as usize] += 1;
+            rows[*place as usize] = row;
+        }
+        runs.iter().for_each(|run| counts[run.slot as usize] = 0);
+        self.is_in_order = self.slots.is_sorted();
+    }
+
+    /// The place of each row, unless that is its own number.
+    #[inline(always)]
+    pub fn shuffle(&self) -> Option<&[u32]> {
+        (!self.is_in_order).then_some(&self.places)
+    }
+
+    /// Whether each key has one row, and the slots rise by one from the first row to the last.
+    pub fn is_plain_round(&self) -> bool {
+        let (Some(first), Some(last)) = (self.slots.first(), self.slots.last()) else {
+            return false;
+        };
+        self.is_in_order
+            && self.runs.len() == self.slots.len()
+            && (last - first) as usize + 1 == self.slots.len()
+    }
+}

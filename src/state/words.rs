@@ -1,0 +1,309 @@
+//! Values of any type as one word each, which sorts as the value does.
+//!
+//! The few values that a word cannot hold, such as long text, are *spilled*: their word only orders
+//! them roughly, and their bytes, kept beside it, settle the rest.
+
+use std::ops::RangeInclusive;
+
+use ethnum::I256;
+use hashbrown::HashMap;
+
+use crate::operand::{NULL, NULL_BITS};
+use crate::stat::Scalar;
+use crate::vector::{Data, Kind, Numeric, Type, Vector};
+
+pub type Word = i64;
+
+pub const NULL_WORD: Word = Word::MIN;
+
+/// The words of spilled integers, by their side of zero.
+const LOW: Word = Word::MIN + 1;
+const HIGH: Word = Word::MAX;
+
+/// The word of a NaN with its sign set. The other NaN has the next.
+const FIRST_NAN: Word = Word::MAX - 1;
+
+/// The last byte of the word of some bytes is their number plus one, or this if they are spilled.
+const MANY_BYTES: u8 = 9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Float,
+    Int,
+    Wide {
+        unsigned: bool,
+    },
+    Bytes,
+    /// The bits of a statistic, with [`NULL_BITS`] for null. They do not sort.
+    Statistic,
+}
+
+/// Turns the bits of a float into a word, and back.
+#[inline(always)]
+fn ordered(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) & i64::MAX)
+}
+
+#[inline(always)]
+fn float_of(word: Word) -> f64 {
+    match word {
+        FIRST_NAN => -f64::NAN,
+        Word::MAX => f64::NAN,
+        _ => f64::from_bits(ordered(word) as u64),
+    }
+}
+
+impl Codec {
+    pub fn of(ty: &Type) -> Self {
+        match ty.kind {
+            Kind::Float => Self::Float,
+            Kind::Int => Self::Int,
+            Kind::Wide => Self::Wide { unsigned: ty.unsigned },
+            Kind::Bytes => Self::Bytes,
+        }
+    }
+
+    #[inline(always)]
+    pub fn null(self) -> Word {
+        if self == Self::Statistic { NULL_BITS as Word } else { NULL_WORD }
+    }
+
+    #[inline(always)]
+    pub fn is_spilled(self, word: Word) -> bool {
+        match self {
+            Self::Float | Self::Statistic => false,
+            Self::Int | Self::Wide { .. } => (word == LOW) | (word == HIGH),
+            Self::Bytes => word as u8 == MANY_BYTES,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_nan(self, word: Word) -> bool {
+        (self == Self::Float) & (word >= FIRST_NAN)
+    }
+
+    /// The words that sort alike with this one: both zeros do, and both NaNs.
+    #[inline(always)]
+    pub fn equals(self, word: Word) -> RangeInclusive<Word> {
+        match word {
+            -1 | 0 if self == Self::Float => -1..=0,
+            FIRST_NAN.. if self == Self::Float => FIRST_NAN..=Word::MAX,
+            _ => word..=word,
+        }
+    }
+
+    /// A number as a float, or [`NULL`]. An integer that no float holds becomes the largest float.
+    #[inline(always)]
+    pub fn float(self, word: Word) -> f64 {
+        match self {
+            _ if word == NULL_WORD => NULL,
+            Self::Float => f64::from_bits(ordered(word) as u64),
+            _ if word.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => word as f64,
+            _ => f64::MAX,
+        }
+    }
+
+    /// A number that is not null.
+    #[inline(always)]
+    pub fn scalar<'a>(self, word: Word, spilled: impl FnOnce() -> &'a [u8]) -> Scalar {
+        match self {
+            Self::Float if word >= FIRST_NAN => Scalar::Float(f64::NAN),
+            Self::Float => Scalar::Float(float_of(word)),
+            _ if !self.is_spilled(word) => Scalar::Integer(word.into()),
+            Self::Wide { unsigned: true } => {
+                Scalar::Integer(I256::from(self.unspill(spilled()) as u128))
+            }
+            _ => Scalar::Integer(self.unspill(spilled()).into()),
+        }
+    }
+
+    /// What to flip so that an integer sorts as its bytes do.
+    fn sign(self) -> i128 {
+        if self == (Self::Wide { unsigned: true }) { 0 } else { i128::MIN }
+    }
+
+    fn unspill(self, bytes: &[u8]) -> i128 {
+        i128::from_be_bytes(bytes.try_into().expect("an integer spills 16 bytes")) ^ self.sign()
+    }
+
+    #[inline(always)]
+    fn word_of_integer(self, value: i128) -> Word {
+        if value < 0 && self.sign() == 0 {
+            HIGH
+        } else {
+            value.clamp(LOW.into(), HIGH.into()) as Word
+        }
+    }
+
+    /// Appends the frame of a value.
+    pub fn frame<'a>(self, word: Word, spilled: impl FnOnce() -> &'a [u8], into: &mut Vec<u8>) {
+        self.with_contents(word, spilled, |contents| match contents {
+            Some(contents) => crate::vector::frame(contents, into),
+            None => into.push(0),
+        });
+    }
+
+    fn with_contents<'a>(
+        self,
+        word: Word,
+        spilled: impl FnOnce() -> &'a [u8],
+        take: impl FnOnce(Option<&[u8]>),
+    ) {
+        match self {
+            _ if word == self.null() => take(None),
+            Self::Statistic => take(Some(&word.to_le_bytes())),
+            Self::Float => take(Some(&float_of(word).to_le_bytes())),
+            Self::Bytes if self.is_spilled(word) => take(Some(spilled())),
+            Self::Bytes => take(Some(&(word ^ Word::MIN).to_be_bytes()[..word as u8 as usize - 1])),
+            Self::Int | Self::Wide { .. } => {
+                let value =
+                    if self.is_spilled(word) { self.unspill(spilled()) } else { word.into() };
+                take(Some(&value.to_le_bytes()[..if self == Self::Int { 8 } else { 16 }]));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn word_of_bytes(bytes: &[u8]) -> Word {
+    let mut word = [0; 8];
+    word.iter_mut().zip(bytes).for_each(|(slot, &byte)| *slot = byte);
+    word[7] = bytes.len().min(8) as u8 + 1;
+    Word::from_be_bytes(word) ^ Word::MIN
+}
+
+/// A column of words, with the bytes of those that are spilled.
+pub struct Words {
+    pub codec: Codec,
+    pub words: Vec<Word>,
+    spilled: HashMap<usize, Box<[u8]>>,
+}
+
+impl Words {
+    pub fn new(codec: Codec) -> Self {
+        Self { codec, words: Vec::new(), spilled: HashMap::new() }
+    }
+
+    /// Makes room for so many words, all to be overwritten.
+    #[inline(always)]
+    pub fn blank(&mut self, rows: usize) {
+        self.words.resize(rows, NULL_WORD);
+        self.spilled.clear();
+    }
+
+    pub fn has_spilled(&self) -> bool {
+        !self.spilled.is_empty()
+    }
+
+    pub fn spilled(&self, place: usize) -> &[u8] {
+        &self.spilled[&place]
+    }
+
+    #[inline(always)]
+    pub fn set<'a>(&mut self, place: usize, word: Word, spilled: impl FnOnce() -> &'a [u8]) {
+        self.words[place] = word;
+        if self.codec.is_spilled(word) {
+            self.spilled.insert(place, spilled().into());
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_null(&mut self, place: usize) {
+        self.words[place] = self.codec.null();
+    }
+
+    #[inline(always)]
+    pub fn set_float(&mut self, place: usize, value: f64) {
+        self.words[place] = value.to_bits() as Word;
+    }
+
+    #[inline(always)]
+    pub fn set_integer(&mut self, place: usize, value: i128) {
+        let word = self.codec.word_of_integer(value);
+        self.words[place] = word;
+        if self.codec.is_spilled(word) {
+            self.spilled.insert(place, (value ^ self.codec.sign()).to_be_bytes().into());
+        }
+    }
+
+    pub fn set_bytes(&mut self, place: usize, bytes: &[u8]) {
+        self.set(place, word_of_bytes(bytes), || bytes);
+    }
+
+    /// Writes some rows of a vector to the places from `first` on.
+    #[inline(always)]
+    pub fn encode(&mut self, first: usize, vector: &Vector, rows: std::ops::Range<usize>) {
+        let (null, places) = (self.codec.null(), first..first + rows.len());
+        let words = &mut self.words[places.clone()];
+        match &vector.data {
+            Data::Float(values) if self.codec == Codec::Statistic => {
+                words.copy_from_slice(bytemuck::cast_slice(&values[rows.clone()]));
+            }
+            Data::Float(values) => {
+                for (word, value) in words.iter_mut().zip(&values[rows.clone()]) {
+                    let bits = value.to_bits() as i64;
+                    *word = if value.is_nan() { Word::MAX + (bits >> 63) } else { ordered(bits) };
+                }
+            }
+            Data::Int(values)
+                if !values[rows.clone()]
+                    .iter()
+                    .fold(false, |any, &value| any | (value <= LOW) | (value == HIGH)) =>
+            {
+                words.copy_from_slice(&values[rows.clone()]);
+            }
+            Data::Int(_) | Data::Wide(_) => (places.clone().zip(rows.clone()))
+                .for_each(|(place, row)| self.set_integer(place, vector.integer(row).unwrap_or(0))),
+            Data::Bytes { .. } => (places.clone().zip(rows.clone()))
+                .for_each(|(place, row)| self.set_bytes(place, vector.bytes(row))),
+        }
+        for (word, &valid) in self.words[places].iter_mut().zip(&vector.valid[rows]) {
+            *word = if valid { *word } else { null };
+        }
+    }
+
+    /// Replaces the contents of `out` with the values at `places`, or with all in order.
+    #[inline(always)]
+    pub fn decode(&self, places: Option<&[u32]>, out: &mut Vector) {
+        match self.codec {
+            Codec::Statistic => self.decode_as(places, out, |word| f64::from_bits(word as u64)),
+            Codec::Float => self.decode_as(places, out, float_of),
+            Codec::Int if !self.has_spilled() => self.decode_as(places, out, |word| word),
+            Codec::Wide { .. } if !self.has_spilled() => self.decode_as(places, out, i128::from),
+            _ => self.decode_one_by_one(places, out),
+        }
+    }
+
+    #[inline(always)]
+    fn decode_as<T: Numeric>(
+        &self,
+        places: Option<&[u32]>,
+        out: &mut Vector,
+        read: impl Fn(Word) -> T,
+    ) {
+        let (null, (values, valid)) = (self.codec.null(), T::blank(out, self.words.len()));
+        let slots = values.iter_mut().zip(valid);
+        match places {
+            None => {
+                for ((value, valid), &word) in slots.zip(&self.words) {
+                    (*value, *valid) = (read(word), word != null);
+                }
+            }
+            Some(places) => {
+                for ((value, valid), &place) in slots.zip(places) {
+                    let word = self.words[place as usize];
+                    (*value, *valid) = (read(word), word != null);
+                }
+            }
+        }
+    }
+
+    fn decode_one_by_one(&self, places: Option<&[u32]>, out: &mut Vector) {
+        out.truncate(0);
+        for row in 0..self.words.len() {
+            let place = places.map_or(row, |places| places[row] as usize);
+            let spilled = || self.spilled(place);
+            self.codec.with_contents(self.words[place], spilled, |value| out.push_bytes(value));
+        }
+    }
+}
