@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
 from fractions import Fraction
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import polars as pl
 
@@ -26,6 +27,12 @@ Stat: TypeAlias = Literal[
 LARGEST_SIZE = 2**62
 LARGEST_DENOMINATOR = 10**9
 
+_NANOSECONDS_PER_NUMPY_UNIT = {
+    "ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9,
+    "m": 60 * 10**9, "h": 3600 * 10**9, "D": 86_400 * 10**9, "W": 604_800 * 10**9,
+}  # fmt: skip
+_MONTHS_PER_NUMPY_UNIT = {"M": 1, "Y": 12}
+
 
 def column(name: str, value: object) -> pl.Expr:
     if isinstance(value, str):
@@ -38,8 +45,29 @@ def column(name: str, value: object) -> pl.Expr:
     )
 
 
+def _numpy_kind(value: Any) -> str | None:
+    """The `dtype.kind` of a NumPy scalar. Whoever has one has imported NumPy already."""
+    numpy = sys.modules.get("numpy")
+    return value.dtype.kind if numpy and isinstance(value, numpy.generic) else None
+
+
 def is_integer(value: object) -> bool:
-    return isinstance(value, (int, numbers.Integral)) and not isinstance(value, bool)
+    # To NumPy a duration is an integer, whatever its unit.
+    is_duration = _numpy_kind(value) == "m"
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and not is_duration
+
+
+def is_number(value: object) -> bool:
+    return (
+        is_integer(value)
+        if isinstance(value, numbers.Integral)
+        else isinstance(value, numbers.Real)
+    )
+
+
+def as_written(value: float) -> float:
+    """A narrow float stands for its shortest decimal: Float32's 0.7, widened, is below 0.7."""
+    return float(str(value) if _numpy_kind(value) == "f" else value)
 
 
 def positive_integer(name: str, value: int) -> int:
@@ -55,9 +83,9 @@ def size(name: str, value: int) -> int:
 
 
 def flag(name: str, value: bool) -> bool:
-    if not isinstance(value, bool):
+    if not isinstance(value, bool) and _numpy_kind(value) != "b":
         raise TypeError(f"`{name}` must be True or False, but is {value!r}")
-    return value
+    return bool(value)
 
 
 def choice(name: str, value: str, literal: object) -> str:
@@ -75,7 +103,7 @@ def top(value: float, *, weighted: bool) -> dict[str, object]:
                 f"with `weight`, `top` must be a share between 0 and 1, but is {value}"
             )
         return {"count": count}
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if not is_number(value):
         raise TypeError(f"`top` must be an integer count or a float share, but is {value!r}")
     if value == 1:
         raise ValueError(
@@ -86,7 +114,7 @@ def top(value: float, *, weighted: bool) -> dict[str, object]:
         raise ValueError(
             f"`top` must be an integer count or a share between 0 and 1, but is {value}"
         )
-    share = Fraction(float(value)).limit_denominator(LARGEST_DENOMINATOR)
+    share = Fraction(as_written(value)).limit_denominator(LARGEST_DENOMINATOR)
     return {"share": (share.numerator, share.denominator)}
 
 
@@ -97,6 +125,8 @@ def span(window: Span) -> str:
             raise ValueError(f"`window` must be a positive duration, but is {window}")
         # pandas' Timedelta has nanoseconds too.
         return f"{window // timedelta(microseconds=1)}us{getattr(window, 'nanoseconds', 0)}ns"
+    if _numpy_kind(window) == "m":
+        return _numpy_span(window)
     if isinstance(window, str):
         _core.check_span(window)
         return str(window)
@@ -107,12 +137,26 @@ def span(window: Span) -> str:
     return f"{min(positive_integer('window', window), 2**128 - 1)}i"
 
 
+def _numpy_span(window: Any) -> str:
+    """Spelled as the equal `timedelta` is, so a day is 24 hours. NaT counts as negative."""
+    unit, multiple = sys.modules["numpy"].datetime_data(window.dtype)
+    count = int(window.astype("int64")) * multiple
+    if count <= 0:
+        raise ValueError(f"`window` must be a positive duration, but is {window}")
+    if unit in _MONTHS_PER_NUMPY_UNIT:
+        return f"{count * _MONTHS_PER_NUMPY_UNIT[unit]}mo"
+    if unit not in _NANOSECONDS_PER_NUMPY_UNIT:
+        raise ValueError(f"`window` must have a unit from years to nanoseconds, but is {window!r}")
+    microseconds, nanoseconds = divmod(count * _NANOSECONDS_PER_NUMPY_UNIT[unit], 1000)
+    return f"{microseconds}us{nanoseconds}ns"
+
+
 def percentile(percent: float, interpolation: Interpolation) -> tuple[str, str]:
-    if isinstance(percent, bool) or not isinstance(percent, numbers.Real):
+    if not is_number(percent):
         raise TypeError(f"`percent` must be a number, but is {percent!r}")
     if not 0 <= percent <= 100:
         raise ValueError(f"`percent` must be from 0 to 100, but is {percent}")
-    return repr(float(percent)), choice("interpolation", interpolation, Interpolation)
+    return repr(as_written(percent)), choice("interpolation", interpolation, Interpolation)
 
 
 def stats(names: Sequence[Stat], has_other: bool) -> list[str]:

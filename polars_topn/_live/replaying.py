@@ -8,6 +8,7 @@ from time import monotonic, sleep
 
 import polars as pl
 
+from polars_topn import _arguments
 from polars_topn._batches import batches
 from polars_topn._live import machine, schemas
 from polars_topn._live.machine import Machine
@@ -38,7 +39,7 @@ def replay(
     clock = Machine(machine.plan([], schema, time), outputs=[time])
     if speed is None:
         return _timestamps(frame, time, clock)
-    if isinstance(speed, bool) or not isinstance(speed, int | float) or not 0 < speed <= math.inf:
+    if not _arguments.is_number(speed) or not 0 < speed <= math.inf:
         raise ValueError(f"`speed` must be a positive multiple of real time, but is {speed!r}")
     if not schema[time].is_temporal():
         raise ValueError(
@@ -47,7 +48,7 @@ def replay(
         )
     unit = getattr(schema[time], "time_unit", "ns")
     ticks_per_second = 1 / 86_400 if schema[time] == pl.Date else _TICKS_PER_SECOND[unit]
-    return _paced(_timestamps(frame, time, clock), time, ticks_per_second * speed)
+    return _paced(_timestamps(frame, time, clock), time, ticks_per_second * float(speed))
 
 
 def _timestamps(
