@@ -89,4 +89,7 @@ class Methods:
             kwargs={"spec": json.dumps(spec)},
             is_elementwise=True,
         )
-        return result if window is GROUP else result.explode(empty_as_null=False, keep_nulls=False)
+        if window is GROUP:
+            # Without `first`, Polars 1.44 broadcasts the lists and not the result, to every row.
+            return result.first()
+        return result.explode(empty_as_null=False, keep_nulls=False)

@@ -130,6 +130,8 @@ class Term:
             # The term may have been read on a machine that has the library elsewhere.
             call = node["Function"]["function"]["FfiPlugin"]
             node["Function"]["function"] = {"FfiPlugin": call | {"lib": _core.__file__}}
+            if self.options["window"] == "group":
+                return {"Agg": {"First": node}}
         return node
 
     def __str__(self) -> str:
@@ -234,6 +236,9 @@ def _term(node: Any, expr: pl.Expr | None) -> Term:
 
     shell = _map_inputs(node, take)
     name, options = _describe(*_variant(shell))
+    if name == "Agg.First" and inputs[0].name == "TopN" and "Function" in node["Agg"]["First"]:
+        # This `first` is part of a whole-group method, and `_to_json` puts it back.
+        return inputs[0]
     if name == "Literal" and options["type"].startswith("Float") and options["value"] is None:
         return _non_finite(expr, options["type"])
     return Term(name, options, tuple(inputs), shell)

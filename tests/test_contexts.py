@@ -1,8 +1,14 @@
 """The same rows give the same bits wherever an expression stands."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import polars as pl
 import pytest
 from table import METHODS, assert_same_bits, call, sample
+
+from polars_topn import _tree
 
 FRAME = sample().with_row_index("row")
 PER_ROW = [method for method in METHODS if method.startswith(("m", "tm", "cum"))]
@@ -128,3 +134,26 @@ def test_a_condition_outside_does_not_change_the_window(collect):
     odd = pl.col("row") % 2 == 1
     found = collect(FRAME.lazy().select(pl.when(odd).then(call("msum"))))
     assert_same_bits(found, FRAME.with_columns(call("msum")).select(pl.when(odd).then("result")))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_result_beside_its_rows_takes_linear_memory():
+    script = """
+import polars as pl
+from polars_topn import topn
+x, frame = pl.col("x"), pl.select(x=pl.int_range(10_000).sin()).lazy()
+for r in (topn(x).avg(x, 20), topn(x).values(x, 2).list.sum(), topn(x).mavg(x, 20, 2)):
+    masked = pl.when(x > 0).then(r)
+    for query in (frame.with_columns(r=r), frame.filter(x > r), frame.select(masked)):
+        query.collect(engine="streaming"), query.collect(engine="in-memory")
+print(next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) >> 10)
+"""
+    root = Path(__file__).parent.parent
+    assert int(subprocess.check_output([sys.executable, "-c", script], cwd=root)) < 300
+
+
+def test_a_whole_group_method_is_read_as_one_operation():
+    term = _tree.read(pl.col("x").topn.avg("by", 2).first())
+    inner = [each.name for each in term.walk() if each.name in ("Agg.First", "TopN")]
+    assert inner == ["Agg.First", "TopN"]
+    assert _tree.read(term.to_expr()).identity == term.identity
