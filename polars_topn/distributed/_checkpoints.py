@@ -1,8 +1,10 @@
 """The folder that lets a shard, or a client, start again where it was.
 
-`manifest` names the current generation, a folder with a snapshot of each shard and one entry for
-each batch since. An entry is a zip of each stage's rows as Arrow IPC and, if the batch is
-committed, of the client's own state. Entry 0 has only that state.
+A generation is a folder with a snapshot of each shard and one entry for each batch since. An entry
+is a zip of each stage's rows as Arrow IPC and, if it ends a push, of the client's own state. Entry
+0 has that state and the engine's settings. `_head` says which of these count.
+
+`manifest` has the format version. In format 1 it had the settings and the generation too.
 """
 
 from __future__ import annotations
@@ -19,9 +21,9 @@ from typing import Any
 
 import polars as pl
 
-from polars_topn._live.files import write_atomically
+from polars_topn._live.files import sync_folder, write_atomically
 
-VERSION = 1
+VERSION = 2
 _PREFIX = "generation-"
 
 
@@ -32,7 +34,8 @@ class Generation:
     @classmethod
     def create(cls, root: Path) -> Generation:
         folder = root / f"{_PREFIX}{uuid.uuid4().hex}"
-        folder.mkdir(parents=True)
+        folder.mkdir()
+        sync_folder(root)
         return cls(folder)
 
     def snapshot(self, stage: int, shard: int) -> Path:
@@ -54,19 +57,22 @@ class Generation:
                 f"{self._entry(entry)} is damaged ({error}); restore the folder from a copy"
             ) from None
 
-    def entries(self) -> list[int]:
-        return sorted(int(path.stem) for path in self.folder.glob("*.entry"))
+    def settings(self) -> dict[str, Any]:
+        stored = self.read(0, "settings") or (self.folder.parent / "manifest").read_bytes()
+        settings: dict[str, Any] = json.loads(stored)
+        return settings
+
+    def last_push(self) -> int:
+        """The last entry with the client's state, which in format 1 is the last that counts."""
+        entries = sorted((int(path.stem) for path in self.folder.glob("*.entry")), reverse=True)
+        return next((entry for entry in entries if self.read(entry, "clock")), 0)
+
+    def others(self) -> list[Generation]:
+        folders = self.folder.parent.glob(f"{_PREFIX}{'[0-9a-f]' * 32}")
+        return [Generation(folder) for folder in folders if folder != self.folder]
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
-
-    def publish(self, settings: Mapping[str, Any]) -> None:
-        """Makes this the generation to resume from, and removes the others."""
-        manifest = {"version": VERSION, "generation": self.folder.name, **settings}
-        write_atomically(self.folder.parent / "manifest", json.dumps(manifest).encode())
-        for folder in self.folder.parent.glob(f"{_PREFIX}{'[0-9a-f]' * 32}"):
-            if folder != self.folder:
-                Generation(folder).remove()
 
     def _entry(self, entry: int) -> Path:
         return self.folder / f"{entry}.entry"
@@ -89,6 +95,14 @@ def read_manifest(root: Path) -> dict[str, Any] | None:
             f"newer than this release's {VERSION}; upgrade polars-topn"
         )
     return manifest
+
+
+def write_manifest(root: Path, old: Mapping[str, Any] | None) -> None:
+    write_atomically(root / "manifest", json.dumps({**(old or {}), "version": VERSION}).encode())
+
+
+def lost_files(root: Path) -> ValueError:
+    return ValueError(f"`checkpoints` ({root}) have lost files; restore the folder from a copy")
 
 
 def to_bytes(frame: pl.DataFrame) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import shutil
 import uuid
@@ -18,9 +17,9 @@ from polars_topn._live.query import Query, record
 from polars_topn.distributed import _stages
 from polars_topn.distributed._cluster import check_client, check_shared, submit
 from polars_topn.distributed._run_tasks import Job, Part, Piece
+from polars_topn.distributed._source import File, PathLike, Source
 
 T = TypeVar("T")
-PathLike = str | os.PathLike[str]
 
 # A worker thread holds one piece, or one shard's part of a bucket, or one bucket of cross-sections.
 ROWS_PER_PIECE = 1 << 21
@@ -44,7 +43,8 @@ def run(
     query
         As for `stream`. Within a step, every key must have a column in common.
     source
-        Parquet paths in row order, or a glob, whose matches are taken in order of name.
+        A Parquet file, a folder, a glob or a list, read as `pl.scan_parquet` reads it. Without
+        `time`, the names in a folder or a glob must sort alike as text and by their numbers.
     sink
         A directory that does not exist yet, or is empty. It appears whole or not at all. Its file
         names sort so that each key's rows read back in order.
@@ -54,26 +54,29 @@ def run(
         The name of the time column.
     """
     threads = check_client(client)
-    paths, target = _paths(source), _new_directory(sink)
-    schema = pl.scan_parquet(paths[0], glob=False).collect_schema()
+    parquet, target = Source(source), _new_directory(sink)
+    schema = parquet.schema
     stages = _stages.split(record(query, schema), schema, time)
     if stages[-1].routing and sum(bool(stage.routing) for stage in stages) > 1:
         # Only rows that are merged again are in order for the earlier keys too.
         stages.append(_stages.Stage(stages[-1].machine().outputs, []))
     inputs = _stages.prune(stages, hidden=())
+    files = parquet.files()
+    if time is None:
+        parquet.check_order(files)
 
     folder = target.with_name(f".{target.name}.{uuid.uuid4().hex}.unfinished")
     folder.mkdir(parents=True)
     try:
         check_shared(client, folder)
-        job = Job(stages, inputs, time, _SHARDS_PER_THREAD * threads, folder)
-        _publish(job, _compute(client, job, paths), target)
+        job = Job(stages, schema, inputs, time, _SHARDS_PER_THREAD * threads, folder)
+        _publish(job, _compute(client, job, files), target)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _compute(client: distributed.Client, job: Job, paths: Sequence[str]) -> list[Part]:
-    pieces = _pieces(paths, _map(client, _count_rows, [(path,) for path in paths]))
+def _compute(client: distributed.Client, job: Job, files: Sequence[File]) -> list[Part]:
+    pieces = _pieces(files, _map(client, File.count_rows, [(file,) for file in files]))
     starts = None
     if job.time is not None and pieces:
         rows_per_bucket = ROWS_PER_PIECE * min(1 + job.shards // 8, _MOST_PIECES_PER_BUCKET)
@@ -107,23 +110,22 @@ def _map(
     futures = [submit(client, function, *each) for each in arguments]
     try:
         if futures:
-            distributed.progress(futures, scheduler=client.scheduler.address)  # type: ignore
+            # As text, since a notebook may have no widgets.
+            address = client.scheduler.address  # type: ignore[union-attr]
+            distributed.progress(futures, notebook=False, scheduler=address)  # type: ignore[no-untyped-call]
         return [future.result() for future in futures]
     finally:
         client.cancel(futures)  # type: ignore[no-untyped-call]
 
 
-def _count_rows(path: str) -> int:
-    return int(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item())
-
-
-def _pieces(paths: Sequence[str], counts: Sequence[int]) -> list[Piece]:
+def _pieces(files: Sequence[File], counts: Sequence[int]) -> list[Piece]:
     pieces: list[Piece] = []
     rows_before = 0
-    for path, count in zip(paths, counts, strict=True):
-        for offset in range(0, count, ROWS_PER_PIECE):
+    for file, count in zip(files, counts, strict=True):
+        # A file that is named twice in a row is listed once, with twice its rows.
+        for offset in [*range(0, count, ROWS_PER_PIECE)] * file.repeats(count):
             rows = min(ROWS_PER_PIECE, count - offset)
-            pieces.append(Piece(len(pieces), path, offset, rows, rows_before))
+            pieces.append(Piece(len(pieces), file, offset, rows, rows_before))
             rows_before += rows
     return pieces
 
@@ -142,26 +144,10 @@ def _publish(job: Job, parts: Sequence[Part], target: Path) -> None:
     finished.rename(target)
 
 
-def _paths(source: PathLike | Sequence[PathLike]) -> list[str]:
-    if isinstance(source, str | os.PathLike):
-        pattern = os.fspath(source)
-        if os.path.isdir(pattern):
-            pattern = os.path.join(glob.escape(pattern), "*.parquet")
-        paths = [pattern] if os.path.isfile(pattern) else sorted(glob.glob(pattern, recursive=True))
-    else:
-        paths = [os.fspath(path) for path in source]
-    missing = [path for path in paths if not os.path.isfile(path)] if paths else [str(source)]
-    if missing:
-        raise FileNotFoundError(
-            f"`source` has no file at {missing[0]!r}; give Parquet files on a shared file system"
-        )
-    return [os.path.abspath(path) for path in paths]
-
-
 def _new_directory(sink: PathLike) -> Path:
     if "://" in os.fspath(sink):
         raise ValueError(f"`sink` must be a directory on a shared file system, but is {sink!r}")
-    target = Path(sink).resolve()
+    target = Path(sink).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"`sink` ({target}) already holds data; remove it, or choose another")
     return target

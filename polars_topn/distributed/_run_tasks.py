@@ -16,7 +16,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_topn._batches import batches
-from polars_topn._live import schemas
+from polars_topn.distributed._source import File
 from polars_topn.distributed._stages import ROW, SHARD, TIME, Stage, in_order
 
 _BUCKET = "__topn_bucket__"
@@ -26,19 +26,13 @@ class Piece(NamedTuple):
     """Consecutive rows of one input file."""
 
     number: int
-    path: str
+    file: File
     offset: int
     rows: int
     rows_before: int
 
-    def read(self, schema: pl.Schema) -> pl.DataFrame:
-        scan = pl.scan_parquet(self.path, glob=False).slice(self.offset, self.rows)
-        try:
-            schemas.require(scan.collect_schema(), schema)
-            names = pl.selectors.by_name(schema.names())
-            return schemas.conform(scan.select(names).collect(), schema)
-        except pl.exceptions.SchemaError as error:
-            raise pl.exceptions.SchemaError(f"{self.path}: {error}") from None
+    def read(self, schema: pl.Schema, columns: Sequence[str]) -> pl.DataFrame:
+        return self.file.read(schema, columns, self.offset, self.rows)
 
 
 class Part(NamedTuple):
@@ -52,6 +46,7 @@ class Part(NamedTuple):
 @dataclass
 class Job:
     stages: Sequence[Stage]
+    source_schema: pl.Schema
     inputs: pl.Schema
     time: str | None
     shards: int
@@ -59,11 +54,11 @@ class Job:
 
     def sample_times(self, piece: Piece, share: float) -> pl.Series:
         assert self.time is not None
-        times = piece.read(pl.Schema({self.time: self.inputs[TIME]})).to_series()
+        times = piece.read(self.source_schema, [self.time]).to_series()
         if times.has_nulls():
             row = piece.offset + times.is_null().arg_true()[0]
             raise pl.exceptions.ComputeError(
-                f"`time` (column {self.time!r}) is null at row {row} of {piece.path}; "
+                f"`time` (column {self.time!r}) is null at row {row} of {piece.file.path}; "
                 "drop or fill such rows"
             )
         count = min(piece.rows, int(piece.rows * share + random.Random(piece.number).random()))
@@ -71,12 +66,10 @@ class Job:
 
     def scatter(self, piece: Piece, bucket_starts: pl.Series | None) -> list[Part]:
         """Runs the first stage, and deals its rows out to the second."""
-        stored = {
-            str(self.time) if name == TIME else name: dtype
-            for name, dtype in self.inputs.items()
-            if name != ROW
-        }
-        frame = piece.read(pl.Schema(stored))
+        stored = {str(self.time) if name == TIME else name for name in self.inputs}
+        # With no column at all, the rows could not be counted.
+        columns = [name for name in self.source_schema if name in stored]
+        frame = piece.read(self.source_schema, columns or self.source_schema.names()[:1])
         if self.time is not None:
             frame = frame.with_columns(frame[self.time].alias(TIME))
         if ROW in self.inputs:
@@ -100,7 +93,8 @@ class Job:
         machine = self.stages[stage].machine()
         parts: list[Part] = []
         for bucket, names in buckets:
-            rows = in_order(pl.concat(pl.read_ipc(self.folder / name) for name in names))
+            scans = (pl.scan_ipc(self.folder / name, glob=False) for name in names)
+            rows = in_order(pl.concat(scan.collect() for scan in scans))
             results = pl.concat([*map(machine.push, machine.batches(rows)), machine.flush()])
             if stage + 1 < len(self.stages):
                 parts += self._write(results, stage + 1, bucket)

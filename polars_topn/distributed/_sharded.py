@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import pickle
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import distributed
 import polars as pl
@@ -23,8 +23,11 @@ from polars_topn._live.machine import Machine
 from polars_topn._live.query import Query, record
 from polars_topn.distributed import _checkpoints, _cluster, _shard_tasks, _stages
 from polars_topn.distributed._checkpoints import Generation
+from polars_topn.distributed._head import Head, Position
 from polars_topn.distributed._shard_tasks import Order, Shards
 from polars_topn.distributed._stages import ROW, SHARD, TIME
+
+T = TypeVar("T")
 
 # Snapshots are taken after this many batches or rows, which bounds what a lost shard replays.
 BATCHES_PER_GENERATION = 256
@@ -37,12 +40,19 @@ class _State:
 
     # The snapshot of an engine that only counts rows and reads their times.
     clock: bytes
+    rows_seen: int = 0
     held: pl.DataFrame | None = None
     generation: Generation | None = None
     entries: int = 0
     logged_rows: int = 0
     # For each stage and shard, the mark of the last batch that it took.
     marks: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    # Generations that this one replaced. They stay until its call can no longer be undone.
+    replaced: Sequence[Generation] = ()
+
+    @property
+    def position(self) -> Position:
+        return Position(self.generation, self.entries)
 
 
 class ShardedEngine:
@@ -50,6 +60,7 @@ class ShardedEngine:
 
     Every accepted batch is on disk before `push` returns. A lost worker's shards are rebuilt
     from there, and an engine made on the same `checkpoints` takes over where the last one stopped.
+    A call that raises has changed nothing.
 
     Parameters
     ----------
@@ -79,7 +90,7 @@ class ShardedEngine:
         schema = schemas.as_schema(schema)
         steps = record(query, schema)
         self._client, self._shards, self._time = client, int(shards), time
-        self._root, self._lock = Path(checkpoints).resolve(), threading.Lock()
+        self._root, self._lock = Path(checkpoints).expanduser().resolve(), threading.Lock()
         self._stages = _stages.split(steps, schema, time)
         needed = _stages.prune(self._stages, hidden=[ROW])
         self._inputs = pl.Schema(
@@ -97,24 +108,39 @@ class ShardedEngine:
         }
         self._pickled_stages = [pickle.dumps(stage) for stage in self._stages]
         self._owners: dict[int, str] = {}
-        self._state = self._resume()
-        self._checkpoint(self._state)
+        self._head = Head(self._root)
+        try:
+            self._state = self._resume(self._head.take_over(self._check_settings))
+            self._is_midway = False
+            self._transact(self._renew)
+        except BaseException:
+            self._head.give_back()
+            raise
+        self._remove_replaced()
 
     @property
     def rows_seen(self) -> int:
         """How many rows have been accepted: where to resume a feed."""
         with self._lock:
-            return self._clock.core.rows_seen
+            return self._state.rows_seen
 
     def warm_up(self, history: pl.DataFrame | pl.LazyFrame) -> None:
         """Builds state from earlier rows, and closes their last cross-section."""
         schemas.require(schemas.lazy("history", history).collect_schema(), self._inputs)
-        with self._transaction():
-            state = self._state
+
+        def warm(state: _State) -> tuple[_State, None]:
+            if state.held is not None and state.held.height:
+                raise ValueError(
+                    f"`warm_up` gives no results, and {state.held.height:,} pushed rows still wait "
+                    "for theirs; call `flush` first"
+                )
             for batch in batches(history, self._inputs.names()):
                 state, _ = self._advance(state, batch, closes=False, commits=False)
             state, _ = self._advance(state, self._inputs.to_frame(), closes=True, commits=False)
-            self._checkpoint(state)
+            return self._renew(state)
+
+        with self._lock:
+            self._transact(warm)
 
     def push(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Takes the next rows, and returns the results that are ready, in input order."""
@@ -126,29 +152,54 @@ class ShardedEngine:
 
     def close(self) -> None:
         """Frees the workers' memory. The checkpoints stay."""
+        with self._lock:
+            self._remove_replaced()
         self._client.run(_shard_tasks.release, self._root, on_error="ignore")
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._lock:
-            if self._state.generation and not self._state.generation.folder.exists():
-                raise RuntimeError(
-                    f"another engine has taken over `checkpoints` ({self._root}), "
-                    "or they were removed; use that engine"
-                )
-            try:
-                yield
-            except BaseException:
-                self._start_machines(self._state.clock)
-                raise
-
     def _commit(self, frame: pl.DataFrame, *, closes: bool) -> pl.DataFrame:
-        with self._transaction():
+        def take(state: _State) -> tuple[_State, pl.DataFrame]:
+            state, results = self._advance(state, frame, closes=closes, commits=True)
+            return state, results.drop(ROW)
+
+        with self._lock:
             state = self._state
             if state.entries >= BATCHES_PER_GENERATION or state.logged_rows >= ROWS_PER_GENERATION:
-                self._checkpoint(state)
-            self._state, results = self._advance(self._state, frame, closes=closes, commits=True)
-            return results.drop(ROW)
+                self._transact(self._renew)
+            return self._transact(take)
+
+    def _transact(self, change: Callable[[_State], tuple[_State, T]]) -> T:
+        """Commits the state that `change` has written; or, whatever raises, keeps the old one."""
+        self._remove_replaced()
+        before = self._state
+        if self._is_midway:
+            # Here and not in the handler below, which a second Ctrl-C could cut short.
+            self._head.move(before.position)
+            self._start_machines(before.clock)
+        if not self._head.is_owned:
+            raise self._taken_over()
+        try:
+            self._is_midway = True
+            after, result = change(before)
+            if self._head.move(after.position):
+                self._state, self._is_midway = after, False
+                return result
+        except BaseException as error:
+            self._state, self._is_midway = before, True
+            # An engine that was taken over may fail in any way, as its files are removed.
+            if self._head.move(before.position) or not isinstance(error, Exception):
+                raise
+        raise self._taken_over()
+
+    def _taken_over(self) -> RuntimeError:
+        return RuntimeError(
+            f"another engine has taken over `checkpoints` ({self._root}), "
+            "or they were removed; use that engine"
+        )
+
+    def _remove_replaced(self) -> None:
+        for generation in self._state.replaced:
+            generation.remove()
+        self._state = replace(self._state, replaced=())
 
     def _advance(
         self, state: _State, frame: pl.DataFrame, *, closes: bool, commits: bool
@@ -184,6 +235,7 @@ class ShardedEngine:
         state = replace(
             state,
             clock=self._clock.core.save(""),
+            rows_seen=self._clock.core.rows_seen,
             held=held,
             marks=marks,
             entries=state.entries + 1,
@@ -212,7 +264,9 @@ class ShardedEngine:
             _cluster.submit(self._client, shards.advance, each, mark, save_to, worker=worker)
             for worker, each in orders.items()
         ]
-        distributed.wait(futures)  # type: ignore[no-untyped-call]
+        for future in futures:
+            # Waits, so that no task still runs when one's error is raised.
+            future.exception()  # type: ignore[no-untyped-call]
         outcomes = self._client.gather(futures)  # type: ignore[no-untyped-call]
         results = []
         for each, (address, frames) in zip(orders.values(), outcomes, strict=True):
@@ -220,7 +274,7 @@ class ShardedEngine:
             results += frames
         return results
 
-    def _checkpoint(self, state: _State) -> None:
+    def _renew(self, state: _State) -> tuple[_State, None]:
         """Saves the shards as a new generation, and spreads them over the present workers."""
         if workers := sorted(_cluster.workers(self._client)):
             self._owners = {shard: workers[shard % len(workers)] for shard in range(self._shards)}
@@ -230,37 +284,42 @@ class ShardedEngine:
             for number, stage in enumerate(self._stages):
                 if stage.routing:
                     self._send(state, number, dict.fromkeys(range(self._shards)), marks, generation)
-            generation.write(0, _members(state))
+            generation.write(0, _members(state) | {"settings": json.dumps(self._settings).encode()})
         except BaseException:
             generation.remove()
             raise
-        generation.publish(self._settings)
-        self._state = _State(state.clock, state.held, generation, marks=marks)
+        # Listed before the commit, so that if it succeeds, none of these is a later owner's.
+        replaced = generation.others()
+        saved = replace(state, generation=generation, entries=0, logged_rows=0)
+        return replace(saved, marks=marks, replaced=replaced), None
 
-    def _resume(self) -> _State:
-        manifest = _checkpoints.read_manifest(self._root)
-        if manifest is None:
-            self._start_machines(None)
-            return _State(self._clock.core.save(""))
+    def _check_settings(self, generation: Generation) -> None:
+        saved = generation.settings()
         differences = [
-            name for name in ("schema", "time", "shards") if manifest[name] != self._settings[name]
+            name for name in ("schema", "time", "shards") if saved[name] != self._settings[name]
         ]
-        if description.first_difference(manifest["query"], self._settings["query"]):
+        if description.first_difference(saved["query"], self._settings["query"]):
             differences.append("query")
         if differences:
             raise ValueError(
                 f"`checkpoints` ({self._root}) were made with a different `{differences[0]}`; "
                 "give the same, or choose another folder"
             )
-        generation = Generation(self._root / manifest["generation"])
-        for entry in reversed(generation.entries()):
-            if clock := generation.read(entry, "clock"):
-                self._start_machines(clock)
-                held = generation.read(entry, "held")
-                return _State(clock, pl.read_ipc(held) if held else None, generation, entry)
-        raise ValueError(
-            f"`checkpoints` ({self._root}) have lost files; restore the folder from a copy"
-        )
+
+    def _resume(self, position: Position) -> _State:
+        generation, entries = position
+        if generation is None:
+            self._start_machines(None)
+            return _State(self._clock.core.save(""))
+        try:
+            clock, held = generation.read(entries, "clock"), generation.read(entries, "held")
+        except FileNotFoundError:
+            is_lost = self._head.is_owned
+            raise _checkpoints.lost_files(self._root) if is_lost else self._taken_over() from None
+        assert clock is not None, "the head only moves to an entry that has the client's state"
+        self._start_machines(clock)
+        rows = pl.read_ipc(held) if held else None
+        return _State(clock, self._clock.core.rows_seen, rows, generation, entries)
 
     def _start_machines(self, clock: bytes | None) -> None:
         """The stages that run here keep nothing from one closed section to the next."""

@@ -1,0 +1,117 @@
+"""Which engine owns the checkpoints, and how much of them counts.
+
+The folder `head` has one empty file, named `GENERATION.ENTRIES.OWNER`. An engine commits by
+renaming it, and another takes over by renaming it too. Of two renames of one name only one can
+succeed, so a batch is either refused or seen by the next owner, and no engine waits for another.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from polars_topn._live.files import sync_folder
+from polars_topn.distributed import _checkpoints
+from polars_topn.distributed._checkpoints import Generation
+
+_NO_GENERATION = "empty"
+# An attempt fails only if the owner commits between a listing and the rename that follows it.
+_MOST_ATTEMPTS = 1000
+
+
+class Position(NamedTuple):
+    generation: Generation | None = None
+    entries: int = 0
+
+
+class Head:
+    """One engine's claim to the checkpoints in `root`."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._folder, self._owner = root, root / "head", uuid.uuid4().hex
+        self._taken_from: Path | None = None
+
+    @property
+    def is_owned(self) -> bool:
+        return self._owned_file() is not None
+
+    def take_over(self, check: Callable[[Generation], None]) -> Position:
+        """Stops the present owner, unless `check` raises, and returns where it stopped."""
+        self._prepare()
+        checked = None
+        for _ in range(_MOST_ATTEMPTS):
+            with suppress(FileNotFoundError):
+                for file in list(self._folder.glob("[!.]*.*.*")):
+                    position = self._position(file)
+                    if position.generation and position.generation != checked:
+                        check(position.generation)
+                        checked = position.generation
+                    self._taken_from = file
+                    self._rename(file, self._folder / self._name(position))
+                    return position
+        raise _checkpoints.lost_files(self._root)
+
+    def give_back(self) -> None:
+        """Undoes `take_over`, and every move since."""
+        if (file := self._owned_file()) and self._taken_from:
+            with suppress(FileNotFoundError):
+                self._rename(file, self._taken_from)
+
+    def move(self, position: Position) -> bool:
+        """Commits to `position`. Returns False if another engine has taken over."""
+        if file := self._owned_file():
+            with suppress(FileNotFoundError):
+                self._rename(file, self._folder / self._name(position))
+                return True
+        return False
+
+    def _prepare(self) -> None:
+        """Gives a head to a new folder, or to one of format 1."""
+        manifest = _checkpoints.read_manifest(self._root)
+        if not self._folder.exists():
+            if manifest is None:
+                self._create(Position())
+            elif "generation" in manifest:
+                generation = Generation(self._root / manifest["generation"])
+                # The manifest goes first, so that no older release writes behind the head's back.
+                _checkpoints.write_manifest(self._root, manifest)
+                self._create(Position(generation, generation.last_push()))
+        if manifest is None:
+            _checkpoints.write_manifest(self._root, None)
+
+    def _create(self, position: Position) -> None:
+        """A rename cannot replace a folder with a file in it, so a rival's head stays."""
+        draft = self._root / f".head.{self._owner}.tmp"
+        draft.mkdir(parents=True)
+        try:
+            (draft / self._name(position)).touch()
+            sync_folder(draft)
+            self._rename(draft, self._folder)
+        except OSError:
+            if not self._folder.exists():
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def _owned_file(self) -> Path | None:
+        return next(self._folder.glob(f"*.{self._owner}"), None)
+
+    def _name(self, position: Position) -> str:
+        generation = position.generation.folder.name if position.generation else _NO_GENERATION
+        return f"{generation}.{position.entries}.{self._owner}"
+
+    def _position(self, file: Path) -> Position:
+        name, entries, _ = file.name.split(".")
+        return Position(
+            None if name == _NO_GENERATION else Generation(self._root / name), int(entries)
+        )
+
+    @staticmethod
+    def _rename(old: Path, new: Path) -> None:
+        os.rename(old, new)
+        sync_folder(new.parent)
