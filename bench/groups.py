@@ -88,7 +88,8 @@ def records() -> Table:
     for groups in GROUP_COUNTS:
         frame = grouped(groups, 4 * 10**6)
         connection = duckdb.connect(config={"threads": pl.thread_pool_size()})
-        connection.register("t", frame.to_arrow())
+        connection.register("source", frame.to_arrow())
+        connection.execute("create table t as from source")
         for key in ("g", "symbol"):
             rows = frame.select(key, "s", "x")
             query = f"select {key}, arg_max(x, s, 3) x from t group by {key}"

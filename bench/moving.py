@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import partial
+from itertools import product
 from statistics import geometric_mean
 
 import peers
@@ -17,6 +19,7 @@ from measure import (
     columns,
     in_new_process,
     per_row,
+    seconds,
     selecting,
 )
 
@@ -27,66 +30,72 @@ x = pl.col("x")
 KERNELS = (peers.sorted_window, peers.rescan_on_expiry)
 
 
-def ours_only(rows: int = ROWS) -> list[float]:
-    """`mavg` on every cell of the grid, for another instruction set or thread count."""
-    frame = columns(rows)
-    cells = [topn(x).mavg(keys, *shape) for shape in SHAPES for keys in KEY_ORDERS]
-    return [selecting(frame, {"": expr})[""] for expr in cells]
+def faster_kernel(frame: pl.DataFrame, window: int, top: int) -> Callable[..., None]:
+    """Compiles and checks both Numba kernels, and tries them on the first rows."""
+    head = frame.head(50_000)
+    work = {kernel: partial(peers.with_numba, kernel, head, window, top) for kernel in KERNELS}
+    for run in work.values():
+        assert_agree(head.select(topn(x).mavg("s", window, top)).to_series(), run())
+    times = seconds(work, 3)
+    return min(times, key=times.get)
 
 
 def grid() -> Table:
-    narrower = {"POLARS_TOPN_SIMD": "avx2"} if polars_topn.simd_level() == "avx512" else {}
-    avx2 = iter(in_new_process("moving.ours_only", environment=os.environ | narrower))
     every, table = columns(), []
-    for window, top in SHAPES:
-        for keys in KEY_ORDERS:
-            frame = every.select("x", s=keys)
-            mavg = topn(x).mavg("s", window, top)
-            exprs = {"mavg": mavg, "msum": topn(x).msum("s", window, top)}
-            times = selecting(
-                frame, exprs | {"rolling_mean": x.rolling_mean(window, min_samples=1)}
-            )
-            times["mavg, AVX2"] = next(avx2)
-
-            head = frame.head(200_000 if window < 10_000 else 50_000)
-            for kernel in KERNELS:
-                assert_agree(
-                    head.select(mavg).to_series(), peers.with_numba(kernel, head, window, top)
-                )
-            numba = {k.__name__: partial(peers.with_numba, k, head, window, top) for k in KERNELS}
-            times["Numba"] = min(per_row(head.height, numba, 3).values())
-
-            # These two have no rule for ties, so they average the keys themselves.
-            head = frame.head(max(10_000, window + window // 5)).with_columns(x="s")
-            others = {"Polars": peers.with_polars} | (
-                {"DuckDB": peers.with_duckdb} if top < 1000 else {}
-            )
-            for name, peer in others.items():
-                results = []
-                work = {name: lambda: results.append(peer(head, window, top))}  # noqa: B023
-                times |= per_row(head.height, work, 1 if top >= 48 else 2)
-                assert_agree(head.select(mavg).to_series(), results[0])
-            table.append({"window, top": f"{window}, {top}", "keys": keys, **times})
+    for (window, top), keys in product(SHAPES, KEY_ORDERS):
+        frame = every.select("x", s=keys)
+        kernel = faster_kernel(frame, window, top)
+        work = {
+            "mavg": partial(frame.select, topn(x).mavg("s", window, top)),
+            "msum": partial(frame.select, topn(x).msum("s", window, top)),
+            "rolling_mean": partial(frame.select, x.rolling_mean(window, min_samples=1)),
+            "Numba": partial(peers.with_numba, kernel, frame, window, top),
+        }
+        table.append({"window, top": f"{window}, {top}", "keys": keys, **per_row(ROWS, work, 5)})
     return table
 
 
-def summary(table: Table) -> Table:
-    def ratios(peer: str, rows: Table) -> list[float]:
-        return [row[peer] / row[ours] for row in rows for ours in ("mavg", "msum") if peer in row]
+def queries() -> Table:
+    """Against peers that take too long for a million rows, or for a top of 1,000."""
+    every, table = columns(), []
+    for (window, top), keys in product([shape for shape in SHAPES if shape[1] < 1000], KEY_ORDERS):
+        # These peers have no rule for ties, so they average the keys themselves.
+        frame = every.select(x=keys, s=keys).head(200_000 if window <= 100 else 50_000)
+        work = {
+            "mavg": partial(frame.select, topn(x).mavg("s", window, top)),
+            "Polars": partial(peers.with_polars, frame, window, top),
+            "DuckDB": peers.prepare_duckdb(frame, window, top),
+        }
+        ours, *theirs = (run() for run in work.values())
+        for result in theirs:
+            assert_agree(ours.to_series(), result)
+        labels = {"window, top": f"{window}, {top}", "keys": keys, "rows": f"{frame.height:,}"}
+        table.append(labels | per_row(frame.height, work, 3))
+    return table
 
-    unsorted = [row for row in table if row["keys"] not in ("rising", "falling")]
-    small = [row for row in table if int(row["window, top"].split()[1]) <= 16]
+
+def summary(cells: Table, query_cells: Table) -> Table:
+    def ratios(peer: str, rows: Table) -> list[float]:
+        return [row[peer] / row["mavg"] for row in rows]
+
+    def unsorted(rows: Table) -> Table:
+        return [row for row in rows if row["keys"] not in ("rising", "falling")]
+
+    small = [row for row in cells if int(row["window, top"].split()[1]) <= 16]
     comparisons = {
-        "Numba, all keys": ratios("Numba", table),
-        "Numba, unsorted keys": ratios("Numba", unsorted),
-        "Polars' `rolling().agg`": ratios("Polars", table),
-        "DuckDB": ratios("DuckDB", table),
+        "Numba, all keys": ratios("Numba", cells),
+        "Numba, unsorted keys": ratios("Numba", unsorted(cells)),
+        "Polars' `rolling().agg`": ratios("Polars", query_cells),
+        "DuckDB": ratios("DuckDB", query_cells),
         "`rolling_mean`, top up to 16": ratios("rolling_mean", small),
-        "`rolling_mean`, any top": ratios("rolling_mean", table),
+        "`rolling_mean`, any top": ratios("rolling_mean", cells),
     }
+    if polars_topn.simd_level() == "avx512":
+        avx2 = in_new_process("moving.grid", environment=os.environ | {"POLARS_TOPN_SIMD": "avx2"})
+        comparisons["Numba, unsorted keys, with AVX2"] = ratios("Numba", unsorted(avx2))
     return [
         {
-            "times as fast as": name,
+            "`mavg`, times as fast as": name,
             "geometric mean": geometric_mean(values),
             "worst cell": min(values),
         }
@@ -188,9 +197,8 @@ def scaling() -> Table:
 
 
 def lists() -> Table:
-    """Polars is timed on the first 20,000 rows."""
-    frame = columns().with_row_index()
-    head, key, y, w = frame.head(20_000), pl.col("random"), pl.col("y"), pl.col("w")
+    frame = columns(100_000).with_row_index()
+    key, y, w = pl.col("random"), pl.col("y"), pl.col("w")
     weights = w.sort_by(key)
     within = (weights.cum_sum() * 5 <= weights.sum()) | (pl.int_range(pl.len()) == 0)
     weighted = (x * w).sort_by(key).filter(within).sum() / weights.filter(within).sum()
@@ -208,14 +216,13 @@ def lists() -> Table:
     }
     table = []
     for name, (ours, theirs) in cases.items():
-        peer = partial(head.rolling("index", period="100i").agg, result=theirs)
-        results = head.select(ours).to_series(), peer()["result"]
+        peer = partial(frame.rolling("index", period="100i").agg, result=theirs)
+        results = frame.select(ours).to_series(), peer()["result"]
         assert_agree(
             *(result.list.sum() if result.dtype.is_nested() else result for result in results)
         )
-        times = selecting(frame, {"ours": ours}, 5) | per_row(
-            head.height, {"`rolling().agg`": peer}, 3
-        )
+        work = {"ours": partial(frame.select, ours), "`rolling().agg`": peer}
+        times = per_row(frame.height, work, 3)
         table.append(
             {"at 100, 10": name, **times, "ratio": times["`rolling().agg`"] / times["ours"]}
         )
@@ -224,7 +231,8 @@ def lists() -> Table:
     apart = [topn(x).mstats(key, 100, 10, stats=[field]).alias(field) for field in fields]
     together = topn(x).mstats(key, 100, 10, stats=fields)
     times = per_row(
-        ROWS, {"ours": partial(frame.select, together), "five calls": partial(frame.select, apart)}
+        frame.height,
+        {"ours": partial(frame.select, together), "five calls": partial(frame.select, apart)},
     )
     return [
         *table,
@@ -233,8 +241,8 @@ def lists() -> Table:
 
 
 def tables() -> dict[str, Table]:
-    cells = grid()
+    cells, query_cells = grid(), queries()
     others = {
         table.__name__: table() for table in (statistics, rules, cumulative, types, scaling, lists)
     }
-    return {"summary": summary(cells), "grid": cells, **others}
+    return {"summary": summary(cells, query_cells), "grid": cells, "queries": query_cells, **others}

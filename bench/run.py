@@ -11,11 +11,22 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import polars as pl
 from measure import Table, in_new_process
+
+import polars_topn
 
 SUITES = ["moving", "groups", "live", "cluster"]
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
+SETTING = f"{polars_topn.simd_level().upper().replace('512', '-512')}, Polars {pl.__version__}"
+BARS = {
+    "mavg": {"label": "polars-topn mavg", "color": "#0b6e4f"},
+    "rolling_mean": {"label": "plain rolling_mean", "color": "#b0b0b0"},
+    "Numba": {"label": "hand-written Numba", "color": "#e09f3e"},
+    "DuckDB": {"label": "DuckDB", "color": "#9e2a2b"},
+    "Polars": {"label": "Polars rolling().agg", "color": "#335c81"},
+}
 
 
 def cell(value: object) -> str:
@@ -31,49 +42,40 @@ def markdown(table: Table) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def draw(grid: Table) -> None:
-    rows = [row for row in grid if row["keys"] == "random"]
-    series = {
-        "mavg": ("polars-topn mavg", "#0b6e4f"),
-        "Numba": ("hand-written Numba", "#e09f3e"),
-        "DuckDB": ("DuckDB", "#9e2a2b"),
-        "Polars": ("Polars rolling().agg", "#335c81"),
-    }
-    figure, axes = plt.subplots(figsize=(9, 3.8), layout="constrained")
-    for offset, (name, (label, colour)) in enumerate(series.items()):
-        points = [
-            (place + (offset - 1.5) * 0.21, row[name])
-            for place, row in enumerate(rows)
-            if name in row
-        ]
-        bars = axes.bar(*zip(*points, strict=True), width=0.2, label=label, color=colour)
-        if offset < 2:
-            colours = {"color": "black" if offset else "white", "fontsize": 7}
-            axes.bar_label(
-                bars,
-                fmt=lambda time: f"{time:.{int(time < 9.9)}f}",
-                padding=1 if offset else -11,
-                **colours,
-            )
-    floor = [row["rolling_mean"] for row in rows]
-    axes.hlines(
-        floor,
-        [n - 0.45 for n in range(len(rows))],
-        [n + 0.45 for n in range(len(rows))],
-        "black",
-        "dotted",
-        label="plain rolling_mean",
-    )
-    axes.set_xticks(range(len(rows)), [row["window, top"] for row in rows])
-    axes.set(
-        yscale="log",
-        ylim=(1, None),
-        xlabel="window, top",
-        ylabel="nanoseconds a row (lower is faster)",
-    )
+def draw_panel(axes: plt.Axes, table: Table, names: list[str]) -> None:
+    rows = [row for row in table if row["keys"] == "random"]
+    for offset, name in enumerate(names):
+        places = [place + (offset - 1) * 0.29 for place in range(len(rows))]
+        bars = axes.bar(places, [row[name] for row in rows], width=0.28, **BARS[name])
+        axes.bar_label(bars, fmt="{:,.0f}", fontsize=7, rotation=90, padding=2)
+    axes.set_xticks(range(len(rows)), [row["window, top"].replace(" ", "\n") for row in rows])
+    axes.tick_params(axis="x", labelsize=8)
+    axes.set(yscale="log", ylim=(1, 5e5), xlabel="window, top")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(ncols=3, frameon=False, loc="upper left", fontsize=9)
+    axes.legend(frameon=False, loc="upper left", fontsize=9)
+
+
+def draw(tables: dict[str, Table]) -> None:
+    """A panel for each table, since only the times within one are taken on the same rows."""
+    figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+    draw_panel(left, tables["grid"], ["mavg", "rolling_mean", "Numba"])
+    draw_panel(right, tables["queries"], ["mavg", "DuckDB", "Polars"])
+    left.set(ylabel="nanoseconds a row (lower is faster)")
+    figure.suptitle(f"Random keys, one thread, {SETTING}", fontsize=10)
     figure.savefig(ROOT / "docs" / "speed.png", dpi=110)
+
+
+def publish(tables: dict[str, Table]) -> None:
+    for name, table in tables.items():
+        print(f"\n{name}\n{markdown(table)}", flush=True)
+        block = f"<!-- {name} -->\n\n{markdown(table)}\n\n*{SETTING}*\n\n<!-- end -->"
+        page, found = re.subn(
+            f"<!-- {name} -->.*?<!-- end -->", block, PAGE.read_text(), flags=re.S
+        )
+        assert found == 1, f"{PAGE} has no place for {name}"
+        PAGE.write_text(page)
+    if "grid" in tables:
+        draw(tables)
 
 
 def main() -> None:
@@ -82,16 +84,7 @@ def main() -> None:
         sys.exit(f"there is no suite {unknown.pop()!r}; choose from {SUITES}")
     environment = os.environ | {"POLARS_MAX_THREADS": "1", "PYTHONPATH": str(ROOT / "tests")}
     for suite in suites:
-        for name, table in in_new_process(f"{suite}.tables", environment=environment).items():
-            print(f"\n{name}\n{markdown(table)}", flush=True)
-            block = f"<!-- {name} -->\n\n{markdown(table)}\n\n<!-- end -->"
-            page, found = re.subn(
-                f"<!-- {name} -->.*?<!-- end -->", block, PAGE.read_text(), flags=re.S
-            )
-            assert found == 1, f"{PAGE} has no place for {name}"
-            PAGE.write_text(page)
-            if name == "grid":
-                draw(table)
+        publish(in_new_process(f"{suite}.tables", environment=environment))
 
 
 if __name__ == "__main__":
