@@ -8,8 +8,8 @@ import math
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -17,6 +17,8 @@ from polars_topn import _core
 
 MOST_DEPTH = 150
 MOST_TERMS = 100_000
+# Polars reads back any term that is less deep.
+_SAFE_DEPTH = 25
 
 _REDUCTIONS = frozenset(
     """ApproxNUnique ArgMax ArgMin Bitwise.And Bitwise.Or Bitwise.Xor Boolean.All Boolean.Any
@@ -36,11 +38,30 @@ _INPUT_FIELDS = (
 _INCIDENTAL = frozenset(
     "cache flags check_lengths maintain_order may_reorder multithreaded".split()
 )
+# These name the parts of their result after their inputs.
+_READ_NAMES = frozenset(
+    "AsStruct CumFoldHorizontal CumReduceHorizontal StructEval ValueCounts".split()
+)
 _HOLE = "?"
+_ARROW_STREAM = [255] * 4
 
 
 class Unreadable(ValueError):
     pass
+
+
+class Callback:
+    """Stands for a Python function among the settings."""
+
+
+class Over(NamedTuple):
+    """The parts of `function.over(partition, order_by=order, ...)`."""
+
+    function: Term
+    partition: tuple[Term, ...]
+    order: tuple[Term, ...]
+    descending: bool
+    nulls_last: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +82,31 @@ class Term:
     def operation(self) -> str:
         """Equal for two terms of this process that do the same to their inputs."""
         return json.dumps(self._shell)
+
+    @cached_property
+    def settings(self) -> Mapping[str, Any]:
+        """As `options`, but with nothing left out. Those that have no name are under "value"."""
+        return self.options if self.name == "TopN" else _settings(*_variant(self._shell))
+
+    @property
+    def over(self) -> Over:
+        """The parts of an `Over`, alike for all supported releases."""
+        end = 1 + len(self.options["partition_by"])
+        order = self.inputs[end:]
+        descending, nulls_last = (
+            bool(self.options.get(key)) for key in ("descending", "nulls_last")
+        )
+        # Several columns are a struct, or in Polars 2 an encoding that has its own direction.
+        if order and order[0].name in ("AsStruct", "RowEncode"):
+            descending |= any(order[0].options.get("descending") or ())
+            nulls_last |= any(order[0].options.get("nulls_last") or ())
+            order = order[0].inputs
+        return Over(self.inputs[0], self.inputs[1:end], order, descending, nulls_last)
+
+    @property
+    def reads_names(self) -> bool:
+        """Whether the names of its inputs show in its result."""
+        return self.name in _READ_NAMES
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -103,6 +149,11 @@ class Term:
     def columns(self) -> list[str]:
         return list({term.options["name"]: 0 for term in self.walk() if term.name == "Column"})
 
+    def output_name(self) -> str:
+        if self.name == "KeepName":
+            return self.columns()[0]
+        return self.to_expr().meta.output_name(raise_if_undetermined=False) or ""
+
     def substitute(self, columns: Mapping[str, Term]) -> Term:
         if self.name == "Column":
             return columns.get(self.options["name"], self)
@@ -114,14 +165,29 @@ class Term:
         shell = {kind: body | {"input": [_HOLE] * len(inputs)}}
         return replace(self, inputs=tuple(inputs), _shell=shell)
 
+    def in_stable_order(self) -> Term:
+        """The same operation, with equal values in the order of their rows where that was open."""
+        if self.name not in ("Sort", "SortBy", "Mode", "ListExpr.Sort", "ArrayExpr.Sort"):
+            return self
+        stable = self.operation.replace('"maintain_order": false', '"maintain_order": true')
+        return replace(self, _shell=json.loads(stable))
+
     def to_expr(self) -> pl.Expr:
         try:
             return pl.Expr.deserialize(io.StringIO(json.dumps(self._to_json())), format="json")
         except pl.exceptions.ComputeError as error:
+            if self._depth() < _SAFE_DEPTH:
+                raise Unreadable(
+                    f"Polars cannot rebuild `{self.name}`; if an option or a struct literal "
+                    "has a NaN or an infinity, give a finite number, or use `pl.struct`"
+                ) from error
             raise Unreadable(
                 f"Polars cannot rebuild `{self.name}`; a cross-section or a constant may be about "
                 "30 operations deep, so give its parts names in earlier `with_columns` steps"
             ) from error
+
+    def _depth(self) -> int:
+        return 1 + max((term._depth() for term in self.inputs), default=0)
 
     def _to_json(self) -> Any:
         inputs = iter(self.inputs)
@@ -174,6 +240,32 @@ def is_scalar(expr: pl.Expr) -> bool:
         return read(expr).is_scalar
     except Unreadable:
         return False
+
+
+def read_dtype(setting: Any) -> pl.DataType | None:
+    """The type that a setting names, or None if it names none or takes that of a column."""
+    kind, body = _variant(setting) if setting else (None, None)
+    if kind == "Literal" or hasattr(pl, str(kind)):
+        return _dtype(json.dumps(body if kind == "Literal" else setting))
+    return None
+
+
+def read_bytes(setting: Any) -> pl.Series | Callback | None:
+    """What a setting holds, if it is a column or a Python function in the form of bytes."""
+    if not isinstance(setting, list) or len(setting) < 8:
+        return None
+    if setting[:4] == _ARROW_STREAM:
+        return pl.read_ipc_stream(bytes(setting)).to_series()
+    # Three bytes of versions come before the pickle.
+    is_pickle = (setting[3], setting[-1]) == (*pickle.PROTO, *pickle.STOP)
+    return Callback() if is_pickle else None
+
+
+@lru_cache(maxsize=256)
+def _dtype(text: str) -> pl.DataType:
+    cast = {"expr": {"Column": "a"}, "dtype": {"Literal": json.loads(text)}, "options": "NonStrict"}
+    expr = pl.Expr.deserialize(io.StringIO(json.dumps({"Cast": cast})), format="json")
+    return pl.LazyFrame(schema={"a": pl.Null}).select(expr).collect_schema()["a"]
 
 
 def _check_size(expr: pl.Expr) -> None:
@@ -236,6 +328,9 @@ def _term(node: Any, expr: pl.Expr | None) -> Term:
     name, options = _describe(*_variant(shell))
     if name == "Literal" and options["type"].startswith("Float") and options["value"] is None:
         return _non_finite(expr, options["type"])
+    if name == "Eval":
+        # `list.filter` spells the element as a column with no name.
+        inputs[1] = inputs[1].substitute({"": Term("Element", {"value": None}, (), "Element")})
     return Term(name, options, tuple(inputs), shell)
 
 
@@ -275,8 +370,7 @@ def _describe(kind: str, body: Any) -> tuple[str, dict[str, Any]]:
     name, options = _variant(body["function"])
     if name == "FfiPlugin":
         if options["symbol"] == "topn" and "polars_topn" in options["lib"]:
-            # These are the bytes that this process pickled when it built the expression.
-            return "TopN", json.loads(pickle.loads(bytes(options["kwargs"]))["spec"])
+            return "TopN", json.loads(_unpickled(options["kwargs"])["spec"])
         flags = options["flags"]["flags"]
         is_row_wise = "ROW_SEPARABLE" in flags and "LENGTH_PRESERVING" in flags
         return "Plugin", {"symbol": options["symbol"], "row_wise": is_row_wise}
@@ -298,6 +392,65 @@ def _flatten(options: Any, name: str = "value") -> dict[str, Any]:
         return {} if options == _HOLE else {name.replace("min_periods", "min_samples"): options}
     kept = ((key, value) for key, value in options.items() if key not in _INCIDENTAL)
     return {name: inner for key, value in kept for name, inner in _flatten(value, key).items()}
+
+
+def _settings(kind: str, body: Any) -> dict[str, Any]:
+    if kind == "Agg":
+        body = _variant(body)[1]
+    if kind in ("Agg", "Alias", "KeepName") and not isinstance(body, dict):
+        return {"value": body[1]} if isinstance(body, list) else {}
+    if kind in ("Column", "Literal", "Selector") or not isinstance(body, dict):
+        return {} if body is None else {"value": body}
+
+    fields = dict(body)
+    if order := fields.pop("order_by", None):
+        fields["order_options"] = order[1]
+    if kind == "Function":
+        name, payload = _variant(fields.pop("function"))
+        if name in _FAMILIES:
+            payload = _variant(payload)[1]
+        if name == "RollingExpr":
+            payload = dict(payload)
+            fields["rolling_options"] = _variant(payload.pop("function"))[1]
+        if name == "FfiPlugin":
+            payload = payload | {"kwargs": _unpickled(payload["kwargs"])}
+        fields["function_options"] = payload
+    inputs = {key for key in _INPUT_FIELDS if fields.get(key) == _HOLE}
+    inputs |= {"input", "inputs", "by", "evaluation", "partition_by", "op"}
+    settings: dict[str, Any] = {}
+    for key, value in fields.items():
+        if key not in inputs:
+            _gather(settings, key, value)
+    return settings
+
+
+def _gather(settings: dict[str, Any], key: str, value: Any) -> None:
+    """Adds a setting, or each of those that it only wraps."""
+    if key == "fn_params":
+        key, value = "options", value and _variant(value)[1]
+    if key.endswith("options") or key == "flags":
+        if isinstance(value, list) and value and _is_record(value[-1]):
+            _gather(settings, "options", value[-1])
+            value = value[0] if len(value) == 2 else value[:-1]
+        if _is_record(value):
+            for name, inner in value.items():
+                _gather(settings, name.replace("min_periods", "min_samples"), inner)
+            return
+        if value is None:
+            return
+        key = key if key == "flags" else "value"
+    while settings.setdefault(key, value) != value:
+        key += "'"
+
+
+def _is_record(value: Any) -> bool:
+    """Whether this is a Rust struct, and neither an enum's variant nor a time zone."""
+    return isinstance(value, dict) and all(key.islower() and key != "inner" for key in value)
+
+
+def _unpickled(kwargs: Sequence[int]) -> Any:
+    """These are the bytes that this process pickled when it built the expression."""
+    return pickle.loads(bytes(kwargs)) if kwargs else {}
 
 
 def _reduces(name: str, options: Mapping[str, Any]) -> bool:

@@ -97,10 +97,36 @@ def agrees(statistic, value, expected):
 
 
 def assert_same_bits(left, right):
-    """Frames are equal down to the sign of each zero."""
-    assert left.schema == right.schema
-    assert left.height == right.height
+    """Frames have equal names, types and bit patterns, where all NaNs count as one."""
+    assert left.schema == right.schema, f"{left.schema} is not {right.schema}"
+    assert left.height == right.height, f"{left.height} rows for {right.height}"
     for name in left.columns:
-        for row, pair in enumerate(zip(left[name], right[name], strict=True)):
-            a, b = (repr(v.to_list() if isinstance(v, pl.Series) else v) for v in pair)
-            assert a == b, f"{name} at row {row}"
+        for a, b in zip(plain_parts(left[name]), plain_parts(right[name]), strict=True):
+            differs = bits(a).ne_missing(bits(b))
+            if differs.any():
+                at = differs.arg_max()
+                raise AssertionError(f"{name}, {a.name!r} at {at}: {a[at]!r} for {b[at]!r}")
+
+
+def plain_parts(column):
+    """Columns without nesting that hold all there is to this one."""
+    if isinstance(column.dtype, pl.BaseExtension):
+        yield from plain_parts(column.ext.storage())
+    elif column.dtype == pl.Struct:
+        yield column.is_null().alias("is null")
+        for field in column.drop_nulls().struct.unnest():
+            yield from plain_parts(field)
+    elif column.dtype == pl.List:
+        yield column.list.len().alias("length")
+        yield from plain_parts(column.explode(empty_as_null=False, keep_nulls=False).alias("item"))
+    elif column.dtype.is_nested():
+        is_array = column.dtype == pl.Array
+        yield from plain_parts(column.arr.to_list() if is_array else column.map.entries())
+    else:
+        yield column
+
+
+def bits(column):
+    if not column.dtype.is_float():
+        return column
+    return column.cast(pl.Float64).fill_nan(math.nan).reinterpret(dtype=pl.Int64)

@@ -45,7 +45,7 @@ def test_order_by_keeps_equal_times_in_order(collect):
     frame = sample(20_000).with_columns(time=pl.col("time") % 50).with_row_index("row")
     expected = one_group_at_a_time(frame.sort("time", maintain_order=True), call("tmsum"))
     found = frame.lazy().with_columns(call("tmsum").over("group", order_by="time"))
-    assert collect(found).equals(expected)
+    assert_same_bits(collect(found), expected)
 
 
 @pytest.mark.parametrize("method", PER_GROUP)

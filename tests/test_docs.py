@@ -10,8 +10,10 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+import reference
 from polars import col
 from polars.testing import assert_frame_equal
+from table import assert_same_bits
 
 from polars_topn import topn
 
@@ -42,11 +44,46 @@ def test_sessions(page):
 
 
 def test_the_porting_table():
-    frame = pl.DataFrame({name: [1, 2, 4] for name in "XYSTG"})
-    calls = re.findall(r"\| `(topn\(.*)` \|", (ROOT / "docs/cookbook.md").read_text())
-    assert len(calls) > 10
-    for call in calls:
-        assert frame.select(eval(call, {"topn": topn})).to_series()[-1] is not None
+    """Each row gives what DolphinDB's signature makes of its left side, by the reference."""
+    rng, rows = np.random.default_rng(0), 130
+    frame = pl.DataFrame({name: rng.normal(size=rows) for name in "XY"}).with_columns(
+        S=rng.integers(0, 12, rows), T=np.arange(rows) // 2, G=rng.integers(0, 2, rows)
+    )
+    shuffled = frame.with_columns(T=rng.permutation(rows))
+
+    def plain(method, rows=frame, **options):
+        columns = rows.to_dict(as_series=False)
+        others = {"by": columns["S"], "other": columns["Y"], "time": columns["T"]}
+        return reference.evaluate(method, columns["X"], **others, **options)
+
+    def by_group(rows):
+        sums = {}
+        for group in rows.partition_by("G"):
+            sums |= zip(group["X"], plain("msum", group, window=5, top=3), strict=True)
+        return [sums[value] for value in frame["X"]]
+
+    last = {"window": 100, "top": 10}
+    expected = {
+        "`mavgTopN(X, S, 100, 10)`": plain("mavg", **last),
+        "`mavgTopN(X, S, 100, 10, false, 'latest')`": plain(
+            "mavg", **last, ascending=False, ties="latest"
+        ),
+        "`mbetaTopN(X, Y, S, 100, 10)`": plain("mbeta", **last),
+        "`mskewTopN(X, S, 100, 10, false)`": plain("mskew", **last, biased=False),
+        "`mpercentileTopN(X, S, 25, 100, 10)`": plain("mpercentile", **last, percent=25),
+        "`tmsumTopN(T, X, S, 4, 3)`": plain("tmsum", window=4, top=3),
+        "`cumstdTopN(X, S, 10)`": plain("cumstd", top=10),
+        "`aggrTopN(avg, X, S, 0.4)`": plain("avg", top=0.4),
+        "`aggrTopN(med, X, S, 10)`": [np.median(plain("values", top=10)[0])],
+        "`msumTopN(X, S, 5, 3)` with `context by G`": by_group(frame),
+        "the same with `csort T`": by_group(shuffled.sort("T")),
+    }
+    page = (ROOT / "docs/cookbook.md").read_text(encoding="utf-8")
+    table = dict(re.findall(r"^\| (.*) \| `(topn\(.*)` \|$", page, flags=re.M))
+    assert list(table) == list(expected)
+    for theirs, ours in table.items():
+        found = (shuffled if "csort" in theirs else frame).select(eval(ours, {"topn": topn}))
+        assert found.to_series().to_list() == pytest.approx(expected[theirs], rel=1e-11), theirs
 
 
 @pytest.fixture(scope="module")
@@ -111,17 +148,18 @@ def test_values_positions_and_records(book):
     assert book.top_closes["volume_growth"].item().to_list() == pytest.approx(
         volume[rows] / volume[rows - 1] - 1
     )
-    assert book.lowest_days.equals(ranked(book.nasdaq, "close").head(5))
+    assert_same_bits(book.lowest_days, ranked(book.nasdaq, "close").head(5))
 
 
 def test_best_of_each_group(book):
     classes = book.scores.partition_by("class")
-    assert book.best_scores.equals(
-        pl.concat(ranked(rows, "score", True).head(2) for rows in classes)
+    assert_same_bits(
+        book.best_scores, pl.concat(ranked(rows, "score", True).head(2) for rows in classes)
     )
     months = book.sales.with_columns(month=book.month).partition_by("month", include_key=False)
-    assert book.best_sales.collect().equals(
-        pl.concat(ranked(rows, "amount", True).head(3) for rows in months)
+    assert_same_bits(
+        book.best_sales.collect(),
+        pl.concat(ranked(rows, "amount", True).head(3) for rows in months),
     )
 
 

@@ -6,7 +6,7 @@ from math import inf, nan
 import numpy as np
 import polars as pl
 import pytest
-from table import call, sample
+from table import assert_same_bits, call, sample
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_bad_argument_fails_when_the_expression_is_built(method, options, erro
 @pytest.mark.parametrize(("top", "plain"), [(np.int8(2), 2), (np.float32(0.5), 0.5)])
 def test_numpy_numbers_are_numbers(top, plain):
     found = sample().select(call("msum", window=np.int64(5), top=top))
-    assert found.equals(sample().select(call("msum", window=5, top=plain)))
+    assert_same_bits(found, sample().select(call("msum", window=5, top=plain)))
 
 
 @pytest.mark.parametrize(

@@ -88,4 +88,4 @@ def test_every_simd_level_and_thread_count_gives_the_same_bits(tmp_path):
         subprocess.run(
             [sys.executable, "-c", script], check=True, env=environment, cwd=Path(__file__).parent
         )
-        assert pl.read_ipc(tmp_path / threads).equals(pl.read_ipc(tmp_path / "here"))
+        assert_same_bits(pl.read_ipc(tmp_path / threads), pl.read_ipc(tmp_path / "here"))

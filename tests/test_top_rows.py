@@ -70,12 +70,9 @@ def test_a_scan_of_many_batches(tmp_path, ties, by):
         ties=ties,
     )
     expected = by_sorting(frame, by, 3, descending, ["h", "g"], ties)
-    assert found.collect().equals(expected)
-    assert (
-        found.filter(pl.col("g") == 4)
-        .select("tied")
-        .collect()
-        .equals(expected.filter(g=4).select("tied"))
+    assert_same_bits(found.collect(), expected)
+    assert_same_bits(
+        found.filter(pl.col("g") == 4).select("tied").collect(), expected.filter(g=4).select("tied")
     )
 
 
@@ -96,12 +93,12 @@ def test_expressions_as_keys():
     found = top_rows(
         frame.lazy(), pl.col("other").diff(), 2, ascending=False, group_by=pl.col("time") % 2
     )
-    assert found.collect().equals(by_sorting(frame, ["change"], 2, [True], ["odd"]))
+    assert_same_bits(found.collect(), by_sorting(frame, ["change"], 2, [True], ["odd"]))
 
 
 def test_no_rows_and_a_huge_top():
-    assert top_rows(sample().clear(), "x", 3, ascending=True).equals(sample().clear())
-    assert top_rows(sample(), "time", 10**30, ascending=True).equals(sample())
+    assert_same_bits(top_rows(sample().clear(), "x", 3, ascending=True), sample().clear())
+    assert_same_bits(top_rows(sample(), "time", 10**30, ascending=True), sample())
 
 
 @pytest.mark.parametrize(

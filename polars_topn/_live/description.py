@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from polars_topn._live.dtypes import describe_type, read_type
 from polars_topn._live.query import Step
 from polars_topn._tree import Term
 
@@ -67,37 +68,3 @@ def first_difference(saved: dict[str, Any], given: dict[str, Any]) -> str | None
     if saved["steps"] != given["steps"] or len(saved["operations"]) != len(given["operations"]):
         return "its steps or column names differ"
     return None
-
-
-def describe_type(dtype: Any) -> list[Any]:
-    """The name of the type, then its arguments."""
-    name = dtype.base_type().__name__
-    if isinstance(dtype, pl.Struct):
-        return [name, [[field.name, describe_type(field.dtype)] for field in dtype.fields]]
-    if isinstance(dtype, pl.List | pl.Array):
-        return [
-            name,
-            describe_type(dtype.inner),
-            *([dtype.size] if isinstance(dtype, pl.Array) else []),
-        ]
-    if isinstance(dtype, pl.Enum):
-        return [name, dtype.categories.to_list()]
-    if isinstance(dtype, pl.Categorical):
-        categories = dtype.categories
-        physical = describe_type(categories.physical())
-        return [name, categories.name(), categories.namespace(), physical]
-    arguments = ("precision", "scale", "time_unit", "time_zone")
-    return [name, *(getattr(dtype, key) for key in arguments if hasattr(dtype, key))]
-
-
-def read_type(description: list[Any]) -> pl.DataType:
-    name, *arguments = description
-    if name == "Struct":
-        return pl.Struct({field: read_type(dtype) for field, dtype in arguments[0]})
-    if name == "Categorical":
-        return pl.Categorical(pl.Categories(arguments[0], arguments[1], read_type(arguments[2])))
-    if name in ("List", "Array"):
-        arguments[0] = read_type(arguments[0])
-    kinds = {kind.__name__: kind for kind in vars(pl).values() if isinstance(kind, type(pl.Int8))}
-    dtype: pl.DataType = kinds[name](*arguments)
-    return dtype

@@ -17,6 +17,7 @@ from polars_topn._live import description, forgetting, machine, schemas
 from polars_topn._live.files import write_atomically
 from polars_topn._live.machine import Machine
 from polars_topn._live.query import Query, record
+from polars_topn._live.row_columns import row_to_frame
 
 
 class Engine:
@@ -96,9 +97,7 @@ class Engine:
         with self._lock:
             rows = self._machine.core.push_row(mapping)
             if rows is None:
-                rows = self._machine.push(
-                    schemas.row_to_frame(mapping, self._machine.inputs)
-                ).to_dicts()
+                rows = self._machine.push(row_to_frame(mapping, self._machine.inputs)).to_dicts()
             return rows
 
     def flush(self) -> pl.DataFrame:

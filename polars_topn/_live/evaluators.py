@@ -3,30 +3,39 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import polars as pl
 
 from polars_topn import _tree
+from polars_topn._live import options, steady
+from polars_topn._live.query import refuse
 from polars_topn._live.schemas import cast_without_loss
 from polars_topn._methods import topn
 from polars_topn._tree import Term
 
-_DIVISIONS = frozenset(("TrueDivide", "Divide", "RustDivide", "FloorDivide", "Modulus"))
 _QUOTED_PLACEHOLDER = re.compile(r"""(?<=['"])_\d+(?=['"])""")
+_STATISTICS = {"Agg.Sum": "sum", "Agg.Mean": "avg", "Agg.Var": "var", "Agg.Std": "std"}
 _EVERY_ROW = 2**62
+_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def placeholder(place: int) -> str:
     return f"_{place}"
 
 
-def _minds_scalars(term: Term) -> bool:
-    """Whether Polars goes another way with a column of one row, which it takes for a scalar."""
-    if term.name in ("Plus", "Minus"):
-        return any(inner.name == "Literal" and inner.options["value"] == 0 for inner in term.inputs)
-    return term.name in _DIVISIONS or term.name.endswith(".Slice")
+@contextmanager
+def refusing(term: Term) -> Iterator[None]:
+    """Whatever Polars raises while the term is planned becomes a refusal."""
+    try:
+        yield
+    except ValueError:
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        refuse(term, f"Polars fails on it ({cause}); check the types of its inputs")
 
 
 @dataclass
@@ -37,8 +46,10 @@ class InPolars:
     # Each placeholder, with the name that the user knows it by.
     names: dict[str, str]
     dtype: pl.DataType
-    # If so, a single row, or section, is evaluated beside a copy of itself.
-    minds_scalars: bool
+    # Polars takes a lone value for a scalar. So these say when rows go beside a copy of themselves:
+    # if they are one row or section; or always, as one branch or all lists may hold one value.
+    copies_one: bool
+    copies_all: bool
     # The placeholder for the time, if the term is a cross-section.
     time: str | None
 
@@ -46,22 +57,33 @@ class InPolars:
     def of(
         cls, term: Term, dtype: pl.DataType, names: dict[str, str], time: str | None
     ) -> InPolars:
-        minds_scalars = any(map(_minds_scalars, term.walk()))
-        return cls(term.to_expr().alias("result"), names, dtype, minds_scalars, time)
+        minds = any(map(steady.minds_scalars, term.walk()))
+        copies_one = minds or (time is None and not _has(term, "Callback", "Plugin"))
+        copies_all = minds and time is None and _has(term, "Eval", "Ternary")
+        expr = steady.steadied(term).to_expr().alias("result")
+        return cls(expr, names, dtype, copies_one, copies_all, time)
 
     def __call__(self, columns: list[pl.Series], rows: int) -> pl.Series:
+        if rows == 0:
+            return pl.Series("result", dtype=self.dtype)
         named = dict(zip(self.names, columns, strict=True))
         times = None if self.time is None else named[self.time]
-        if self.minds_scalars and (rows == 1 if times is None else times[0] == times[-1]):
+        is_one = rows == 1 if times is None else times[0] == times[-1]
+        if rows == 1 and times is None and self.copies_one:
+            named = {name: column.new_from_index(0, 2) for name, column in named.items()}
+        elif self.copies_all or (self.copies_one and is_one):
             copies = named if times is None else named | {str(self.time): times.clear(rows)}
             named = {name: pl.concat([named[name], copies[name]]) for name in named}
         frame = pl.DataFrame([column.rechunk().alias(name) for name, column in named.items()])
         try:
             result = frame.select(self.expr).to_series()
-        except pl.exceptions.PolarsError as error:
+        except _FAILURES as error:
             message = _QUOTED_PLACEHOLDER.sub(
                 lambda name: self.names.get(name[0], name[0]), str(error)
             )
+            if isinstance(error, pl.exceptions.PanicException):
+                message = f"Polars fails on `{self.expr}` for these rows: {message}"
+                raise pl.exceptions.ComputeError(message) from None
             raise type(error)(message) from error.__cause__
         if len(result) != frame.height:
             raise pl.exceptions.ShapeError(
@@ -71,28 +93,35 @@ class InPolars:
         return cast_without_loss(result.head(rows), self.dtype)
 
 
+def _has(term: Term, *names: str) -> bool:
+    return any(inner.name in names for inner in term.walk())
+
+
 def with_exact_sums(term: Term, schema: pl.Schema) -> Term:
     """Float sums, means and variances as TopN statistics of every row.
 
-    Polars adds in an order that depends on how a batch is laid out; these never vary.
+    Polars adds in an order that depends on how a batch is laid out; these never vary. Nor does
+    the order of 0.0 and -0.0 in a sort or an extreme, which is that of their rows.
     """
     if term.name in ("Eval", "StructEval"):
         return term.with_inputs([with_exact_sums(term.inputs[0], schema), *term.inputs[1:]])
     term = term.with_inputs([with_exact_sums(inner, schema) for inner in term.inputs])
-    statistic = {"Agg.Sum": "sum", "Agg.Mean": "avg", "Agg.Var": "var", "Agg.Std": "std"}.get(
-        term.name
-    )
-    if statistic is None:
+    if term.name not in (*_STATISTICS, "Agg.Min", "Agg.Max", "Sort") or options.objection(term):
         return term
     given, result = dtype_of(term.inputs[0], schema), dtype_of(term, schema)
-    if not result.is_float() or not (given.is_numeric() or given == pl.Boolean):
+    ddof = options.named(term).get("ddof", 1)
+    if not result.is_float() or not (given.is_numeric() or given == pl.Boolean) or ddof > 1:
         return term
-    ddof = term.options["value"][1] if statistic in ("var", "std") else 1
-    if ddof > 1:
-        return term
-    exact = getattr(topn("a"), statistic + "p" * (ddof == 0))(pl.lit(0), _EVERY_ROW)
-    exact = exact.fill_null(0) if statistic == "sum" else exact
-    return _tree.read(exact.cast(result)).substitute({"a": term.inputs[0]})
+    values, extreme = pl.col("a"), pl.col("b")
+    if statistic := _STATISTICS.get(term.name):
+        exact = getattr(topn("a"), statistic + "p" * (ddof == 0))(pl.lit(0), _EVERY_ROW)
+        exact = (exact.fill_null(0) if statistic == "sum" else exact).cast(result)
+    elif term.name == "Sort":
+        direction = {name: term.options[name] for name in ("descending", "nulls_last")}
+        exact = values.sort_by(values, pl.int_range(values.len()), **direction)
+    else:
+        exact = pl.when(extreme == 0).then(values.filter(values == 0).first()).otherwise(extreme)
+    return _tree.read(exact).substitute({"a": term.inputs[0], "b": term})
 
 
 def dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
@@ -102,11 +131,14 @@ def dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
 def true_dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
     """For a few operations, Polars announces another type than it gives."""
     announced = dtype_of(term, schema)
-    if term.name == "Callback":
+    if _has(term, "Callback"):
         return announced
     try:
         given = schema.to_frame().select(term.to_expr()).dtypes[0]
-    except pl.exceptions.PolarsError:
+    except _FAILURES:
+        # Some operations fail only for want of rows. One that fails on nulls too always will.
+        if term.name != "Plugin":
+            schema.to_frame().clear(2).select(term.to_expr())
         return announced
     if announced == pl.Unknown and given == pl.Boolean:
         # Polars 1.44 settles a float literal beside a Boolean only when it has rows.

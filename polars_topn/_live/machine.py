@@ -10,6 +10,7 @@ import polars as pl
 from polars_topn import _core
 from polars_topn._batches import batches
 from polars_topn._live import row_values, schemas
+from polars_topn._live.dtypes import is_foreign
 from polars_topn._live.graph import Node
 from polars_topn._live.planner import Planner
 from polars_topn._live.query import Step
@@ -79,7 +80,8 @@ class Machine:
         )
 
     def push(self, frame: pl.DataFrame, *, closes: bool = False) -> pl.DataFrame:
-        result = None if pl.Object in frame.dtypes else self.core.push(frame.to_struct(), closes)
+        is_plain = not any(map(is_foreign, frame.dtypes))
+        result = self.core.push(frame.to_struct(), closes) if is_plain else None
         if result is None:
             result = self.core.push(schemas.conform(frame, self.inputs).to_struct(), closes)
         assert result is not None, "the frame was made to conform"

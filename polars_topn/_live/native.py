@@ -218,6 +218,8 @@ class _Native:
         source = node.dtype
         if source == dtype:
             return node
+        if source.is_nested():
+            raise _LeftToPolars
         if node.constant:
             value = node.constant.value
             if value.cast(dtype, strict=False).null_count() > value.null_count():

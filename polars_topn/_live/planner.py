@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_topn import _tree
-from polars_topn._live import native, row_wise, stateful
+from polars_topn._live import native, options, row_wise, stateful
 from polars_topn._live.evaluators import (
     InPolars,
     dtype_of,
     placeholder,
+    refusing,
     schema_of,
     true_dtype_of,
     with_exact_sums,
@@ -83,7 +84,8 @@ class Planner:
 
     def _plan(self, term: Term, scope: Scope) -> Node:
         if (term, scope) not in self._nodes:
-            self._nodes[term, scope] = self._plan_afresh(term, scope)
+            with refusing(term):
+                self._nodes[term, scope] = self._plan_afresh(term, scope)
         return self._nodes[term, scope]
 
     def _plan_afresh(self, term: Term, scope: Scope) -> Node:
@@ -97,6 +99,10 @@ class Planner:
             if len(term.value) != 1:
                 refuse(term, "it is a column of fixed length; make it a column of the feed")
             return self.graph.constant(term)
+        if (term.name == "Over" or term.name in stateful.NAMES) and (
+            reason := options.objection(term)
+        ):
+            refuse(term, reason)
         if term.name == "Over":
             return self._over(term, scope)
         if spec := term.topn_spec():
@@ -105,7 +111,7 @@ class Planner:
             return self._stateful(term, scope)
         if reason := row_wise.objection(term):
             refuse(term, reason)
-        node = self._row_wise(term, scope)
+        node = self._row_wise(row_wise.with_tables_as_lists(term), scope)
         return self._guarded(term, scope, node) if term.name == "Ternary" else node
 
     def _guarded(self, term: Term, scope: Scope, planned: Node) -> Node:
@@ -171,7 +177,7 @@ class Planner:
         """The operation on placeholders for `inputs` and the columns `names`. Literals stay."""
         columns = [Term.column(placeholder(place)) for place in range(len(inputs) + len(names))]
         outer = [node.constant or column for node, column in zip(inputs, columns, strict=False)]
-        if term.name == "AsStruct":
+        if term.name in ("AsStruct", "Callback"):
             outer = [
                 _named(inner, _output_name(given))
                 for inner, given in zip(outer, term.inputs, strict=True)
@@ -323,4 +329,4 @@ def _named(term: Term, name: str) -> Term:
 
 
 def _output_name(term: Term) -> str:
-    return term.to_expr().meta.output_name()
+    return term.output_name()

@@ -1,4 +1,4 @@
-"""Checks of the frames and rows that users push, and the casts that lose nothing."""
+"""Checks of the frames that users push, and the casts that lose nothing."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import polars as pl
+
+from polars_topn._live.dtypes import is_map
 
 
 def lazy(name: str, frame: object) -> pl.LazyFrame:
@@ -54,34 +56,20 @@ def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     return pl.DataFrame(columns) if columns else frame.select(pl.int_range(pl.len()))
 
 
-def row_to_frame(row: Mapping[str, Any], schema: pl.Schema) -> pl.DataFrame:
-    require(row.keys(), schema)
-    columns = []
-    for name, dtype in schema.items():
-        # Python has one kind of float, so for a narrower column it stands for the nearest value.
-        is_float = dtype.is_float() and isinstance(row[name], float)
-        try:
-            columns.append(pl.Series(name, [row[name]], dtype if is_float else None))
-        except (TypeError, OverflowError) as error:
-            raise pl.exceptions.SchemaError(
-                f"column {name!r} must have type {dtype}: {error}"
-            ) from None
-    return conform(pl.DataFrame(columns), schema) if columns else pl.select(0)
-
-
 def cast_without_loss(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     if column.dtype == dtype:
         return column
     if column.null_count() == len(column):
         return pl.Series(column.name, dtype=dtype).clear(len(column))
     cause = "which does not convert"
-    if _family(column.dtype) == _family(dtype):
+    if _mean_the_same(column.dtype, dtype):
         cause = "and some value would change"
         try:
-            converted = column.cast(dtype)
-            if converted.cast(column.dtype).equals(column):
+            # A strict cast would not match the fields of a struct by name.
+            converted = column.cast(dtype, strict=False)
+            if converted.cast(column.dtype, strict=False).equals(column):
                 return converted
-        except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError):
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             pass
     raise pl.exceptions.SchemaError(
         f"column {column.name!r} must have type {dtype}, but has {column.dtype}, {cause}; "
@@ -89,16 +77,27 @@ def cast_without_loss(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     )
 
 
-def _family(dtype: Any) -> object:
-    """Types of one family mean the same by the same value."""
+def _mean_the_same(source: Any, target: Any) -> bool:
+    """Whether a value means in one type what it does in the other."""
+    if source == pl.Null or source == target:
+        return True
+    if source == pl.Struct and target == pl.Struct:
+        given, wanted = source.to_schema(), target.to_schema()
+        return given.keys() == wanted.keys() and all(
+            _mean_the_same(given[name], wanted[name]) for name in wanted
+        )
+    if source in (pl.List, pl.Array) and target in (pl.List, pl.Array):
+        return _mean_the_same(source.inner, target.inner)
+    if is_map(source) and is_map(target):
+        return _mean_the_same(source.key, target.key) and _mean_the_same(source.value, target.value)
+    return _family(source) is not None and _family(source) == _family(target)
+
+
+def _family(dtype: Any) -> str | None:
     if dtype.is_numeric() or dtype == pl.Boolean:
         return "number"
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         return "text"
     if dtype in (pl.Date, pl.Datetime):
         return "instant" if getattr(dtype, "time_zone", None) else "calendar"
-    if dtype in (pl.List, pl.Array):
-        return ("list", _family(dtype.inner))
-    if dtype == pl.Struct:
-        return {field.name: _family(field.dtype) for field in dtype.fields}
-    return dtype.base_type()
+    return "span" if dtype == pl.Duration else None

@@ -114,7 +114,7 @@ def test_running_ohlc(weather):
         "ts", symbol="station", price_e4=(pl.col("temp") * 10_000).cast(pl.Int64), size="wind_dir"
     )
     found = feed(trades, factors.running_ohlc, uneven_cuts(trades.height), time="ts")
-    assert found.equals(in_batch(trades, factors.running_ohlc))
+    assert_same_bits(found, in_batch(trades, factors.running_ohlc))
 
 
 def grown(inner):
@@ -160,7 +160,7 @@ def test_generated_queries(seed, steps):
 
     frame, cuts = sample(120 + seed), uneven_cuts(120, seed)
     whole = stream(frame, query, time="time").collect()
-    assert whole.equals(in_batch(frame, query))
+    assert_same_bits(whole, in_batch(frame, query))
     assert_same_bits(feed(frame, query, cuts, reload_at=cuts[2:3], time="time"), whole)
 
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from feeding import in_batch
 from polars.io.plugins import register_io_source
-from table import call, sample
+from table import assert_same_bits, call, sample
 
 from polars_topn import stream
 
@@ -30,8 +30,8 @@ FRAME = sample(300_000)
 )
 def test_later_steps_never_change_a_window(later, engine):
     lazy, expected = later(stream(FRAME.lazy(), QUERY)), later(in_batch(FRAME, QUERY))
-    assert lazy.collect(engine=engine).equals(expected)
-    assert lazy.collect(engine=engine).equals(expected)
+    assert_same_bits(lazy.collect(engine=engine), expected)
+    assert_same_bits(lazy.collect(engine=engine), expected)
 
 
 def test_parquet_to_parquet_with_progress(tmp_path):
@@ -40,7 +40,7 @@ def test_parquet_to_parquet_with_progress(tmp_path):
     stream(pl.scan_parquet(tmp_path / "in.parquet"), QUERY, progress=counts.append).sink_parquet(
         tmp_path / "out.parquet"
     )
-    assert pl.read_parquet(tmp_path / "out.parquet").equals(in_batch(FRAME, QUERY))
+    assert_same_bits(pl.read_parquet(tmp_path / "out.parquet"), in_batch(FRAME, QUERY))
     assert sum(counts) == FRAME.height
 
 

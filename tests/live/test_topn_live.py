@@ -58,8 +58,8 @@ def test_long_feeds(family, keys, ties):
     ]
     query.append(call(family + "index", window=60, top=3, ties=ties).list.sum().over("group"))
     expected, cuts = in_batch(frame, query), uneven_cuts(frame.height)
-    assert feed(frame, query, cuts, reload_at=cuts[9::25]).equals(expected)
-    assert stream(frame, query).collect().equals(expected)
+    assert_same_bits(feed(frame, query, cuts, reload_at=cuts[9::25]), expected)
+    assert_same_bits(stream(frame, query).collect(), expected)
 
 
 @pytest.mark.parametrize("values", ANY, ids=lambda values: str(values.dtype))
@@ -83,7 +83,7 @@ def test_calendar_windows(window, weather):
         "station"
     )
     frame = weather.sort("ts", maintain_order=True).tail(5000)
-    assert feed(frame, query, uneven_cuts(5000)).equals(in_batch(frame, query))
+    assert_same_bits(feed(frame, query, uneven_cuts(5000)), in_batch(frame, query))
 
 
 @pytest.mark.parametrize("ties", ["oldest", "latest"])
