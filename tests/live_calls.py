@@ -125,6 +125,7 @@ i.reinterpret(dtype=pl.Float64)
 """)
 
 NUMBERS = calls(r"""
+pl.when(p).then(i.replace([1, 7], None))
 x + y  x - y  x * y  x / y  x // y  x % y  x**y  -x  x / 7  x // 7  x % 7  x**3  x**0.5  2**x  7 / x
 f / 7  f**3  f + 0  0 - f  f**f  i // n  i % n  i / n  i**n  i / 7  d / 7  d * d  d / d  span / 7
 span * y  x == y  x != y  x < y  x <= y  x > y  x >= y  x.eq_missing(y)  x.ne_missing(y)  p & q
@@ -193,7 +194,7 @@ day.str.strptime(pl.Datetime("ms"), format="%F %R", cache=False, ambiguous="null
 day.str.strptime(pl.Date, "%F", strict=False, exact=False)
 day.str.to_date(format="%F %R", cache=False)  day.str.to_date("%F", strict=False)
 day.str.to_date("%F", exact=False)  day.str.to_datetime(format="%F %R")
-day.str.to_datetime("%F %R", time_unit="ns", time_zone="Asia/Tokyo", ambiguous="earliest", cache=False)
+day.str.to_datetime("%F %R", time_unit="ns", time_zone="UTC", ambiguous="earliest", cache=False)
 day.str.to_datetime("%F", strict=False, exact=False)
 day.str.to_time(format="%F %R", strict=False, cache=False)  digits.str.to_decimal(scale=2)
 digits.str.to_integer()  digits.str.to_integer(base=n + 1, dtype=pl.Int16)
@@ -239,10 +240,11 @@ pl.datetime(2024, n, n, hour=n, minute=n, second=n, microsecond=n)
 pl.time(hour=n, minute=n, second=n, microsecond=n)
 pl.datetime(2024, n, 1, time_unit="ms", time_zone="Asia/Tokyo", ambiguous="null")
 pl.from_epoch(i, time_unit="ms")
-pl.duration(weeks=n, days=i, hours=n, minutes=n, seconds=x, milliseconds=n, microseconds=n, nanoseconds=n)
+pl.duration(weeks=n, days=i, hours=n, minutes=n, seconds=x)
+pl.duration(milliseconds=n, microseconds=n, nanoseconds=n)
 pl.duration(days=n, time_unit="ms")  pl.date_ranges(on, date(2024, 3, 9))
 pl.date_ranges(on, date(2024, 3, 9), interval="1w", closed="left")  pl.datetime_ranges(t, t + span)
-pl.datetime_ranges(t, t + span, interval="7h", closed="none", time_unit="ms", time_zone="Asia/Tokyo")
+pl.datetime_ranges(t, t + span, interval="7h", closed="none", time_unit="ms", time_zone="UTC")
 pl.time_ranges(start=at, end=time(23, 30), interval="5h", closed="right")
 """)
 

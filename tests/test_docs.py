@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import reference
 from polars import col
-from polars.testing import assert_frame_equal
+from polars.testing import assert_frame_equal, assert_series_equal
 from table import assert_same_bits
 
 from polars_topn import topn
@@ -83,7 +83,8 @@ def test_the_porting_table():
     assert list(table) == list(expected)
     for theirs, ours in table.items():
         found = (shuffled if "csort" in theirs else frame).select(eval(ours, {"topn": topn}))
-        assert found.to_series().to_list() == pytest.approx(expected[theirs], rel=1e-11), theirs
+        right = pl.Series(theirs, expected[theirs], dtype=pl.Float64)
+        assert_series_equal(found.to_series().alias(theirs), right, rel_tol=1e-11, abs_tol=1e-12)
 
 
 @pytest.fixture(scope="module")

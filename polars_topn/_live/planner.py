@@ -128,7 +128,9 @@ class Planner:
                 nodes.append(node)
                 return Term.column(placeholder(len(nodes) - 1))
             may_fail |= node.evaluator is not None
-            return inner.with_inputs([cut(part) for part in inner.inputs])
+            return inner.with_inputs(
+                [cut(part) for part in row_wise.with_tables_as_lists(inner).inputs]
+            )
 
         whole = cut(term)
         try:

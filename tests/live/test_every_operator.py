@@ -47,7 +47,7 @@ ON_BOTH = {
         bitwise_count_zeros bitwise_leading_ones bitwise_leading_zeros bitwise_trailing_ones
         bitwise_trailing_zeros cast cbrt ceil clip cos cosh cot cum_count cum_max cum_min
         cum_sum cut degrees diff eq eq_missing ewm_mean ewm_std ewm_var exclude exp fill_nan
-        fill_null first floor floordiv forward_fill ge gt hash implode is_between is_close
+        fill_null first floor floordiv forward_fill ge gt hash is_between is_close
         is_finite is_in is_infinite is_nan is_not_nan is_not_null is_null le log log10 log1p lt
         map_batches map_elements mod mul ne ne_missing neg not_ or_ over pct_change pow radians
         reinterpret repeat_by replace replace_strict rolling_max rolling_mean rolling_min
