@@ -33,7 +33,8 @@ def top_rows(
     frame
         A DataFrame or LazyFrame. The result is of the same kind.
     by
-        One or more keys of any type that sorts. A row with a null or NaN key is never chosen.
+        One or more keys of any type that sorts. A row whose first key is null or NaN is never
+        chosen. A later key that is null or NaN ranks last among rows that are equal so far.
     top
         How many rows to keep for each group.
     ascending

@@ -202,7 +202,7 @@ class Term:
 
     def __str__(self) -> str:
         if spec := self.topn_spec():
-            return f"{self.topn_inputs()[0]}.topn.{_method(spec)}(...)"
+            return f"{self.topn_inputs()[0]}.topn.{method_name(spec)}(...)"
         try:
             return str(self.to_expr())
         except Unreadable:
@@ -214,6 +214,12 @@ class Term:
         if call.name != "TopN" or (call.options["window"] == "group") != (call is self):
             return None
         return dict(call.options)
+
+    def with_topn_inputs(self, inputs: Sequence[Term]) -> Term:
+        call = self.inputs[0] if self.name == "Explode" else self
+        pairs = zip(call.inputs, inputs, strict=True)
+        call = call.with_inputs([imploded.with_inputs([given]) for imploded, given in pairs])
+        return self.with_inputs([call]) if self.name == "Explode" else call
 
     def topn_inputs(self) -> list[Term]:
         call = self.inputs[0] if self.name == "Explode" else self
@@ -464,6 +470,6 @@ def _reduces(name: str, options: Mapping[str, Any]) -> bool:
     return name.startswith("Agg.") or name in _REDUCTIONS or bool(options.get("returns_scalar"))
 
 
-def _method(spec: Mapping[str, Any]) -> str:
+def method_name(spec: Mapping[str, Any]) -> str:
     prefixes = {"rows": "m", "time": "tm", "cumulative": "cum", "group": ""}
     return prefixes[_variant(spec["window"])[0]] + str(spec["statistic"])

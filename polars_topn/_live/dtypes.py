@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -53,8 +55,31 @@ def is_map(dtype: Any) -> bool:
 
 def is_foreign(dtype: Any) -> bool:
     """Whether the type holds a Map, an extension or an Object, which our Rust cannot be given."""
+    return any(isinstance(part, pl.BaseExtension | pl.Object) or is_map(part) for part in _parts(dtype))
+
+
+def holds(dtype: Any, kind: type[pl.DataType]) -> bool:
+    """Whether the type, or any within it, is of this kind."""
+    return any(isinstance(part, kind) for part in _parts(dtype))
+
+
+def _parts(dtype: Any) -> Iterator[Any]:
+    yield dtype
     if isinstance(dtype, pl.Struct):
-        return any(is_foreign(field.dtype) for field in dtype.fields)
-    if isinstance(dtype, pl.List | pl.Array):
-        return is_foreign(dtype.inner)
-    return isinstance(dtype, pl.BaseExtension | pl.Object) or is_map(dtype)
+        yield from (part for field in dtype.fields for part in _parts(field.dtype))
+    elif isinstance(dtype, pl.List | pl.Array):
+        yield from _parts(dtype.inner)
+
+
+def meaning(dtype: Any) -> str:
+    """Equal for types whose values mean the same, whatever else they have room for."""
+
+    def plain(description: list[Any]) -> list[Any]:
+        name, *arguments = description
+        if name == "Struct":
+            return [name, [[field, plain(inner)] for field, inner in arguments[0]]]
+        if name in ("List", "Array"):
+            return [name, plain(arguments[0]), *arguments[1:]]
+        return {"Enum": [name], "Categorical": [name], "Decimal": [name, *arguments[1:]]}.get(name, description)
+
+    return json.dumps(plain(describe_type(dtype)))

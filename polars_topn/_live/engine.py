@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import threading
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from polars_topn import _arguments, _core
-from polars_topn._live import description, forgetting, machine, schemas
+from polars_topn._live import explaining, forgetting, format1, schemas
+from polars_topn._live.description import Description, as_position
 from polars_topn._live.files import write_atomically
+from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
-from polars_topn._live.query import Query, record
-from polars_topn._live.row_columns import row_to_frame
+from polars_topn._live.query import Query, Step, record
+
+T = TypeVar("T")
+Frame = pl.DataFrame | pl.LazyFrame
 
 
 class Engine:
     """Runs a query on a feed, with the results that it has in batch.
 
-    A batch that is refused leaves the state as it was. Calls from several threads take turns.
+    A call that raises has changed nothing. Calls from several threads take turns.
 
     Parameters
     ----------
@@ -54,39 +60,63 @@ class Engine:
         time: str | None = None,
         section_size: int | None = None,
     ) -> None:
-        if section_size is not None:
-            section_size = _arguments.size("section_size", section_size)
-            if time is None:
+        schema = schemas.as_schema(schema)
+        self._build(record(query, schema), Description(schema, time, section_size))
+
+    def _build(self, steps: Sequence[Step], description: Description) -> None:
+        if (size := description.section_size) is not None:
+            description = replace(description, section_size=_arguments.size("section_size", size))
+            if description.time is None:
                 raise ValueError("`section_size` counts the rows of one timestamp; give `time` too")
-        self._schema = schemas.as_schema(schema)
-        self._steps = record(query, self._schema)
-        self._planner = machine.plan(self._steps, self._schema, time)
-        self._section_size = section_size
-        self._machine = self._new_machine()
-        self._lock = threading.Lock()
+        self._steps, self._description = steps, description
+        self._lowered = lower(steps, description.schema, description.time)
+        self._lowered.refuse_keys_of_codes()
+        self._machine = Machine(
+            self._lowered,
+            section_size=description.section_size,
+            durable=True,
+            enum_order=description.enum_order,
+        )
+        self._lock, self._calls = threading.Lock(), itertools.count()
 
     @property
     def rows_seen(self) -> int:
         """How many rows have been accepted: where to resume a feed."""
         with self._lock:
-            return self._machine.core.rows_seen
+            return self._machine.core.rows_seen()
 
-    def warm_up(self, history: pl.DataFrame | pl.LazyFrame) -> None:
+    @property
+    def position(self) -> Any:
+        """What was given to `save` with the snapshot that was last saved or loaded."""
+        return self._description.position
+
+    def warm_up(self, history: Frame) -> None:
         """Builds state from earlier rows, and closes their last cross-section."""
-        inputs = self._machine.inputs
-        schemas.require(schemas.lazy("history", history).collect_schema(), inputs)
-        with self._lock:
-            # The old state stays in place until every batch has been accepted.
-            warmed = self._new_machine(self._machine.core.save(""))
-            for batch in warmed.batches(history):
-                warmed.push(batch)
-            warmed.flush()
-            self._machine = warmed
+        schemas.require(schemas.lazy("history", history).collect_schema(), self._machine.inputs)
+        before = warmed = None
+        try:
+            with self._lock:
+                before = self._machine
+                if before.core.holds_rows():
+                    raise ValueError(
+                        "`warm_up` gives no results, and pushed rows still wait for theirs; "
+                        "call `flush` first"
+                    )
+                # The old state stays in place until every batch has been accepted.
+                warmed = before.blank(wants_results=False)
+                warmed.core.load(before.core.save(""), None)
+                _feed(warmed, history)
+                warmed.flush()
+                warmed.core.go_live()
+                self._machine = warmed
+        except BaseException:
+            if before is not None and self._machine is warmed:
+                self._machine = before
+            raise
 
     def push(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Takes the next rows, and returns the results that are ready."""
-        with self._lock:
-            return self._machine.push(schemas.eager("frame", frame))
+        return self._change(Machine.push, schemas.eager("frame", frame))
 
     def push_row(self, mapping: Mapping[str, Any]) -> list[dict[str, Any]]:
         """As `push`, for one row. The list is empty if the row was filtered out or is held."""
@@ -94,65 +124,166 @@ class Engine:
             if not isinstance(mapping, Mapping):
                 raise TypeError(f"`mapping` must map names to values, not {type(mapping).__name__}")
             mapping = dict(mapping)
-        with self._lock:
-            rows = self._machine.core.push_row(mapping)
-            if rows is None:
-                rows = self._machine.push(row_to_frame(mapping, self._machine.inputs)).to_dicts()
-            return rows
+        return self._change(Machine.push_row, mapping)
 
     def flush(self) -> pl.DataFrame:
         """Closes the open timestamp, and returns its results."""
-        with self._lock:
-            return self._machine.flush()
+        return self._change(lambda machine, _: machine.flush(), None)
+
+    def discard(self) -> int:
+        """Drops the rows that `flush` would release, and returns how many.
+
+        It is the way past a cross-section that cannot close. Steps that read no cross-section
+        have had those rows already, and keep them.
+        """
+        return self._change(lambda machine, _: machine.core.discard(), None)
 
     def forget(self, keys: pl.DataFrame) -> None:
-        """Frees the state of the keys in this frame. If they come again, they start afresh."""
-        with self._lock:
-            tables = forgetting.parts_to_forget(self._planner, self._machine, keys)
-            self._machine.core.forget(tables, keys.height)
+        """Frees the keys that every column of this frame is part of, after the rows so far.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a snapshot. If that fails midway, a file that was there is untouched."""
-        write_atomically(Path(path), self._to_bytes())
+        If such a key comes again, it starts afresh.
+        """
+        frame = schemas.eager("keys", keys)
+        tables = forgetting.parts_to_forget(self._lowered, self._machine.places, frame)
+        self._change(Machine.forget, tables)
+
+    def explain(self) -> str:
+        """Each step, what is shared, what runs in Polars, the history needed, and the state's size."""
+        with self._lock:
+            return explaining.explain(self._steps, self._machine)
+
+    def save(self, path: str | os.PathLike[str], position: Any = None) -> None:
+        """Writes a snapshot. If that fails midway, a file that was there is untouched.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        position
+            Any JSON value, such as a broker's offsets. It comes back as `position`.
+        """
+        description = replace(self._description, position=as_position(position))
+        with self._lock:
+            snapshot = self._machine.core.save(description.to_json())
+        write_atomically(Path(path), snapshot)
+        self._description = description
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], query: Query) -> Engine:
-        """Restores an engine from a snapshot that was saved with the same query."""
-        return cls._from_bytes(Path(path).read_bytes(), query, repr(os.fspath(path)))
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        query: Query,
+        *,
+        history: Frame | None = None,
+        schema: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Engine:
+        """Restores an engine from a snapshot, for the same query or an edited one.
 
-    @cached_property
-    def _description(self) -> str:
-        described = description.describe(self._steps, self._schema, self._planner.time)
-        return json.dumps(described | {"section_size": self._section_size})
+        Whatever the query still computes in the same way keeps its state. A new part is built from
+        the rows that the snapshot holds, if it can be.
 
-    def _to_bytes(self) -> bytes:
-        described = self._description
-        with self._lock:
-            return self._machine.core.save(described)
-
-    @classmethod
-    def _from_bytes(cls, snapshot: bytes, query: Query, name: str) -> Engine:
-        try:
-            saved = description.read(_core.describe_snapshot(snapshot))
-        except ValueError as error:
-            raise ValueError(f"{name} {error}") from None
-        different = f"{name} was saved with a different query"
-        remedy = "load it with that query, or build a new engine and use `warm_up`"
-        try:
-            engine = cls(query, saved.schema, time=saved.time, section_size=saved.section_size)
-        except pl.exceptions.PolarsError as error:
-            raise ValueError(f"{different}: this one does not fit its columns; {remedy}") from error
-        given = description.describe_query(engine._steps)
-        if difference := description.first_difference(saved.query, given):
-            raise ValueError(f"{different}: {difference}; {remedy}")
-        try:
-            engine._machine.core.load(snapshot)
-        except ValueError as error:
-            raise ValueError(f"{name} {error}") from None
+        Parameters
+        ----------
+        path
+            A file that `save` wrote.
+        query
+            As for `Engine`.
+        history
+            The latest rows that the engine had seen, for any other new part. An empty frame starts
+            those cold.
+        schema
+            Adds columns, and categories to Enums.
+        **options
+            Replace the saved `section_size`.
+        """
+        snapshot, name = Path(path).read_bytes(), repr(os.fspath(path))
+        if history is not None:
+            schemas.lazy("history", history)
+        with _naming(name):
+            version, text = _core.describe_snapshot(snapshot)
+            saved = Description.from_json(text)
+        if options.pop("time", saved.time) != saved.time:
+            raise ValueError(f"`time` cannot change, and {name} was saved with {saved.time!r}")
+        if unknown := options.keys() - {"section_size"}:
+            raise TypeError(f"`load` has no option {unknown.pop()!r}; it takes `section_size`")
+        description = replace(saved if schema is None else saved.widened(schema), **options)
+        if version == 1:
+            snapshot = _from_format1(snapshot, name, query, saved, json.loads(text).get("query"))
+        engine = cls.__new__(cls)
+        engine._build(_record(query, description.schema, name), description)
+        engine._restore(snapshot, name, history)
         return engine
 
-    def _new_machine(self, snapshot: bytes | None = None) -> Machine:
-        new = Machine(self._planner, section_size=self._section_size, durable=True)
-        if snapshot is not None:
-            new.core.load(snapshot)
-        return new
+    def _restore(self, snapshot: bytes, name: str, history: Frame | None) -> None:
+        machine, warmed = self._machine, None
+        while True:
+            try:
+                with _naming(name):
+                    machine.core.load(snapshot, warmed and warmed.core)
+                return machine.core.go_live()
+            except _core.NeedsHistory as error:
+                if history is None or warmed is not None:
+                    names = [machine.outputs.names()[output] for output in error.args[0]]
+                    raise ValueError(
+                        f"{name} was saved with a different query, and lacks the state for "
+                        f"{names}; give `history`, the latest rows that the engine had seen, "
+                        "or an empty frame to start those cold"
+                    ) from None
+            warmed = machine.blank(wants_results=True)
+            if not history.lazy().head(1).collect().is_empty():
+                schemas.require(history.collect_schema(), machine.inputs)
+                _feed(warmed, history)
+
+    def _change(self, change: Callable[[Machine, Any], T], argument: object) -> T:
+        call = next(self._calls)
+        try:
+            with self._lock:
+                result = change(self._machine, argument)
+                self._machine.core.accept(call)
+                return result
+        except BaseException:
+            # Ctrl-C can strike even after the call was accepted.
+            with self._lock:
+                self._machine.core.reject(call)
+            raise
+
+
+def _feed(machine: Machine, history: Frame) -> None:
+    for batch in machine.batches(history):
+        machine.push(batch)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Starts a message about a snapshot with its name."""
+    try:
+        yield
+    except _core.NeedsHistory:
+        raise
+    except ValueError as error:
+        raise ValueError(f"{name} {error}") from None
+
+
+def _record(query: Query, schema: pl.Schema, name: str) -> list[Step]:
+    try:
+        return record(query, schema)
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(
+            f"{name} was saved with a different query: this one does not fit its columns "
+            f"({cause}); give new columns in `schema`"
+        ) from None
+
+
+def _from_format1(
+    snapshot: bytes, name: str, query: Query, saved: Description, described: object
+) -> bytes:
+    steps = _record(query, saved.schema, name)
+    if difference := format1.difference(described, steps, saved.schema):
+        raise ValueError(
+            f"{name} was saved with a different query: {difference}. A snapshot of format 1 "
+            "must be loaded with its own query; save it again, and then load the edited one"
+        )
+    with _naming(name):
+        return format1.migrate(snapshot, steps, saved.schema, saved.time)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import wraps
 
 import polars as pl
 
@@ -19,6 +20,8 @@ from polars_topn._tree import Term
 _QUOTED_PLACEHOLDER = re.compile(r"""(?<=['"])_\d+(?=['"])""")
 _STATISTICS = {"Agg.Sum": "sum", "Agg.Mean": "avg", "Agg.Var": "var", "Agg.Std": "std"}
 _EVERY_ROW = 2**62
+_MOST_REMEMBERED = 1000
+_TypeFinder = Callable[[Term, pl.Schema], pl.DataType]
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -27,11 +30,11 @@ def placeholder(place: int) -> str:
 
 
 @contextmanager
-def refusing(term: Term) -> Iterator[None]:
-    """Whatever Polars raises while the term is planned becomes a refusal."""
+def refusing(term: Term, *, passing: type[Exception]) -> Iterator[None]:
+    """Whatever Polars raises while the term is lowered becomes a refusal."""
     try:
         yield
-    except ValueError:
+    except (ValueError, passing):
         raise
     except (Exception, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
@@ -63,6 +66,12 @@ class InPolars:
         expr = steady.steadied(term).to_expr().alias("result")
         return cls(expr, names, dtype, copies_one, copies_all, time)
 
+    def __str__(self) -> str:
+        return self._in_own_names(str(self.expr.meta.undo_aliases()))
+
+    def _in_own_names(self, text: str) -> str:
+        return _QUOTED_PLACEHOLDER.sub(lambda name: self.names.get(name[0], name[0]), text)
+
     def __call__(self, columns: list[pl.Series], rows: int) -> pl.Series:
         if rows == 0:
             return pl.Series("result", dtype=self.dtype)
@@ -78,16 +87,14 @@ class InPolars:
         try:
             result = frame.select(self.expr).to_series()
         except _FAILURES as error:
-            message = _QUOTED_PLACEHOLDER.sub(
-                lambda name: self.names.get(name[0], name[0]), str(error)
-            )
+            message = self._in_own_names(str(error))
             if isinstance(error, pl.exceptions.PanicException):
-                message = f"Polars fails on `{self.expr}` for these rows: {message}"
+                message = f"Polars fails on `{self}` for these rows: {message}"
                 raise pl.exceptions.ComputeError(message) from None
             raise type(error)(message) from error.__cause__
         if len(result) != frame.height:
             raise pl.exceptions.ShapeError(
-                f"`{self.expr}` gave {len(result)} rows for {frame.height}; "
+                f"`{self}` gave {len(result)} rows for {frame.height}; "
                 "an element-wise function must give one value for each row"
             )
         return cast_without_loss(result.head(rows), self.dtype)
@@ -124,10 +131,26 @@ def with_exact_sums(term: Term, schema: pl.Schema) -> Term:
     return _tree.read(exact).substitute({"a": term.inputs[0], "b": term})
 
 
+def _remembered(find: _TypeFinder) -> _TypeFinder:
+    """A long query asks the same few questions many times, and Polars takes a while to answer."""
+    known: dict[object, pl.DataType] = {}
+
+    @wraps(find)
+    def look_up(term: Term, schema: pl.Schema) -> pl.DataType:
+        if len(known) > _MOST_REMEMBERED:
+            known.clear()
+        key = (term.identity, *schema.items())
+        return known.get(key) or known.setdefault(key, find(term, schema))
+
+    return look_up
+
+
+@_remembered
 def dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
     return pl.LazyFrame(schema=schema).select(term.to_expr()).collect_schema().dtypes()[0]
 
 
+@_remembered
 def true_dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
     """For a few operations, Polars announces another type than it gives."""
     announced = dtype_of(term, schema)

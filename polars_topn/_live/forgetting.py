@@ -2,54 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping, Sequence
+
 import polars as pl
 
 from polars_topn._live import schemas
-from polars_topn._live.machine import Machine
-from polars_topn._live.planner import Key, Planner
+from polars_topn._live.graph import Node
+from polars_topn._live.lowering import Key, Lowering
 
 
 def parts_to_forget(
-    planner: Planner, machine: Machine, frame: pl.DataFrame
-) -> list[tuple[int, list[pl.Series | None]]]:
-    """For each table of keys that the frame speaks of, the values of the parts that it gives.
+    lowered: Lowering, running: Collection[Node], frame: pl.DataFrame
+) -> dict[Node, dict[Node, pl.Series]]:
+    """For each set of keys that every column of the frame is part of, the parts that it gives.
 
     A frame of symbols names every (symbol, date). A frame of (symbol, venue) names no (symbol,
     date), since state that other venues share would go too.
     """
-    schemas.eager("keys", frame)
-    tables = {
-        place: [_columns(key, frame) for key in planner.key_tables[node]]
-        for place, node in enumerate(machine.nodes)
-        if planner.key_tables.get(node)
-    }
-    used = {place: {name for names in parts for name in names} for place, parts in tables.items()}
-    given = set().union(*used.values())
-    places = [p for p, parts in tables.items() if given and (all(parts) or used[p] == given)]
-    if not places:
-        known = [[str(key.term) for key in keys] for keys in planner.key_tables.values() if keys]
+    tables = {table: keys for table, keys in lowered.key_tables.items() if table in running}
+    every_key = [key for spellings in tables.values() for keys in spellings for key in keys]
+    meant = {name: _meaning(name, every_key, lowered) for name in frame.columns}
+    found = {}
+    for table in tables:
+        names = {part: _columns(part, meant, lowered) for part in table.inputs}
+        if meant and {name for each in names.values() for name in each.values()} == meant.keys():
+            found[table] = {part: _values(part, each, frame) for part, each in names.items() if each}
+    if not found:
+        known = [[str(key.term) for key in spellings[0]] for spellings in tables.values()]
         raise ValueError(
-            f"`keys` has the columns {frame.columns}, but the query's keys are {known}"
+            f"`keys` has the columns {frame.columns}, which are not all part of one key; "
+            f"the query's keys are {[keys for keys in known if keys]}"
         )
-    return [
-        (place, [_values(key, frame, planner) for key in planner.key_tables[machine.nodes[place]]])
-        for place in places
-    ]
+    return found
 
 
-def _columns(key: Key, frame: pl.DataFrame) -> list[str]:
-    """The columns of the frame that give this part of a key, if any do."""
-    if key.term.name == "Column" and key.term.options["name"] in frame.columns:
-        return key.term.columns()
-    names = key.node.formula.columns() if key.node.formula else []
-    return names if set(names) <= set(frame.columns) else []
+def _meaning(name: str, keys: Sequence[Key], lowered: Lowering) -> set[Node]:
+    """What the name stands for where it is a key; or else all that it ever stood for."""
+    as_key = {key.node for key in keys if key.term.name == "Column" and key.term.columns() == [name]}
+    return as_key or lowered.named.get(name, set())
 
 
-def _values(key: Key, frame: pl.DataFrame, planner: Planner) -> pl.Series | None:
-    names = _columns(key, frame)
-    if key.term.name == "Column" and names == key.term.columns():
-        return schemas.cast_without_loss(frame[names[0]], key.node.dtype)
-    if not names or key.node.formula is None:
-        return None
-    inputs = pl.Schema({name: planner.graph.inputs[name].dtype for name in names})
-    return schemas.conform(frame, inputs).select(key.node.formula.to_expr()).to_series()
+def _columns(part: Node, meant: Mapping[str, set[Node]], lowered: Lowering) -> dict[Node, str]:
+    """The columns of the frame that give a part of a key: itself, or all that it is made of."""
+    sources = [lowered.graph.inputs[name] for name in part.formula.columns()] if part.formula else []
+    for nodes in ([part], sources):
+        names = {node: name for node in nodes for name, each in meant.items() if node in each}
+        if len(names) == len(nodes):
+            return names
+    return {}
+
+
+def _values(part: Node, names: Mapping[Node, str], frame: pl.DataFrame) -> pl.Series:
+    columns = {node: schemas.cast_without_loss(frame[name], node.dtype) for node, name in names.items()}
+    if part in columns or part.formula is None:
+        return columns[part]
+    feed = pl.DataFrame({node.name: column for node, column in columns.items()})
+    return feed.select(part.formula.to_expr()).to_series()

@@ -1,106 +1,178 @@
-"""A planned query, handed to Rust."""
+"""A lowered query, handed to Rust."""
 
 from __future__ import annotations
 
+import copy
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
 from polars_topn import _core
 from polars_topn._batches import batches
-from polars_topn._live import row_values, schemas
-from polars_topn._live.dtypes import is_foreign
-from polars_topn._live.graph import Node
-from polars_topn._live.planner import Planner
-from polars_topn._live.query import Step
+from polars_topn._live import dtypes, row_values, schemas
+from polars_topn._live.crossing import Crossing, crossing, stored_type
+from polars_topn._live.graph import Evaluator, Node
+from polars_topn._live.lowering import Lowering
+from polars_topn._live.row_columns import row_to_frame
 
-_MOST_ROWS_PER_BATCH = 1 << 20
-
-
-def plan(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> Planner:
-    if time is not None:
-        schemas.check_time(time, schema)
-    planner = Planner(schema, time)
-    for step in steps:
-        planner.add(step)
-    return planner
+_BARE = ("Filter", "Groups")
 
 
 class Machine:
-    """Gives the columns `outputs` of a query. Unless `durable`, a refused batch ruins it."""
+    """Gives the columns `outputs` of a query.
+
+    A call that fails ruins it, unless it is `durable`; then a call counts once it is accepted.
+    `enum_order` changes when the order of some Enum's categories does.
+    """
 
     def __init__(
         self,
-        planner: Planner,
+        lowered: Lowering,
         *,
         outputs: Collection[str] | None = None,
         section_size: int | None = None,
         durable: bool = False,
+        enum_order: int = 0,
     ) -> None:
-        time = [planner.graph.inputs[planner.time]] if planner.time else []
-        wanted = {
+        columns = {
             name: node
-            for name, node in planner.columns.items()
+            for name, node in lowered.columns.items()
             if outputs is None or name in outputs
         }
-        self.nodes, columns = planner.graph.finish(wanted, [*planner.checks, *time])
-        self.inputs = pl.Schema(
-            {node.name: node.dtype for node in self.nodes if node.op == "Input"}
-        )
+        roots = [*columns.values(), *lowered.checks, lowered.time, lowered.graph.scope]
+        self.nodes = lowered.graph.needed_by(roots)
+        self.places = {node: place for place, node in enumerate(self.nodes)}
+        self.inputs = pl.Schema({n.name: n.dtype for n in self.nodes if n.kind == "Input"})
         self.outputs = pl.Schema({name: node.dtype for name, node in columns.items()})
-        if objects := [node.name for node in self.nodes if node.dtype.is_object()]:
+        if objects := [node.name for node in self.nodes if dtypes.holds(node.dtype, pl.Object)]:
             raise ValueError(
                 f"column {objects[0]!r} has type Object, which cannot run live; cast or drop it"
             )
 
-        places = {node: place for place, node in enumerate(self.nodes)}
-        evaluated = [node for node in self.nodes if node.evaluator]
+        types = {dtype: n for n, dtype in enumerate({node.dtype: None for node in self.nodes})}
+        self._crossings = {dtype: way for dtype in types if (way := crossing(dtype))}
+        self._inward = [(name, self._crossings.get(dtype)) for name, dtype in self.inputs.items()]
+        self._outward = [
+            (place, self._crossings[dtype].from_rust)
+            for place, dtype in enumerate(self.outputs.dtypes())
+            if dtype in self._crossings
+        ]
+        self._takes_rows = not any(map(dtypes.is_foreign, types))
+        literals: list[pl.Series] = []
+        callables: list[tuple[Evaluator, int]] = []
         nodes = [
             {
-                "op": {"Polars": evaluated.index(node)} if node.evaluator else node.op,
-                "inputs": [places[source] for source in node.inputs],
-                "epoch": node.epoch,
+                "op": self._op(node, literals, callables, enum_order),
+                "inputs": [self.places[n] for n in node.inputs[: 1 if node.kind == "IsIn" else None]],
+                "scope": self._place(node.scope),
+                "ty": types[node.dtype],
+                "name": node.name,
+                "method": node.method,
             }
             for node in self.nodes
         ]
-        program = {
+        plan = {
             "nodes": nodes,
-            "outputs": [(name, places[node]) for name, node in columns.items()],
-            "time": places[time[0]] if time else None,
+            "types": [dtypes.meaning(dtype) for dtype in types],
+            "outputs": [self.places[node] for node in columns.values()],
+            "last_scope": self._place(lowered.graph.scope),
+            "time": self._place(lowered.time),
+            "clock_scope": self._place(lowered.clock_scope),
             "section_size": section_size,
-            "is_durable": durable,
         }
-        self.core = _core.Machine(
-            json.dumps(program),
-            [_sample(node) for node in self.nodes],
-            [node.evaluator for node in evaluated],
+        rows = (
             [(name, row_values.to_integer(dtype)) for name, dtype in self.inputs.items()],
             [(name, row_values.from_integer(dtype)) for name, dtype in self.outputs.items()],
         )
+        samples = [pl.Series(dtype=stored_type(dtype)) for dtype in types]
+        self.core = _core.Machine(json.dumps(plan), samples, literals, callables, rows, durable)
+
+    def blank(self, *, wants_results: bool) -> Machine:
+        """A machine of the same query that has seen nothing, and is not durable."""
+        blank = copy.copy(self)
+        blank.core = self.core.blank(wants_results)
+        return blank
 
     def push(self, frame: pl.DataFrame, *, closes: bool = False) -> pl.DataFrame:
-        is_plain = not any(map(is_foreign, frame.dtypes))
-        result = self.core.push(frame.to_struct(), closes) if is_plain else None
+        try:
+            result = self.core.push(self._columns(frame), frame.height, closes)
+        except pl.exceptions.ColumnNotFoundError:
+            schemas.require(frame.columns, self.inputs)
+            raise
         if result is None:
-            result = self.core.push(schemas.conform(frame, self.inputs).to_struct(), closes)
-        assert result is not None, "the frame was made to conform"
-        return result.struct.unnest()
+            columns = self._columns(schemas.conform(frame, self.inputs))
+            result = self.core.push(columns, frame.height, closes)
+            assert result is not None, "the frame was made to conform"
+        results = result.struct.unnest()
+        for place, from_rust in self._outward:
+            results.replace_column(place, from_rust(results.to_series(place)))
+        return results
 
-    def batches(self, frame: pl.DataFrame | pl.LazyFrame) -> Iterator[pl.DataFrame]:
-        """The inputs, in batches that grow with the state so that it is seldom gone over again."""
-        waiting: list[pl.DataFrame] = []
-        for batch in batches(frame, self.inputs.names()):
-            waiting.append(batch)
-            if sum(map(len, waiting)) >= min(2 * self.core.history(), _MOST_ROWS_PER_BATCH):
-                yield pl.concat(waiting)
-                waiting.clear()
-        if waiting:
-            yield pl.concat(waiting)
+    def push_row(self, row: dict[str, Any]) -> list[dict[str, Any]]:
+        rows = self.core.push_row(row) if self._takes_rows else None
+        return self.push(row_to_frame(row, self.inputs)).to_dicts() if rows is None else rows
 
     def flush(self) -> pl.DataFrame:
         return self.push(self.inputs.to_frame(), closes=True)
 
+    def forget(self, tables: Mapping[Node, Mapping[Node, pl.Series]]) -> None:
+        """For each set of keys, the values of some of its parts."""
+        self.core.forget(
+            [
+                (self.places[keys], [(self.places[n], self._to_rust(n, c)) for n, c in parts.items()])
+                for keys, parts in tables.items()
+            ]
+        )
 
-def _sample(node: Node) -> pl.Series:
-    return node.constant.value if node.constant else pl.Series(node.name, dtype=node.dtype)
+    def batches(self, frame: pl.DataFrame | pl.LazyFrame) -> Iterator[pl.DataFrame]:
+        """The inputs, in batches whose results take a bounded number of bytes."""
+        return batches(frame, self.inputs.names(), rows=self.core.rows_per_batch())
+
+    def _columns(self, frame: pl.DataFrame) -> list[pl.Series]:
+        column = frame.get_column
+        return [way.to_rust(column(name)) if way else column(name) for name, way in self._inward]
+
+    def _to_rust(self, node: Node, column: pl.Series) -> pl.Series:
+        way = self._crossings.get(node.dtype)
+        return way.to_rust(column) if way else column
+
+    def _place(self, node: Node | None) -> int | None:
+        return None if node is None else self.places[node]
+
+    def _op(
+        self,
+        node: Node,
+        literals: list[pl.Series],
+        callables: list[tuple[Evaluator, int]],
+        enum_order: int,
+    ) -> object:
+        if node.constant:
+            value = node.constant.value
+            literals.append(self._to_rust(node, value) if dtypes.is_foreign(value.dtype) else value)
+            return {"Literal": len(literals) - 1}
+        if node.kind == "IsIn" and (members := node.inputs[1].constant):
+            literals.append(members.value[0])
+            return {"IsIn": {"values": len(literals) - 1, "nulls_equal": node.options}}
+        if node.evaluator:
+            ways = [self._crossings.get(each.dtype) for each in (node, *node.inputs)]
+            callables.append((_across(node.evaluator, ways), self.places[node]))
+            options = node.options | {"callable": len(callables) - 1}
+            if enum_order and any(dtypes.holds(source.dtype, pl.Enum) for source in node.inputs):
+                options["meaning"] += f" in order {enum_order}"
+            return {"Core": {"Host": options}}
+        if node.kind == "TopN":
+            return {"TopN": node.options}
+        return {"Core": node.kind if node.kind in _BARE else {node.kind: node.options}}
+
+
+def _across(evaluator: Evaluator, ways: Sequence[Crossing | None]) -> Evaluator:
+    """`ways` are those of the result and then of each input."""
+
+    def evaluate(columns: list[pl.Series], rows: int) -> pl.Series:
+        pairs = zip(columns, ways[1:], strict=True)
+        result = evaluator([way.from_rust(column) if way else column for column, way in pairs], rows)
+        return ways[0].to_rust(result) if ways[0] else result
+
+    return evaluate if any(ways) else evaluator

@@ -1,4 +1,4 @@
-"""Plans the common row-wise operations for Rust, where its bits are those of Polars."""
+"""Lowers the common row-wise operations for Rust, where its bits are those of Polars."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from polars_topn import _tree
+from polars_topn._live import options, times
 from polars_topn._live.graph import Graph, Node
 from polars_topn._tree import Term
 
@@ -37,6 +38,8 @@ _FLOAT_FUNCTIONS |= {f"Trigonometry.{name}": name for name in ("Sin", "Cos", "Ta
 _LOGIC = {"And": "And", "LogicalAnd": "And", "Boolean.AllHorizontal": "And"}
 _LOGIC |= {"Or": "Or", "LogicalOr": "Or", "Boolean.AnyHorizontal": "Or"}
 _FOLDS = {"FillNull": "FillNull", "Coalesce": "FillNull"}
+_FLOORED = {"Modulus": "Remainder", "FloorDivide": "FloorDivide"}
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
 _EXTREMES = {"MaxHorizontal": "Greatest", "MinHorizontal": "Least"}
 
 
@@ -44,7 +47,7 @@ class _LeftToPolars(Exception):
     pass
 
 
-def plan(
+def lower(
     graph: Graph, term: Term, inputs: Sequence[Node], dtype: pl.DataType, by_scalar: bool
 ) -> Node | None:
     """The operation of `term` on `inputs`, which gives `dtype`; or None to leave it to Polars.
@@ -64,7 +67,7 @@ def wrap(graph: Graph, node: Node, dtype: pl.DataType) -> Node:
     )
     if (bits, signed) == (64, True) and node.dtype == dtype:
         return node
-    return graph.add({"RowWise": {"Wrap": {"bits": bits, "signed": signed}}}, [node], dtype)
+    return graph.row_wise({"Wrap": {"bits": bits, "signed": signed}}, dtype, node)
 
 
 def _is_zero(node: Node) -> bool:
@@ -89,12 +92,16 @@ class _Native:
         self.by_scalar = by_scalar
 
     def add(self, op: object, dtype: pl.DataType, *inputs: Node) -> Node:
-        return self.graph.add({"RowWise": op}, inputs, dtype)
+        return self.graph.row_wise(op, dtype, *inputs)
 
     def operation(self, term: Term, inputs: Sequence[Node], dtype: pl.DataType) -> Node:
         name, first = term.name, inputs[0]
+        if calendar := times.calendar(term, inputs):
+            return self.add({"Calendar": calendar}, dtype, first)
         if name == "Cast":
             return self.cast(first, dtype)
+        if part := self.nested(term, inputs, dtype):
+            return part
         if name == "Ternary" and inputs[2].dtype == BOOLEAN and not dtype.is_nested():
             return self.add("Choose", dtype, inputs[2], *self.cast_all(inputs[:2], dtype))
         if name in _FOLDS and not dtype.is_nested():
@@ -114,6 +121,8 @@ class _Native:
             wide = FLOAT if dtype == FLOAT else INT
             result = self.add(_ARITHMETIC[name], wide, *self.cast_all(inputs, dtype))
             return result if dtype == FLOAT else wrap(self.graph, result, dtype)
+        if name in _FLOORED:
+            return self.floored(name, *self.cast_all(inputs, dtype))
         if name in _EXTREMES:
             return self.fold(_EXTREMES[name], inputs, dtype)
         if name == "Clip":
@@ -131,15 +140,37 @@ class _Native:
             return self.float_function(term, self.cast_all(inputs, FLOAT))
         raise _LeftToPolars
 
+    def nested(self, term: Term, inputs: Sequence[Node], dtype: pl.DataType) -> Node | None:
+        """Structs, their fields, and the items and lengths of lists."""
+        name, first, named = term.name, inputs[0], options.named(term)
+        if isinstance(dtype, pl.Struct) and name == "AsStruct":
+            are_kept = [field.dtype for field in dtype.fields] == [node.dtype for node in inputs]
+            return self.add("Pack", dtype, *inputs) if are_kept else None
+        if isinstance(first.dtype, pl.Struct) and name == "StructExpr.FieldByName":
+            names = [field.name for field in first.dtype.fields]
+            return self.add({"Part": names.index(named["name"])}, dtype, first)
+        if name in ("ListExpr.Get", "ArrayExpr.Get") and named["null_on_oob"]:
+            place = inputs[1].constant and inputs[1].constant.value.item()
+            if type(place) is int and abs(place) < 2**62:
+                return self.add({"Part": place}, dtype, first)
+        return self.add("Length", dtype, first) if name == "ListExpr.Length" else None
+
+    def floored(self, name: str, dividend: Node, divisor: Node) -> Node:
+        dtype = dividend.dtype
+        if dtype != FLOAT:
+            return wrap(self.graph, self.add(_FLOORED[name], INT, dividend, divisor), dtype)
+        quotient = self.add("Floor", FLOAT, self.divide(dividend, divisor))
+        if name == "FloorDivide":
+            return quotient
+        return self.add("Subtract", FLOAT, dividend, self.add("Multiply", FLOAT, divisor, quotient))
+
     def float_function(self, term: Term, inputs: list[Node]) -> Node:
         name, first, last = term.name, inputs[0], inputs[-1]
         number = last.constant.value.item() if last.constant else None
         if name in _FLOAT_FUNCTIONS:
             return self.add(_FLOAT_FUNCTIONS[name], FLOAT, first)
         if name == "TrueDivide":
-            if last.constant or self.by_scalar:
-                return self.divide_by_scalar(first, last)
-            return self.add("Divide", FLOAT, first, last)
+            return self.divide(first, last)
         if name == "Pow.Generic" and number is not None:
             if number == 0.5:
                 return self.add("Sqrt", FLOAT, first)
@@ -158,8 +189,10 @@ class _Native:
             return self.add({"Round": {"decimals": term.options["decimals"]}}, FLOAT, first)
         raise _LeftToPolars
 
-    def divide_by_scalar(self, dividend: Node, divisor: Node) -> Node:
-        """Polars multiplies by the reciprocal."""
+    def divide(self, dividend: Node, divisor: Node) -> Node:
+        if not (divisor.constant or self.by_scalar):
+            return self.add("Divide", FLOAT, dividend, divisor)
+        # Polars multiplies by the reciprocal of a scalar.
         reciprocal = self.add("Divide", FLOAT, self.graph.literal(1.0, FLOAT), divisor)
         return self.add("Multiply", FLOAT, dividend, reciprocal)
 
@@ -180,9 +213,23 @@ class _Native:
             closed = term.options["closed"]
             above = self.compare("GtEq" if closed in ("Both", "Left") else "Gt", first, inputs[1])
             below = self.compare("LtEq" if closed in ("Both", "Right") else "Lt", first, inputs[2])
-            if all(bound.constant and not bound.constant.value.has_nulls() for bound in inputs[1:]):
-                return self.add("And", BOOLEAN, above, below)
+            return self.add("And", BOOLEAN, above, below)
+        if name == "IsIn" and inputs[1].constant and inputs[1].dtype == pl.List:
+            return self.is_in(first, inputs[1].constant.value[0], options.named(term)["nulls_equal"])
         raise _LeftToPolars
+
+    def is_in(self, node: Node, values: pl.Series | None, nulls_equal: bool) -> Node:
+        dtype = pl.String() if node.dtype in _TEXT else node.dtype
+        if values is None or dtype.is_nested() or dtype.is_object():
+            raise _LeftToPolars
+        is_exact = dtype == values.dtype or (values.dtype in _TEXT and dtype == pl.String)
+        if not is_exact and not (is_integer(dtype) and is_integer(values.dtype)):
+            raise _LeftToPolars
+        # An integer that the type cannot hold matches no row.
+        kept = values.cast(dtype, strict=False)
+        kept = kept.filter(kept.is_not_null() | values.is_null())
+        members = self.graph.constant(_tree.read(pl.lit(kept.alias("").implode())))
+        return self.graph.add("IsIn", nulls_equal, [node, members], BOOLEAN)
 
     def compare(self, name: str, left: Node, right: Node) -> Node:
         dtypes = {left.dtype, right.dtype}
@@ -190,8 +237,10 @@ class _Native:
         if FLOAT in dtypes and pl.Float32() not in dtypes:
             left, right = self.cast_all([left, right], FLOAT)
         elif not all(map(is_integer, dtypes)):
-            is_ordered = left.dtype.is_temporal() or left.dtype == BOOLEAN
-            if len(dtypes) > 1 or not (is_ordered or (is_equality and left.dtype == pl.String)):
+            is_ordered = len(dtypes) == 1 and (left.dtype.is_temporal() or left.dtype == BOOLEAN)
+            is_text = left.dtype in _TEXT and right.dtype == pl.String
+            is_text &= left.dtype == pl.String or right.constant is not None
+            if not (is_ordered or (is_equality and is_text)):
                 raise _LeftToPolars
         if is_equality:
             return self.negated_if(name == "NotEq", self.add("Equal", BOOLEAN, left, right))
@@ -227,6 +276,8 @@ class _Native:
             return self.graph.constant(
                 _tree.read(pl.col("a").cast(dtype)).with_inputs([node.constant])
             )
+        if source in _TEXT and dtype == pl.String:
+            return self.add("Retype", dtype, node)
         is_whole = is_integer(source) or source == BOOLEAN
         if dtype == FLOAT and is_whole:
             return self.add("ToFloat", dtype, node)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NoReturn, TypeAlias, cast
 
 import polars as pl
@@ -23,14 +24,18 @@ _VARIADIC = frozenset(
 
 @dataclass(frozen=True)
 class Step:
-    """Keeps the rows where `predicate` holds, or makes a frame of just `columns`."""
+    """Keeps the rows where `predicate` holds; or gives `columns`, beside the others if it `adds`."""
 
-    schema: pl.Schema
-    columns: Mapping[str, Term] | None = None
+    method: str
+    columns: Mapping[str, Term] = field(default_factory=dict)
     predicate: Term | None = None
 
+    @property
+    def adds(self) -> bool:
+        return self.method in ("with_columns", "filter")
+
     def terms(self) -> list[Term]:
-        return [self.predicate] if self.predicate else list((self.columns or {}).values())
+        return [self.predicate] if self.predicate else list(self.columns.values())
 
 
 def refuse(what: object, reason: str) -> NoReturn:
@@ -40,7 +45,7 @@ def refuse(what: object, reason: str) -> NoReturn:
 
 
 def record(query: Query, schema: pl.Schema) -> list[Step]:
-    recorder = _Recorder(pl.LazyFrame(schema=schema), ())
+    recorder = _Recorder(dict(schema), ())
     if isinstance(query, pl.Expr | list | tuple):
         return list(recorder.with_columns(query).steps)
     if not callable(query):
@@ -57,17 +62,26 @@ def record(query: Query, schema: pl.Schema) -> list[Step]:
 
 
 class _Recorder:
-    def __init__(self, frame: pl.LazyFrame, steps: tuple[Step, ...]) -> None:
-        self.schema = frame.collect_schema()
+    """Polars sees only the columns that a step reads, so that a step costs the same among many."""
+
+    def __init__(self, dtypes: dict[str, pl.DataType], steps: tuple[Step, ...]) -> None:
+        self._dtypes = dtypes
         self.steps = steps
-        self._frame = pl.LazyFrame(schema=self.schema)
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return pl.Schema(self._dtypes, check_dtypes=False)
+
+    @cached_property
+    def _frame(self) -> pl.LazyFrame:
+        return pl.LazyFrame(schema=self._dtypes)
 
     def collect_schema(self) -> pl.Schema:
         return self.schema
 
     @property
     def columns(self) -> list[str]:
-        return self.schema.names()
+        return list(self._dtypes)
 
     def lazy(self) -> _Recorder:
         return self
@@ -77,60 +91,69 @@ class _Recorder:
 
     def filter(self, *predicates: Any, **constraints: Any) -> _Recorder:
         exprs = [*_expressions(predicates), *(pl.col(k) == v for k, v in constraints.items())]
-        frame = self._frame.filter(exprs)
-        terms = [term for expr in exprs for _, term in self._outputs(expr)]
+        read = [_read(expr) for expr in exprs]
+        _schema(self._frame_for(read).filter(exprs))
+        terms = [term for whole in read for term in self._expand(whole)]
         both = _tree.read(pl.col("a") & pl.col("b"))
         while len(terms) > 1:
             terms[:2] = [both.with_inputs(terms[:2])]
-        return _Recorder(frame, (*self.steps, *(Step(self.schema, predicate=t) for t in terms)))
+        return _Recorder(self._dtypes, (*self.steps, *(Step("filter", predicate=t) for t in terms)))
 
     def with_columns(self, *exprs: Any, **named: Any) -> _Recorder:
-        every = _all_expressions(exprs, named)
-        unchanged = {name: Term.column(name) for name in self.schema}
-        outputs = {name: term for expr in every for name, term in self._outputs(expr)}
-        return self._project(self._frame.with_columns(every), unchanged | outputs)
+        dtypes, columns = self._outputs(_all_expressions(exprs, named))
+        return self._then("with_columns", self._dtypes | dtypes, columns)
 
     def select(self, *exprs: Any, **named: Any) -> _Recorder:
-        every = _all_expressions(exprs, named)
-        outputs = {name: term for expr in every for name, term in self._outputs(expr)}
-        if outputs and all(term.is_scalar for term in outputs.values()):
+        dtypes, columns = self._outputs(_all_expressions(exprs, named))
+        if columns and all(term.is_scalar for term in columns.values()):
             refuse(
-                next(iter(outputs.values())),
+                next(iter(columns.values())),
                 "it gives one row for the whole feed; select a column beside it",
             )
-        return self._project(self._frame.select(every), outputs)
+        return self._then("select", dtypes, columns)
 
     def drop(self, *columns: Any, strict: bool = True) -> _Recorder:
-        frame = self._frame.drop(*columns, strict=strict)
-        return self._project(frame, {name: Term.column(name) for name in frame.collect_schema()})
+        dtypes = _schema(self._frame.drop(*columns, strict=strict))
+        return self._then("drop", dtypes, {name: Term.column(name) for name in dtypes})
 
     def rename(self, mapping: Any, *, strict: bool = True) -> _Recorder:
-        frame = self._frame.rename(mapping, strict=strict)
-        pairs = zip(frame.collect_schema(), self.schema, strict=True)
-        return self._project(frame, {new: Term.column(old) for new, old in pairs})
+        dtypes = _schema(self._frame.rename(mapping, strict=strict))
+        pairs = zip(dtypes, self._dtypes, strict=True)
+        return self._then("rename", dtypes, {new: Term.column(old) for new, old in pairs})
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
         refuse(name, "a query is made of `filter`, `with_columns`, `select`, `drop` and `rename`")
 
-    def _project(self, frame: pl.LazyFrame, columns: Mapping[str, Term]) -> _Recorder:
-        return _Recorder(frame, (*self.steps, Step(frame.collect_schema(), columns=columns)))
+    def _then(
+        self, method: str, dtypes: dict[str, pl.DataType], columns: Mapping[str, Term]
+    ) -> _Recorder:
+        return _Recorder(dtypes, (*self.steps, Step(method, columns)))
 
-    def _outputs(self, expr: pl.Expr) -> list[tuple[str, Term]]:
-        try:
-            term = _tree.read(expr)
-        except _tree.Unreadable as error:
-            raise ValueError(f"an expression cannot run live: {error}") from None
-        return list(zip(self._names(expr), self._expand(term), strict=True))
+    def _frame_for(self, terms: Sequence[Term]) -> pl.LazyFrame:
+        """An empty frame with the columns that these read; with all, if those are not plain."""
+        names = {name for term in terms for name in term.columns()}
+        parts = (inner for term in terms for inner in term.walk())
+        if any(part.name == "Selector" or part.copies_a_type for part in parts):
+            return self._frame
+        if not names or not names <= self._dtypes.keys():
+            return self._frame
+        return pl.LazyFrame(schema={name: self._dtypes[name] for name in names})
 
-    def _names(self, expr: pl.Expr) -> list[str]:
-        return self._frame.select(expr).collect_schema().names()
+    def _outputs(self, exprs: Sequence[pl.Expr]) -> tuple[dict[str, pl.DataType], dict[str, Term]]:
+        read = [_read(expr) for expr in exprs]
+        dtypes = _schema(self._frame_for(read).select(exprs))
+        terms = [term for whole in read for term in self._expand(whole)]
+        return dtypes, dict(zip(dtypes, terms, strict=True))
+
+    def _names(self, term: Term) -> list[str]:
+        return list(_schema(self._frame_for([term]).select(term.to_expr())))
 
     def _expand(self, term: Term) -> list[Term]:
         """One term for each column that selectors make of this one."""
         if term.name == "Selector":
-            return [Term.column(name) for name in self._names(term.to_expr())]
+            return [Term.column(name) for name in self._names(term)]
         if not term.inputs:
             return [term]
         choices = [self._expand(inner) for inner in term.inputs]
@@ -147,9 +170,26 @@ class _Recorder:
             return [
                 _tree.read(pl.col("a").struct.field(name)).with_inputs(whole.inputs)
                 for whole in terms
-                for name in self._names(whole.to_expr())
+                for name in self._names(whole)
             ]
         return terms
+
+
+def _read(expr: pl.Expr) -> Term:
+    try:
+        return _tree.read(expr)
+    except _tree.Unreadable as error:
+        raise ValueError(f"an expression cannot run live: {error}") from None
+
+
+def _schema(frame: pl.LazyFrame) -> dict[str, pl.DataType]:
+    try:
+        return dict(frame.collect_schema())
+    except pl.exceptions.PanicException as error:
+        raise ValueError(
+            f"an expression cannot run live: Polars fails on it ({error}); "
+            "check the types of its inputs"
+        ) from None
 
 
 def _expression(value: Any) -> pl.Expr:

@@ -10,10 +10,10 @@ import polars as pl
 
 from polars_topn import _arguments
 from polars_topn._batches import batches
-from polars_topn._live import machine, schemas
+from polars_topn._live import schemas
+from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
-
-_TICKS_PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+from polars_topn._live.times import TICKS_PER_SECOND
 
 
 def replay(
@@ -36,7 +36,7 @@ def replay(
     [2, 1]
     """
     schema = schemas.lazy("frame", frame).collect_schema()
-    clock = Machine(machine.plan([], schema, time), outputs=[time])
+    clock = Machine(lower([], schema, time), outputs=[time])
     if speed is None:
         return _timestamps(frame, time, clock)
     if not _arguments.is_number(speed) or not 0 < speed <= math.inf:
@@ -47,7 +47,7 @@ def replay(
             "cast it to Datetime or Duration"
         )
     unit = getattr(schema[time], "time_unit", "ns")
-    ticks_per_second = 1 / 86_400 if schema[time] == pl.Date else _TICKS_PER_SECOND[unit]
+    ticks_per_second = 1 / 86_400 if schema[time] == pl.Date else TICKS_PER_SECOND[unit]
     return _paced(_timestamps(frame, time, clock), time, ticks_per_second * float(speed))
 
 

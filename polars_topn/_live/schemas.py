@@ -32,9 +32,9 @@ def as_schema(schema: Mapping[str, Any]) -> pl.Schema:
     return pl.DataFrame(schema=schema).schema
 
 
-def check_time(time: str, schema: pl.Schema) -> None:
+def check_time(time: str, schema: Mapping[str, pl.DataType]) -> None:
     if not isinstance(time, str) or time not in schema:
-        raise ValueError(f"`time` must name one of the columns {schema.names()}, but is {time!r}")
+        raise ValueError(f"`time` must name one of the columns {list(schema)}, but is {time!r}")
     if not (schema[time].is_integer() or schema[time].is_temporal()) or schema[time] == pl.UInt128:
         raise ValueError(
             f"`time` (column {time!r}) has type {schema[time]}, but must be an integer, Date, "

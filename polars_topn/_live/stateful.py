@@ -1,40 +1,55 @@
-"""Plans Polars' own stateful operations."""
+"""Lowers Polars' own stateful operations. Each is one entry of `_OPERATIONS`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from polars_topn._live import native
+from polars_topn._live import native, options
 from polars_topn._live.graph import Graph, Node
 from polars_topn._live.native import FLOAT, INT
 from polars_topn._live.query import refuse
 from polars_topn._tree import Term
 
-_ROLLING = "Sum Mean Std Var Min Max Rank CorrCov".split()
-NAMES = frozenset(
-    [
-        *"Shift ShiftAndFill Diff PctChange FillNullWithStrategy.Forward Agg.First".split(),
-        *"CumSum CumMin CumMax CumCount EwmMean EwmStd EwmVar".split(),
-        *(f"RollingExpr.{name}" for name in _ROLLING),
-    ]
-)
-
 
 def check_options(term: Term) -> None:
-    options = term.options
-    if options.get("reverse") or options.get("center"):
+    named = options.named(term)
+    if reason := options.objection(term):
+        refuse(term, reason)
+    if named.get("reverse") or named.get("center"):
         refuse(term, "it needs future rows; leave out `center` and `reverse`")
-    if options.get("method") == "Random":
+    if named.get("method") == "Random":
         refuse(term, "its result is random")
-    if "window_size" in options and not options["min_samples"] <= options["window_size"] > 0:
+    if "window_size" in named and not named["min_samples"] <= named["window_size"] > 0:
         refuse(term, "`window_size` must be at least 1, and at least `min_samples`")
-    if (weights := options.get("weights")) is not None:
+    if (weights := named.get("weights")) is not None:
         takes_weights = term.name in ("RollingExpr.Sum", "RollingExpr.Mean")
-        if not takes_weights or len(weights) != options["window_size"] or None in weights:
+        if not takes_weights or len(weights) != named["window_size"] or None in weights:
             refuse(term, "only a sum or mean takes weights, one finite number for each row")
+
+
+def call(span: object, measure: object, inputs: int) -> dict[str, object]:
+    """The core's description of a result from all the rows of a window."""
+    return {"span": span, "rule": None, "measure": measure, "roles": ["value", "other"][:inputs]}
+
+
+def moment(name: object) -> dict[str, object]:
+    return {"Total": {"Moment": name}}
+
+
+def integer_sum(dtype: pl.DataType) -> dict[str, object]:
+    return {"Total": {"IntegerSum": "Decimal" if dtype == pl.Decimal else "I128"}}
+
+
+def narrowed(graph: Graph, total: Node, dtype: pl.DataType) -> Node:
+    """A sum of 128 bits as `dtype`, wrapping around as Polars does."""
+    if dtype in (pl.Int128, pl.Decimal):
+        return total
+    low = total if dtype == pl.UInt64 else graph.row_wise("ToNarrow", INT, total)
+    return native.wrap(graph, low, dtype)
 
 
 @dataclass
@@ -42,106 +57,148 @@ class Stateful:
     graph: Graph
     term: Term
     keys: Node
+    inputs: Sequence[Node]
     dtype: pl.DataType
-    # Plans a row-wise expression of the columns "a" and "b".
+    # Lowers a row-wise expression of the columns "a" and "b".
     row_wise: Callable[..., Node]
 
-    def plan(self, inputs: Sequence[Node]) -> Node:
-        name, options, x = self.term.name, self.term.options, inputs[0]
-        if name in ("Shift", "ShiftAndFill", "Diff", "PctChange"):
-            return self._look_back(inputs)
-        if name == "FillNullWithStrategy.Forward":
-            return self._add({"ForwardFill": {"limit": options["value"]}}, self.dtype, x)
-        if name == "Agg.First":
-            return self._add("First", self.dtype, x)
-        if name == "CumCount":
-            counts = self._add("CumCount", self.dtype if self.dtype == pl.UInt32 else INT, x)
-            return self._cast(counts, self.dtype)
-        if name == "CumSum":
-            if isinstance(self.dtype, pl.Decimal):
-                self.dtype = pl.Decimal(38, self.dtype.scale)
-            return self._in_own_type("CumSum", x)
-        if name in ("CumMin", "CumMax"):
-            return self._in_own_type({"CumExtreme": {"greatest": name == "CumMax"}}, x)
-        if name.startswith("Ewm"):
-            decay = {
-                key: options[key] for key in ("alpha", "adjust", "min_samples", "ignore_nulls")
-            }
-            if name == "EwmMean":
-                return self._in_floats({name: decay}, x)
-            return self._in_floats({"EwmVar": {"decay": decay, "bias": options["bias"]}}, x)
-        return self._rolling(name.removeprefix("RollingExpr."), inputs)
+    def lower(self) -> Node:
+        return _OPERATIONS[self.term.name](self)
 
-    def _look_back(self, inputs: Sequence[Node]) -> Node:
-        name, x, (rows, *fill) = self.term.name, inputs[0], inputs[1:]
-        distance = rows.constant and rows.constant.value.item()
-        if not isinstance(distance, int) or distance < 0:
-            refuse(self.term, f"a distance of {distance} needs future rows; give one of 0 or more")
-        if self.term.options.get("value") == "Drop":
-            refuse(self.term, "it drops rows from one column; filter the frame instead")
-        if name != "Diff" or self.dtype.is_integer():
-            x = self._cast(x, self.dtype)
-        fill_value = self._cast(fill[0], x.dtype) if fill else self.graph.literal(None, x.dtype)
-        earlier = (
-            self._add({"Shift": {"rows": distance}}, x.dtype, x, fill_value) if distance else x
-        )
-        if name.startswith("Shift"):
-            return earlier
-        change = pl.col("a") - pl.col("b")
-        return self.row_wise(change if name == "Diff" else change / pl.col("b"), x, earlier)
+    @property
+    def x(self) -> Node:
+        return self.inputs[0]
 
-    def _rolling(self, name: str, inputs: Sequence[Node]) -> Node:
-        options, x = self.term.options, inputs[0]
-        size, weights = options["window_size"], options["weights"]
-        window = {"window": {"size": size, "min_samples": options["min_samples"]}}
-        if weights is not None:
-            # Polars announces an integer sum here, but gives floats.
-            self.dtype = FLOAT if self.dtype.is_integer() else self.dtype
-            return self._in_floats(
-                {"RollingWeighted": window | {"mean": name == "Mean", "weights": weights}}, x
-            )
-        if name == "Sum":
-            return self._in_own_type({"RollingSum": window | {"mean": False}}, x)
-        if name == "Mean":
-            return self._in_floats({"RollingSum": window | {"mean": True}}, x)
-        if name in ("Min", "Max"):
-            return self._in_own_type({"RollingExtreme": window | {"greatest": name == "Max"}}, x)
-        if name in ("Var", "Std"):
-            return self._in_floats({"RollingVar": window | {"ddof": options.get("ddof", 1)}}, x)
-        if name == "CorrCov" and options["is_corr"]:
-            return self._in_floats({"RollingCorr": window}, *inputs)
-        if name == "CorrCov":
-            return self._in_floats({"RollingCov": window | {"ddof": options["ddof"]}}, *inputs)
-        ranks = self._add(
-            {"RollingRank": window | {"method": options["method"]}}, FLOAT, self._number(x)
-        )
-        if self.dtype == pl.UInt32:
-            return self.graph.add({"RowWise": "ToInt"}, [ranks], self.dtype)
-        return self._cast(ranks, self.dtype)
+    @property
+    def named(self) -> Mapping[str, Any]:
+        return options.named(self.term)
 
-    def _in_floats(self, op: object, *inputs: Node) -> Node:
+    def given(self, *names: str) -> dict[str, Any]:
+        return {name: self.named[name] for name in names}
+
+    def accumulate(self, op: object, x: Node | None = None, dtype: pl.DataType | None = None) -> Node:
+        """By default, of the first input as it is."""
+        return self.graph.add("Accumulate", op, [self.keys, x or self.x], dtype or self.dtype)
+
+    def roll(self, statistic: object, dtype: pl.DataType, *inputs: Node) -> Node:
+        measure = {"Rolling": {"statistic": statistic} | self.given("min_samples")}
+        op = call({"Rows": self.named["window_size"]}, measure, len(inputs))
+        return self.graph.add("Window", op, [self.keys, *inputs], dtype)
+
+    def floats(self) -> list[Node]:
         if not self.dtype.is_float():
             refuse(self.term, f"it gives {self.dtype}; cast its input to a number first")
-        result = self._add(op, FLOAT, *(self._cast(node, FLOAT) for node in inputs))
-        if self.term.name.endswith("Std"):
-            result = self.row_wise(pl.col("a").sqrt(), result)
-        return self._cast(result, self.dtype)
+        return [self.cast(node, FLOAT) for node in self.inputs]
 
-    def _in_own_type(self, op: object, x: Node) -> Node:
-        if self.dtype.is_float():
-            return self._in_floats(op, x)
-        result = self._add(op, self.dtype, self._number(self._cast(x, self.dtype)))
-        wraps = self.dtype.is_integer() and self.dtype != pl.Int128 and "Sum" in self.term.name
-        return native.wrap(self.graph, result, self.dtype) if wraps else result
+    def number(self) -> Node:
+        """The first input as the type of the result; or if that is a float, as Float64."""
+        return self.floats()[0] if self.dtype.is_float() else self.checked(self.cast(self.x))
 
-    def _number(self, x: Node) -> Node:
+    def checked(self, x: Node) -> Node:
         is_number = x.dtype.is_numeric() or x.dtype.is_temporal() or x.dtype == pl.Boolean
         if not is_number or x.dtype == pl.UInt128:
             refuse(self.term, f"it cannot take {x.dtype}; cast its input to another numeric type")
         return x
 
-    def _cast(self, node: Node, dtype: pl.DataType) -> Node:
+    def cast(self, node: Node, dtype: pl.DataType | None = None) -> Node:
+        """By default, to the type of the result."""
+        dtype = dtype or self.dtype
         return node if node.dtype == dtype else self.row_wise(pl.col("a").cast(dtype), node)
 
-    def _add(self, op: object, dtype: pl.DataType, *inputs: Node) -> Node:
-        return self.graph.add({"Stateful": op}, [self.keys, *inputs], dtype)
+    def of_numbers(self, op: object) -> Node:
+        x = self.number()
+        return self.cast(self.accumulate(op, x, x.dtype))
+
+    def of_floats(self, op: object) -> Node:
+        return self.finish(self.accumulate(op, self.floats()[0], FLOAT))
+
+    def roll_floats(self, statistic: object) -> Node:
+        return self.finish(self.roll(statistic, FLOAT, *self.floats()))
+
+    def finish(self, result: Node) -> Node:
+        is_root = self.term.name.endswith("Std")
+        return self.cast(self.row_wise(pl.col("a").sqrt(), result) if is_root else result)
+
+    def decay(self) -> dict[str, Any]:
+        return self.given("alpha", "adjust", "min_samples", "ignore_nulls")
+
+    def look_back(self) -> Node:
+        name, x, (rows, *fill) = self.term.name, self.x, self.inputs[1:]
+        distance = rows.constant and rows.constant.value.item()
+        if not isinstance(distance, int) or distance < 0:
+            refuse(self.term, f"a distance of {distance} needs future rows; give one of 0 or more")
+        if self.named.get("null_behavior") == "Drop":
+            refuse(self.term, "it drops rows from one column; filter the frame instead")
+        if name != "Diff" or self.dtype.is_integer():
+            x = self.cast(x)
+        filler = self.cast(fill[0], x.dtype) if fill else self.graph.literal(None, x.dtype)
+        shift, earlier = call({"Rows": min(distance, 2**62)}, "Shift", 1), x
+        if distance:
+            earlier = self.graph.add("Window", shift, [self.keys, x, filler], x.dtype)
+        if name.startswith("Shift"):
+            return earlier
+        change = pl.col("a") - pl.col("b")
+        return self.row_wise(change if name == "Diff" else change / pl.col("b"), x, earlier)
+
+    def cum_count(self) -> Node:
+        dtype = self.dtype if self.dtype == pl.UInt32 else INT
+        return self.cast(self.accumulate("CumCount", dtype=dtype))
+
+    def cum_sum(self) -> Node:
+        if isinstance(self.dtype, pl.Decimal):
+            self.dtype = pl.Decimal(38, self.dtype.scale)
+        total = self.of_numbers("CumSum")
+        wraps = self.dtype.is_integer() and self.dtype != pl.Int128
+        return native.wrap(self.graph, total, self.dtype) if wraps else total
+
+    def rolling_total(self, mean: bool) -> Node:
+        if (weights := self.named["weights"]) is not None:
+            # Polars announces an integer sum here, but gives floats.
+            self.dtype = FLOAT if self.dtype.is_integer() else self.dtype
+            return self.roll_floats({"Weighted": {"mean": mean, "weights": [*map(repr, weights)]}})
+        if mean or self.dtype.is_float():
+            return self.roll_floats(moment("Avg" if mean else "Sum"))
+        wide = self.dtype if self.dtype == pl.Decimal else pl.Int128()
+        return narrowed(self.graph, self.roll(integer_sum(wide), wide, self.number()), self.dtype)
+
+    def rolling_extreme(self, greatest: bool) -> Node:
+        x = self.number()
+        return self.cast(self.roll({"Extreme": {"greatest": greatest}}, x.dtype, x))
+
+    def rolling_rank(self) -> Node:
+        ranks = self.roll({"Rank": self.named["method"]}, FLOAT, self.checked(self.x))
+        is_count = self.dtype == pl.UInt32
+        return self.graph.row_wise("ToInt", self.dtype, ranks) if is_count else self.cast(ranks)
+
+
+def _variance(op: Stateful) -> Node:
+    return op.roll_floats(moment({"Var": {"ddof": op.named.get("ddof", 1)}}))
+
+
+def _ewm_variance(op: Stateful) -> Node:
+    return op.of_floats({"EwmVar": {"decay": op.decay()} | op.given("bias")})
+
+
+_OPERATIONS: dict[str, Callable[[Stateful], Node]] = {
+    **dict.fromkeys(("Shift", "ShiftAndFill", "Diff", "PctChange"), Stateful.look_back),
+    "FillNullWithStrategy.Forward": lambda op: op.accumulate({"ForwardFill": op.given("limit")}),
+    "Agg.First": lambda op: op.accumulate("First"),
+    "CumCount": Stateful.cum_count,
+    "CumSum": Stateful.cum_sum,
+    "CumMin": lambda op: op.of_numbers({"CumExtreme": {"greatest": False}}),
+    "CumMax": lambda op: op.of_numbers({"CumExtreme": {"greatest": True}}),
+    "EwmMean": lambda op: op.of_floats({"EwmMean": op.decay()}),
+    "EwmStd": _ewm_variance,
+    "EwmVar": _ewm_variance,
+    "RollingExpr.Sum": lambda op: op.rolling_total(mean=False),
+    "RollingExpr.Mean": lambda op: op.rolling_total(mean=True),
+    "RollingExpr.Std": _variance,
+    "RollingExpr.Var": _variance,
+    "RollingExpr.Min": lambda op: op.rolling_extreme(greatest=False),
+    "RollingExpr.Max": lambda op: op.rolling_extreme(greatest=True),
+    "RollingExpr.Rank": Stateful.rolling_rank,
+    "RollingExpr.CorrCov": lambda op: op.roll_floats(
+        moment("Corr" if op.named["is_corr"] else {"Covar": op.given("ddof")})
+    ),
+}
+NAMES = _OPERATIONS.keys()

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 import polars as pl
 
 from polars_topn._batches import lazy_source
-from polars_topn._live import machine, schemas
+from polars_topn._live import schemas
+from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
 from polars_topn._live.query import Query, record
 
@@ -42,10 +43,10 @@ def stream(
     schema = schemas.lazy("frame", frame).collect_schema()
     if progress is not None and not callable(progress):
         raise TypeError(f"`progress` must be a function of a number of rows, but is {progress!r}")
-    planner = machine.plan(record(query, schema), schema, time)
+    lowered = lower(record(query, schema), schema, time)
 
     def results(columns: list[str]) -> Iterator[pl.DataFrame]:
-        fresh = Machine(planner, outputs=columns)
+        fresh = Machine(lowered, outputs=columns)
         for batch in fresh.batches(frame):
             result = fresh.push(batch)
             if progress is not None:
@@ -53,4 +54,4 @@ def stream(
             yield result
         yield fresh.flush()
 
-    return lazy_source(Machine(planner).outputs, results)
+    return lazy_source(Machine(lowered).outputs, results)

@@ -54,14 +54,8 @@ class Job:
 
     def sample_times(self, piece: Piece, share: float) -> pl.Series:
         assert self.time is not None
-        times = piece.read(self.source_schema, [self.time]).to_series()
-        if times.has_nulls():
-            row = piece.offset + times.is_null().arg_true()[0]
-            raise pl.exceptions.ComputeError(
-                f"`time` (column {self.time!r}) is null at row {row} of {piece.file.path}; "
-                "drop or fill such rows"
-            )
-        count = min(piece.rows, int(piece.rows * share + random.Random(piece.number).random()))
+        times = piece.read(self.source_schema, [self.time]).to_series().drop_nulls()
+        count = min(len(times), int(piece.rows * share + random.Random(piece.number).random()))
         return times.sample(count, seed=piece.number)
 
     def scatter(self, piece: Piece, bucket_starts: pl.Series | None) -> list[Part]:
@@ -78,6 +72,10 @@ class Job:
             )
         first = self.stages[0].machine()
         frame = pl.concat(map(first.push, batches(frame)))
+        if self.time is not None and frame[TIME].has_nulls():
+            raise pl.exceptions.ComputeError(
+                f"`time` (column {self.time!r}) is null in {piece.file.path}; drop or fill such rows"
+            )
         if bucket_starts is None or frame.is_empty():
             return list(self._write(frame, 1, piece.number))
         buckets = bucket_starts.search_sorted(frame[TIME], side="right").alias(_BUCKET)

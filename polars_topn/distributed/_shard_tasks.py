@@ -61,12 +61,11 @@ class Shards:
 
     def _rebuild(self, shard: int) -> Machine:
         stage: Stage = pickle.loads(self.stage)
-        machine = stage.machine()
         if self.generation is None:
-            return machine
+            return stage.machine()
         path = self.generation.snapshot(self.number, shard)
         try:
-            machine.core.load(path.read_bytes())
+            machine = stage.machine(path.read_bytes())
         except ValueError as error:
             raise ValueError(f"{path} {error}") from None
         for entry in range(1, self.entries + 1):

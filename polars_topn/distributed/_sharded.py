@@ -18,8 +18,9 @@ import polars as pl
 
 from polars_topn import _arguments
 from polars_topn._batches import batches
-from polars_topn._live import description, machine, schemas
-from polars_topn._live.machine import Machine
+from polars_topn._live import format1, schemas
+from polars_topn._live.canonical import canonical
+from polars_topn._live.dtypes import describe_type
 from polars_topn._live.query import Query, record
 from polars_topn.distributed import _checkpoints, _cluster, _shard_tasks, _stages
 from polars_topn.distributed._checkpoints import Generation
@@ -38,7 +39,7 @@ ROWS_PER_GENERATION = 1 << 22
 class _State:
     """All that a batch changes on the client, so that refusing one is keeping the old state."""
 
-    # The snapshot of an engine that only counts rows and reads their times.
+    # The snapshot of an engine that only reads times.
     clock: bytes
     rows_seen: int = 0
     held: pl.DataFrame | None = None
@@ -100,11 +101,12 @@ class ShardedEngine:
         self._holding_stage = next(
             (n for n, stage in enumerate(self._stages) if stage.has_sections), None
         )
-        self._clock_plan = machine.plan([], self._inputs, time)
-        if time is not None and self._holding_stage is not None:
-            self._clock_plan.graph.hold_sections(self._clock_plan.graph.inputs[time])
-        self._settings: dict[str, Any] = description.describe(steps, schema, time) | {
-            "shards": self._shards
+        self._clock_stage, self._steps, self._schema = _stages.clock(self._stages), steps, schema
+        self._settings: dict[str, Any] = {
+            "schema": [[name, describe_type(dtype)] for name, dtype in schema.items()],
+            "time": time,
+            "shards": self._shards,
+            "query": [[step.adds, [*step.columns], [*map(canonical, step.terms())]] for step in steps],
         }
         self._pickled_stages = [pickle.dumps(stage) for stage in self._stages]
         self._owners: dict[int, str] = {}
@@ -205,17 +207,21 @@ class ShardedEngine:
         self, state: _State, frame: pl.DataFrame, *, closes: bool, commits: bool
     ) -> tuple[_State, pl.DataFrame]:
         rows = schemas.conform(frame, self._inputs)
-        first_row = self._clock.core.rows_seen
-        self._clock.push(rows, closes=closes)
+        rows_seen = state.rows_seen + rows.height
         rows = rows.with_columns(
-            pl.int_range(first_row, first_row + rows.height, dtype=pl.Int64, eager=True).alias(ROW)
+            pl.int_range(state.rows_seen, rows_seen, dtype=pl.Int64, eager=True).alias(ROW)
         )
         if self._time is not None:
             rows = rows.with_columns(rows[self._time].alias(TIME))
+        rows = self._machines[0].push(rows)
+        try:
+            self._clock.push(rows, closes=closes)
+        except pl.exceptions.ComputeError as error:
+            raise pl.exceptions.ComputeError(str(error).replace(TIME, str(self._time))) from None
         latest = rows[TIME].tail(1) if self._time is not None else None
 
         held, marks, log = state.held, dict(state.marks), {}
-        for number, stage in enumerate(self._stages):
+        for number, stage in enumerate(self._stages[1:], 1):
             if number == self._holding_stage and latest is not None:
                 rows = rows if held is None else pl.concat([held, rows], rechunk=True)
                 ready = rows.height if closes else rows[TIME].search_sorted(latest).sum()
@@ -235,7 +241,7 @@ class ShardedEngine:
         state = replace(
             state,
             clock=self._clock.core.save(""),
-            rows_seen=self._clock.core.rows_seen,
+            rows_seen=rows_seen,
             held=held,
             marks=marks,
             entries=state.entries + 1,
@@ -298,7 +304,12 @@ class ShardedEngine:
         differences = [
             name for name in ("schema", "time", "shards") if saved[name] != self._settings[name]
         ]
-        if description.first_difference(saved["query"], self._settings["query"]):
+        is_format_1 = isinstance(saved["query"], dict)
+        if (
+            format1.difference(saved["query"], self._steps, self._schema)
+            if is_format_1
+            else saved["query"] != self._settings["query"]
+        ):
             differences.append("query")
         if differences:
             raise ValueError(
@@ -312,26 +323,23 @@ class ShardedEngine:
             self._start_machines(None)
             return _State(self._clock.core.save(""))
         try:
-            clock, held = generation.read(entries, "clock"), generation.read(entries, "held")
+            clock, held, seen = (generation.read(entries, name) for name in ("clock", "held", "seen"))
         except FileNotFoundError:
             is_lost = self._head.is_owned
             raise _checkpoints.lost_files(self._root) if is_lost else self._taken_over() from None
         assert clock is not None, "the head only moves to an entry that has the client's state"
         self._start_machines(clock)
         rows = pl.read_ipc(held) if held else None
-        return _State(clock, self._clock.core.rows_seen, rows, generation, entries)
+        # In format 1 the clock saw every row.
+        rows_seen = int(seen or self._clock.core.rows_seen())
+        return _State(self._clock.core.save(""), rows_seen, rows, generation, entries)
 
     def _start_machines(self, clock: bytes | None) -> None:
         """The stages that run here keep nothing from one closed section to the next."""
         self._machines = [stage.machine() for stage in self._stages]
-        self._clock = Machine(
-            self._clock_plan,
-            outputs=self._inputs.names()[:1] if self._time is None else [self._time],
-        )
-        if clock is not None:
-            self._clock.core.load(clock)
+        self._clock = self._clock_stage.machine(clock)
 
 
 def _members(state: _State) -> dict[str, bytes]:
     held = {} if state.held is None else {"held": _checkpoints.to_bytes(state.held)}
-    return {"clock": state.clock, **held}
+    return {"clock": state.clock, "seen": b"%d" % state.rows_seen, **held}

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from polars_topn import _core
-from polars_topn._live import machine
+from polars_topn._live import format1
+from polars_topn._live.lowering import Key, Lowering, lower
 from polars_topn._live.machine import Machine
-from polars_topn._live.planner import Key, Planner
-from polars_topn._live.query import Step
+from polars_topn._live.query import Step, record
 from polars_topn._tree import Term
 
 # Columns that go through every stage, to route rows and to put them back in order.
@@ -29,10 +29,17 @@ class Stage:
     # Set once all stages are known: the keys as expressions, and the columns that are needed later.
     routing: list[Term] = field(default_factory=list)
     outputs: list[str] | None = None
+    is_clock: bool = False
 
-    def machine(self) -> Machine:
-        time = TIME if TIME in self.schema and (self.routing or self.has_sections) else None
-        return Machine(machine.plan(self.steps, self.schema, time), outputs=self.outputs)
+    def machine(self, snapshot: bytes | None = None) -> Machine:
+        is_timed = self.routing or self.has_sections or self.is_clock
+        time = TIME if TIME in self.schema and is_timed else None
+        machine = Machine(lower(self.steps, self.schema, time), outputs=self.outputs)
+        if snapshot is not None:
+            if _core.describe_snapshot(snapshot)[0] == 1:
+                snapshot = format1.migrate(snapshot, self.steps, self.schema, time, outputs=self.outputs)
+            machine.core.load(snapshot, None)
+        return machine
 
     def shard_of(self, frame: pl.DataFrame, shards: int) -> pl.Series:
         """A stable hash of each row's key; or 0, if the stage is not split by key."""
@@ -44,25 +51,26 @@ class Stage:
 
 def split(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> list[Stage]:
     """The first stage is row-wise. It takes the feed's columns, `ROW`, and perhaps `TIME`."""
-    planner = machine.plan([], schema, time)
+    lowered = lower([], schema, time)
     hidden = {ROW: pl.Int64()} | ({TIME: schema[time]} if time else {})
-    stages = [_start(planner, hidden)]
+    stages = [_start(lowered, hidden)]
     for step in steps:
-        fresh = _start(planner, hidden)
-        planner.add(step)
-        if partitions := planner.partitions[-1]:
-            fresh.keys, fresh.has_sections = _common_keys(partitions, planner)
+        fresh = _start(lowered, hidden)
+        lowered.add(step)
+        if partitions := lowered.partitions[-1]:
+            fresh.keys, fresh.has_sections = _common_keys(partitions, lowered)
             last = stages[-1]
-            shared = [key for key in last.keys if any(key.is_same(other) for other in fresh.keys)]
+            shared = [key for key in last.keys if any(key.node is other.node for other in fresh.keys)]
             if shared and (last.has_sections or not fresh.has_sections):
                 last.keys = shared
             elif fresh.keys or last.keys or not last.has_sections:
                 stages.append(fresh)
-        if step.columns is not None:
+        if not step.adds:
             step = replace(
                 step, columns={**step.columns, **{name: Term.column(name) for name in hidden}}
             )
         stages[-1].steps.append(step)
+    lowered.refuse_keys_of_codes()
     if len(stages) == 1:
         raise ValueError(
             "the query cannot be split, because it has no key; use `.over(...)`, or `stream`"
@@ -70,9 +78,17 @@ def split(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> list[St
 
     for stage in stages:
         # Dates come and go, so they only split a stage that has no other key.
-        lasting = [key for key in stage.keys if not planner.rises(key.node)]
+        lasting = [key for key in stage.keys if not lowered.rises(key.node)]
         stage.routing, stage.keys = [key.term for key in lasting or stage.keys], []
     return stages
+
+
+def clock(stages: Sequence[Stage]) -> Stage:
+    """A stage that only checks the times of the rows that the first has let through."""
+    schema = pl.Schema({name: stages[0].schema[name] for name in (ROW, TIME) if name in stages[0].schema})
+    has_sections = any(stage.has_sections for stage in stages)
+    steps = record(pl.col(TIME).first().over(TIME), schema) if has_sections else []
+    return Stage(schema, steps, outputs=schema.names()[-1:], is_clock=True)
 
 
 def prune(stages: Sequence[Stage], hidden: Collection[str]) -> pl.Schema:
@@ -103,28 +119,28 @@ def in_order(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _start(planner: Planner, hidden: dict[str, pl.DataType]) -> Stage:
-    """A stage that starts from the planner's columns, and knows which of them are the time."""
-    schema = pl.Schema({name: node.dtype for name, node in planner.columns.items()} | hidden)
+def _start(lowered: Lowering, hidden: dict[str, pl.DataType]) -> Stage:
+    """A stage that starts from the lowered's columns, and knows which of them are the time."""
+    schema = pl.Schema({name: node.dtype for name, node in lowered.columns.items()} | hidden)
     columns = {name: Term.column(name) for name in schema}
-    for name, node in planner.columns.items():
-        if planner.is_time(node):
+    for name, node in lowered.columns.items():
+        if lowered.is_time(node):
             columns[name] = Term.column(TIME)
         elif node.constant:
             columns[name] = node.constant
-    return Stage(schema, [Step(schema, columns=columns)])
+    return Stage(schema, [Step("select", columns)])
 
 
-def _common_keys(partitions: Sequence[Sequence[Key]], planner: Planner) -> tuple[list[Key], bool]:
+def _common_keys(partitions: Sequence[Sequence[Key]], lowered: Lowering) -> tuple[list[Key], bool]:
     """The keys that split a step, or none if time does; and whether it has cross-sections."""
-    is_section = [any(planner.is_time(key.node) for key in keys) for keys in partitions]
+    is_section = [any(lowered.is_time(key.node) for key in keys) for keys in partitions]
     if all(is_section):
         return [], True
     common = [
         key
         for key in partitions[0]
         if (key.term.name == "Column" or key.node.formula) and not key.node.constant
-        if all(any(key.is_same(other) for other in keys) for keys in partitions)
+        if all(any(key.node is other.node for other in keys) for keys in partitions)
     ]
     if common:
         return common, any(is_section)

@@ -174,6 +174,12 @@ impl Engine {
         }
     }
 
+    /// Results that are to come before those of the next batch.
+    pub fn take_owed(&mut self) -> Vec<Vector> {
+        self.begin();
+        std::mem::take(&mut self.progress.owed)
+    }
+
     /// Drops the rows that are held, closes their timestamp, and says how many there were.
     pub fn discard(&mut self) -> usize {
         self.begin();

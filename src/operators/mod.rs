@@ -12,11 +12,31 @@ pub mod section;
 pub mod window;
 
 use fearless_simd::Level;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Fault;
 use crate::keys::Slot;
 use crate::state::{History, Partition, Track};
 use crate::vector::Vector;
+
+/// A float that is serialised as text, since JSON's reader may lose its last digit.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Written(pub f64);
+
+impl TryFrom<String> for Written {
+    type Error = std::num::ParseFloatError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<Written> for String {
+    fn from(value: Written) -> Self {
+        format!("{:e}", value.0)
+    }
+}
 
 /// What an operator sees of one batch.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::kernels::{self, Job, Operand};
 use super::row_wise::better;
 use super::window::{Call, Measure, RankMethod, Role};
-use super::{Batch, Operator, Refusal};
+use super::{Batch, Operator, Refusal, Written};
 use crate::column::{Number, Rows};
 use crate::error::Fault;
 use crate::select::{Keys, NO_KEY, Ranking};
@@ -36,7 +36,7 @@ pub enum Aggregate {
     },
     /// Of floats.
     Quantile {
-        share: f64,
+        share: Written,
         method: QuantileMethod,
     },
     /// Of floats or integers.
@@ -99,7 +99,7 @@ impl Operator for Section {
                 let best = |rows| present::<T>(x, rows).fold(None, |best, value| better(best, Some(value), is_beaten));
                 T::write(&mut results, schedule.runs.len(), groups.map(best));
             }, unreachable!("extremes are planned for numbers")),
-            &Aggregate::Quantile { share, method } => {
+            &Aggregate::Quantile { share: Written(share), method } => {
                 let quantiles =
                     groups.map(|rows| method.of(&mut present(x, rows).collect::<Vec<_>>(), share));
                 f64::write(&mut results, schedule.runs.len(), quantiles);

@@ -57,6 +57,16 @@ pub fn explain(
     PolarsError::ComputeError(message.into())
 }
 
+/// Starts a message with the name of a method.
+pub fn blame(method: &str, error: &PolarsError) -> PolarsError {
+    // The message crosses to Polars as a C string.
+    error.wrap_msg(|message| format!("topn.{method}: {message}").replace('\0', "\\0"))
+}
+
+pub fn unfit(dtype: &DataType) -> PolarsError {
+    polars_err!(ComputeError: "overflow: a result does not fit its type, {dtype}; cast the input to a wider type")
+}
+
 pub fn past_the_index() -> PolarsError {
     polars_err!(ComputeError: "a position would not fit in 32 bits; work on fewer rows at a time")
 }

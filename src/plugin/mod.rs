@@ -60,6 +60,7 @@ fn check_span(window: &str) -> PyResult<()> {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<live::Machine>()?;
+    module.add("NeedsHistory", module.py().get_type::<live::NeedsHistory>())?;
     module.add_class::<top_rows::Leaderboard>()?;
     module.add_function(wrap_pyfunction!(live::describe_snapshot, module)?)?;
     module.add_function(wrap_pyfunction!(live::shards, module)?)?;

@@ -72,6 +72,18 @@ impl Span {
         }
     }
 
+    /// Its months, days and nanoseconds.
+    pub fn parts(&self) -> [u128; 3] {
+        [self.months, 7 * self.weeks + self.days, self.nanoseconds]
+    }
+
+    /// The fewest and the most nanoseconds that it can last. No clock has moved by over a day.
+    pub fn bounds(&self) -> [u128; 2] {
+        let [months, days, nanoseconds] = self.parts();
+        let days = [(28 * months + days).saturating_sub(1), 31 * months + days + 1];
+        days.map(|days| nanoseconds.saturating_add(days * NANOSECONDS_PER_DAY as u128).min(u128::MAX - 1))
+    }
+
     /// Refuses a unit that the time column cannot have.
     pub fn check(&self, name: &str, dtype: &DataType) -> PolarsResult<()> {
         let remedy = match dtype {

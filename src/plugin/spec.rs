@@ -3,8 +3,9 @@
 use polars::prelude::*;
 use serde::Deserialize;
 
+use super::faults;
 use super::span::Span;
-pub use crate::engine::topn::Role;
+pub use crate::operators::window::Role;
 use crate::select::{Rule, Ties, Top};
 use crate::stat::{Extreme, Interpolation, Moment, Percentile, Statistic, SumType};
 
@@ -68,10 +69,7 @@ impl Spec {
             WindowSpec::Cumulative => "cum",
             WindowSpec::Group => "",
         };
-        // The message crosses to Polars as a C string.
-        error.wrap_msg(|message| {
-            format!("topn.{prefix}{}: {message}", self.statistic).replace('\0', "\\0")
-        })
+        faults::blame(&format!("{prefix}{}", self.statistic), &error)
     }
 
     pub fn rule(&self) -> Rule {

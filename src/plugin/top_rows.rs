@@ -10,11 +10,10 @@ use rayon::prelude::*;
 
 use super::{raise, vectors};
 use crate::column::Number;
-use crate::engine::Slot;
-use crate::engine::keys::KeyTable;
-use crate::engine::vector::{Data, Kind, Vector};
+use crate::keys::{KeyTable, Slot};
 use crate::select::{NO_KEY, Ties};
 use crate::top_rows::TopRows;
+use crate::vector::{Data, Kind, Vector};
 
 /// Keys and groups are read this many rows at a time, so that they stay in the cache.
 const ROWS_PER_SLICE: usize = 1 << 12;
@@ -128,7 +127,7 @@ impl Leaderboard {
             if self.is_by_number { self.numbers(&by[0])? } else { self.bytes(&by)? };
         let groups = groups
             .iter()
-            .map(|column| vectors::to_vector(&slice(column)))
+            .map(|column| vectors::to_key(&slice(column)))
             .collect::<PolarsResult<Vec<_>>>()?;
         let mut slots = Vec::new();
         self.groups.find(&groups.iter().collect::<Vec<_>>(), hints.len(), &mut slots);
@@ -188,18 +187,15 @@ impl Leaderboard {
     }
 
     fn bytes(&self, by: &[Series]) -> PolarsResult<Keys> {
-        let mut is_candidate = vec![true; by[0].len()];
-        for column in by {
-            let present =
-                if column.dtype().is_float() { column.is_not_nan()? } else { column.is_not_null() };
-            is_candidate
-                .iter_mut()
-                .zip(present.iter())
-                .for_each(|(all, present)| *all &= present == Some(true));
-        }
-        let columns: Vec<_> = by.iter().cloned().map(Column::from).collect();
-        let encoded =
-            _get_rows_encoded_arr(&columns, &self.descending, &vec![false; by.len()], false)?;
+        let first = if by[0].dtype().is_float() { by[0].is_not_nan()? } else { by[0].is_not_null() };
+        let is_candidate = first.iter().map(|present| present == Some(true)).collect();
+        // In a later key, NaN ranks last with null.
+        let without_nan = |key: &Series| match key.dtype().is_float() {
+            true => key.zip_with(&key.is_not_nan()?, &Series::full_null(PlSmallStr::EMPTY, key.len(), key.dtype())),
+            false => Ok(key.clone()),
+        };
+        let columns = by.iter().map(|key| without_nan(key).map(Column::from)).collect::<PolarsResult<Vec<_>>>()?;
+        let encoded = _get_rows_encoded_arr(&columns, &self.descending, &vec![true; by.len()], false)?;
         Ok((is_candidate, encoded.values_iter().map(leading_bytes).collect(), Some(encoded)))
     }
 }

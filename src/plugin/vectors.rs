@@ -1,13 +1,11 @@
 //! Series of every type to and from the engine's vectors.
 
 use polars::prelude::*;
-use polars_arrow::array::PrimitiveArray;
 use polars_arrow::bitmap::Bitmap;
-use polars_arrow::types::NativeType;
 
-use super::results;
+use super::{faults, results};
 use crate::column::bitmap;
-use crate::engine::vector::{Data, Kind, Numeric, Vector, frames};
+use crate::vector::{Data, Kind, Numeric, Shape, Type, Vector, frames};
 
 pub fn kind_of(dtype: &DataType) -> Kind {
     match dtype {
@@ -18,6 +16,26 @@ pub fn kind_of(dtype: &DataType) -> Kind {
         _ if dtype.is_integer() || dtype.is_temporal() || dtype.is_bool() => Kind::Int,
         _ => Kind::Bytes,
     }
+}
+
+fn shape_of(dtype: &DataType) -> Shape {
+    match dtype {
+        DataType::List(item) | DataType::Array(item, _) => Shape::List(Box::new(shape_of(item))),
+        DataType::Struct(fields) => Shape::Struct(fields.iter().map(|field| shape_of(field.dtype())).collect()),
+        _ if dtype.is_float() => Shape::Float,
+        _ => Shape::Other,
+    }
+}
+
+pub fn type_of(dtype: &DataType, name: String) -> Type {
+    let (scale, range) = match *dtype {
+        DataType::Decimal(precision, scale) => {
+            let largest = 10_i128.pow(precision as u32) - 1;
+            (scale as u8, Some(-largest..=largest))
+        }
+        _ => (0, None),
+    };
+    Type { name, kind: kind_of(dtype), shape: shape_of(dtype), unsigned: *dtype == DataType::UInt128, scale, range }
 }
 
 /// Replaces the contents of `vector`.
@@ -63,9 +81,11 @@ pub fn to_vector(series: &Series) -> PolarsResult<Vector> {
     Ok(vector)
 }
 
-/// The fields of a struct that stands for a frame.
-pub fn fields(frame: &Series) -> PolarsResult<Vec<Series>> {
-    Ok(frame.struct_()?.fields_as_series())
+/// As a part of a key, in which equal values have equal bytes.
+pub fn to_key(series: &Series) -> PolarsResult<Vector> {
+    let mut vector = to_vector(series)?;
+    vector.unify_floats(&shape_of(series.dtype()));
+    Ok(vector)
 }
 
 fn encode(series: &Series) -> PolarsResult<Vector> {
@@ -113,7 +133,8 @@ fn encode(series: &Series) -> PolarsResult<Vector> {
             }
         }
         DataType::Struct(_) => {
-            let fields = fields(series)?.iter().map(to_vector).collect::<PolarsResult<Vec<_>>>()?;
+            let fields = series.struct_()?.fields_as_series();
+            let fields = fields.iter().map(to_vector).collect::<PolarsResult<Vec<_>>>()?;
             for (row, valid) in series.is_not_null().iter().flatten().enumerate() {
                 parts.clear();
                 fields.iter().for_each(|field| field.frame(row, &mut parts));
@@ -132,38 +153,24 @@ fn validity(vector: &Vector) -> Option<Bitmap> {
 }
 
 /// Fails if a number does not fit the type.
-pub fn to_series(vector: &Vector, dtype: &DataType) -> PolarsResult<Series> {
-    fn primitive<T: NativeType>(values: Vec<T>, vector: &Vector) -> PolarsResult<Series> {
-        Series::from_arrow(
-            PlSmallStr::EMPTY,
-            PrimitiveArray::from_vec(values).with_validity(validity(vector)).boxed(),
-        )
+pub fn to_series(vector: Vector, dtype: &DataType) -> PolarsResult<Series> {
+    fn primitive<P: PolarsNumericType>(values: Vec<P::Native>, validity: Option<Bitmap>) -> ChunkedArray<P> {
+        ChunkedArray::from_vec_validity(PlSmallStr::EMPTY, values, validity)
     }
-    let overflow = |_| polars_err!(ComputeError: "overflow: a result does not fit its type, {dtype}; cast the input to a wider type");
-    match (&vector.data, dtype) {
-        (_, DataType::Null) => Ok(Series::new_null(PlSmallStr::EMPTY, vector.rows())),
-        (Data::Float(values), _) => primitive(values.clone(), vector)?.cast(dtype),
+    let (validity, overflow) = (validity(&vector), |_| faults::unfit(dtype));
+    match (vector.data, dtype) {
+        (_, DataType::Null) => Ok(Series::new_null(PlSmallStr::EMPTY, vector.valid.len())),
+        (Data::Float(values), _) => primitive::<Float64Type>(values, validity).into_series().cast(dtype),
         (Data::Int(values), _) if dtype.is_temporal() => {
-            primitive(values.clone(), vector)?.cast(&dtype.to_physical())?.cast(dtype)
+            primitive::<Int64Type>(values, validity).cast(&dtype.to_physical())?.cast(dtype)
         }
-        (Data::Int(values), _) => {
-            primitive(values.clone(), vector)?.strict_cast(dtype).map_err(overflow)
-        }
-        (Data::Wide(values), DataType::UInt128) => {
-            primitive(values.iter().map(|&value| value as u128).collect(), vector)
-        }
+        (Data::Int(values), _) => primitive::<Int64Type>(values, validity).into_series().strict_cast(dtype).map_err(overflow),
+        (Data::Wide(values), DataType::UInt128) => Ok(primitive::<UInt128Type>(bytemuck::cast_vec(values), validity).into_series()),
         (Data::Wide(values), &DataType::Decimal(precision, scale)) => {
-            Ok(primitive(values.clone(), vector)?
-                .i128()?
-                .clone()
-                .into_decimal(precision, scale)
-                .map_err(overflow)?
-                .into_series())
+            Ok(primitive::<Int128Type>(values, validity).into_decimal(precision, scale).map_err(overflow)?.into_series())
         }
-        (Data::Wide(values), _) => {
-            primitive(values.clone(), vector)?.strict_cast(dtype).map_err(overflow)
-        }
-        (Data::Bytes { .. }, _) => decode(vector, dtype),
+        (Data::Wide(values), _) => primitive::<Int128Type>(values, validity).into_series().strict_cast(dtype).map_err(overflow),
+        (data, _) => decode(&Vector { data, valid: vector.valid }, dtype),
     }
 }
 
@@ -176,7 +183,7 @@ fn decode(vector: &Vector, dtype: &DataType) -> PolarsResult<Series> {
                 frames(row.unwrap_or_default()).for_each(|item| items.push_bytes(item));
                 offsets.push(items.rows() as i64);
             }
-            results::lists(&to_series(&items, inner)?, offsets, validity(vector))?.cast(dtype)
+            results::lists(&to_series(items, inner)?, offsets, validity(vector))?.cast(dtype)
         }
         DataType::Struct(fields) => {
             let mut parts: Vec<_> =
@@ -185,9 +192,15 @@ fn decode(vector: &Vector, dtype: &DataType) -> PolarsResult<Series> {
                 let mut contents = frames(row.unwrap_or_default());
                 parts.iter_mut().for_each(|part| part.push_bytes(contents.next().flatten()));
             }
-            Ok(to_struct(&parts, fields, vector.rows())?
+            let column = |(part, field): (_, &Field)| Ok(to_series(part, field.dtype())?.with_name(field.name.clone()));
+            let columns = parts.into_iter().zip(fields).map(column).collect::<PolarsResult<Vec<_>>>()?;
+            Ok(StructChunked::from_series(PlSmallStr::EMPTY, vector.rows(), columns.iter())?
                 .with_outer_validity(validity(vector))
                 .into_series())
+        }
+        DataType::BinaryOffset => {
+            let values: BinaryOffsetChunked = rows.collect_ca(PlSmallStr::EMPTY);
+            Ok(values.into_series())
         }
         DataType::Binary => {
             Ok(BinaryChunked::from_iter_options(PlSmallStr::EMPTY, rows).into_series())
@@ -198,30 +211,6 @@ fn decode(vector: &Vector, dtype: &DataType) -> PolarsResult<Series> {
     }
 }
 
-pub fn to_struct(parts: &[Vector], fields: &[Field], rows: usize) -> PolarsResult<StructChunked> {
-    let columns = parts
-        .iter()
-        .zip(fields)
-        .map(|(part, field)| Ok(to_series(part, field.dtype())?.with_name(field.name.clone())));
-    StructChunked::from_series(
-        PlSmallStr::EMPTY,
-        rows,
-        columns.collect::<PolarsResult<Vec<_>>>()?.iter(),
-    )
-}
-
-pub fn to_lists(lengths: &Vector, items: &Vector, inner: &DataType) -> PolarsResult<Series> {
-    let ends = i64::slice(lengths).iter().scan(0, |end, length| {
-        *end += length;
-        Some(*end)
-    });
-    results::lists(
-        &to_series(items, inner)?,
-        std::iter::once(0).chain(ends).collect(),
-        validity(lengths),
-    )
-}
-
 /// Shows an integer as a value of a type, for a message.
 pub fn show(value: i128, dtype: &DataType) -> AnyValue<'static> {
     let data = if kind_of(dtype) == Kind::Int {
@@ -229,7 +218,7 @@ pub fn show(value: i128, dtype: &DataType) -> AnyValue<'static> {
     } else {
         Data::Wide(vec![value])
     };
-    to_series(&Vector { data, valid: vec![true] }, dtype)
+    to_series(Vector { data, valid: vec![true] }, dtype)
         .and_then(|series| Ok(series.get(0)?.into_static()))
         .unwrap_or_default()
 }

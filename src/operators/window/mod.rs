@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use sorted::{MOST_SHORT_ROWS, Short};
 use tree::Tree;
 
-use super::Operator;
+use super::{Operator, Written};
 use crate::select::Rule;
 use crate::stat::{Moment, Statistic};
 use crate::state::{History, TimeSpan};
@@ -85,7 +85,7 @@ pub enum Rolling {
     /// Of the latest value, from 1.
     Rank(RankMethod),
     /// A window that is not yet full takes the last weights. One that holds a null is null.
-    Weighted { mean: bool, weights: Vec<f64> },
+    Weighted { mean: bool, weights: Vec<Written> },
 }
 
 impl Rolling {

@@ -117,7 +117,8 @@ impl Scan {
                 },
             ),
             Rolling::Weighted { mean, ref weights } => {
-                let mut sums = Weighted::new(x, weights, mean, *min_samples);
+                let weights: Vec<_> = weights.iter().map(|weight| weight.0).collect();
+                let mut sums = Weighted::new(x, &weights, mean, *min_samples);
                 each_row(
                     batch,
                     x,

@@ -1,238 +1,212 @@
-//! The engine as Python sees it. Frames cross as one struct Series, which is the cheapest way.
+//! The engine as Python sees it.
+//!
+//! A durable machine keeps a call on trial until Python has accepted it, as the last thing that it
+//! does. So whatever raises before that, the next call starts by undoing it.
 
-mod graph;
+mod frames;
 mod python_rows;
+mod query;
 mod refusals;
-mod run;
-mod values;
+mod wire;
 
-use fearless_simd::Level;
-use graph::{Node, Op, Program};
+use std::sync::Arc;
+
 use polars::prelude::*;
+use polars_core::error::to_compute_err;
+use polars_core::runtime::THREAD_POOL;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use pyo3_polars::PySeries;
 use python_rows::RowColumn;
-use values::Values;
+use query::Query;
+pub use refusals::NeedsHistory;
 
 use super::{raise, simd, vectors};
-use crate::engine::clock::{Clock, Periods};
-use crate::engine::keys;
-use crate::engine::snapshot::{Damage, Snapshot};
-use crate::engine::vector::Vector;
+use crate::engine::{Engine, Settings};
+use crate::plan::NodeId;
+use crate::snapshot::{self, Refusal, Snapshot, format1};
+use crate::keys;
+use crate::vector::Vector;
 
 #[pyclass(module = "polars_topn._core")]
 pub struct Machine {
-    program: Program,
-    nodes: Vec<Node>,
-    has_sections: bool,
-    level: Level,
-    row_inputs: Vec<RowColumn>,
-    row_outputs: Vec<RowColumn>,
-    clock: Clock,
-    #[pyo3(get)]
-    rows_seen: u64,
-    values: Values,
-    outputs: Vec<Vector>,
-    /// What the present batch makes of each key table's periods, once it is accepted.
-    advanced_periods: Vec<(usize, Periods)>,
+    query: Arc<Query>,
+    engine: Engine,
+    routes: frames::Routes,
+    /// The number of the call that was accepted last, unless another has begun.
+    accepted: Option<u64>,
 }
 
 #[pymethods]
 impl Machine {
     #[new]
     fn new(
-        program: &str,
+        plan: &str,
         samples: Vec<PySeries>,
-        callables: Vec<Py<PyAny>>,
-        row_inputs: Vec<RowColumn>,
-        row_outputs: Vec<RowColumn>,
+        literals: Vec<PySeries>,
+        callables: Vec<(Py<PyAny>, NodeId)>,
+        row_columns: (Vec<RowColumn>, Vec<RowColumn>),
+        is_durable: bool,
     ) -> PyResult<Self> {
-        let mut program = serde_json::from_str(program)
-            .map_err(|error| raise(polars_core::error::to_compute_err(error)))?;
-        let samples: Vec<_> = samples.into_iter().map(|sample| sample.0).collect();
-        let nodes = graph::build(&mut program, &samples, &callables).map_err(raise)?;
-        let (mut values, outputs, advanced_periods, clock): (Values, _, _, _) = Default::default();
-        values.nodes.resize_with(nodes.len(), Default::default);
-        let has_sections = nodes.iter().any(|node| matches!(node.op, Op::Hold { .. }));
-        let level = simd().map_err(raise)?.1;
-        Ok(Self {
-            program,
-            nodes,
-            has_sections,
-            level,
-            row_inputs,
-            row_outputs,
-            clock,
-            rows_seen: 0,
-            values,
-            outputs,
-            advanced_periods,
-        })
+        let plan: wire::WirePlan = serde_json::from_str(plan).map_err(|error| raise(to_compute_err(error)))?;
+        let [samples, literals] = [samples, literals].map(|all| all.into_iter().map(|series| series.0).collect::<Vec<_>>());
+        let query = Query::new(plan.read(&samples, &literals).map_err(raise)?, callables, row_columns.0, row_columns.1);
+        let threads = Some(&*THREAD_POOL).filter(|pool| pool.current_num_threads() > 1);
+        Self::of(Arc::new(query), Settings { level: simd().map_err(raise)?.1, threads, is_durable, wants_results: true })
     }
 
-    /// Returns nothing, and does nothing, unless the frame has each input with its exact type.
-    fn push(&mut self, py: Python, frame: PySeries, closes: bool) -> PyResult<Option<PySeries>> {
+    /// A machine of the same query that has seen nothing, and is not durable.
+    fn blank(&self, wants_results: bool) -> PyResult<Self> {
+        Self::of(self.query.clone(), Settings { is_durable: false, wants_results, ..self.engine.settings })
+    }
+
+    /// Makes it durable, and as quick on its next batch as on any.
+    fn go_live(&mut self, py: Python) {
+        self.settle();
+        (self.engine.settings.is_durable, self.engine.settings.wants_results) = (true, true);
+        py.detach(|| self.engine.catch_up());
+    }
+
+    fn accept(&mut self, call: u64) {
+        self.accepted = Some(call);
+    }
+
+    /// Undoes a call, unless another has been accepted since.
+    fn reject(&mut self, call: u64) {
+        if self.accepted.is_none_or(|accepted| accepted == call) {
+            self.accepted = None;
+            self.settle();
+        }
+    }
+
+    fn rows_seen(&mut self) -> u64 {
+        self.settle();
+        self.engine.progress.rows_seen
+    }
+
+    fn holds_rows(&mut self) -> bool {
+        self.settle();
+        self.engine.holds_rows()
+    }
+
+    fn rows_per_batch(&self) -> usize {
+        self.engine.rows_per_batch()
+    }
+
+    /// Gives the results as one struct, which is the cheapest way across. Returns nothing, and does
+    /// nothing, unless each input has its exact type.
+    fn push(&mut self, py: Python, columns: Vec<Bound<PyAny>>, rows: usize, closes: bool) -> PyResult<Option<PySeries>> {
+        let read = |(column, &input): (&Bound<PyAny>, _)| query::from_wire(column.extract::<PySeries>().ok()?.0, self.query.dtype(input));
+        let Some(columns) = columns.iter().zip(&self.query.inputs).map(read).collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
         py.detach(|| {
-            let columns = vectors::fields(&frame.0).map_err(raise)?;
-            let inputs =
-                self.nodes.iter().enumerate().filter(|(_, node)| matches!(node.op, Op::Input));
-            let inputs = inputs.map(|(index, Node { field, .. })| {
-                Some((
-                    index,
-                    columns.iter().find(|column| {
-                        column.name() == field.name() && column.dtype() == field.dtype()
-                    })?,
-                ))
-            });
-            let Some(inputs) = inputs.collect::<Option<Vec<_>>>() else { return Ok(None) };
-            for (index, column) in inputs {
-                self.values.nodes[index].series = Some(column.clone());
-            }
-            self.transact(frame.0.len(), closes, |machine, height| {
-                machine.export(height).map_err(raise)
-            })
-            .map(Some)
+            self.settle();
+            self.push_columns(&columns, rows, closes).map(Some)
         })
     }
 
     /// Returns nothing, and does nothing, unless each input is a plain value of its type.
-    fn push_row<'py>(
-        &mut self,
-        row: &Bound<'py, PyDict>,
-    ) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
-        let is_read = self.read_row(row);
-        if !matches!(is_read, Ok(true)) {
-            (0..self.nodes.len()).for_each(|node| self.values.release(node));
-            return is_read.map(|_| None);
+    fn push_row<'py>(&mut self, row: &Bound<'py, PyDict>) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
+        self.settle();
+        if !self.engine.progress.owed.is_empty() || !self.read_row(row)? {
+            return Ok(None);
         }
-        self.transact(1, false, |machine, height| machine.write_rows(row.py(), height)).map(Some)
+        let height = self.run(1, false)?;
+        self.write_rows(row.py(), height).map(Some)
     }
 
-    /// For each node of keys, some of its parts; each key that agrees with a row of them is freed.
-    fn forget(&mut self, tables: Vec<(usize, Vec<Option<PySeries>>)>, rows: usize) -> PyResult<()> {
-        for (node, parts) in tables {
-            let parts = parts
-                .iter()
-                .map(|part| part.as_ref().map(|part| vectors::to_vector(&part.0)).transpose());
-            let parts = parts.collect::<PolarsResult<Vec<_>>>().map_err(raise)?;
-            if let Op::Keys { table, .. } = &mut self.nodes[node].op {
-                let slots = table.remove_matching(&parts, rows);
-                self.forget_slots(node, &slots);
-            }
+    fn discard(&mut self) -> usize {
+        self.settle();
+        self.engine.discard()
+    }
+
+    /// For each node of keys, the values of some of its parts.
+    fn forget(&mut self, tables: Vec<(NodeId, Vec<(NodeId, PySeries)>)>) -> PyResult<()> {
+        self.settle();
+        for (keys, parts) in tables {
+            let merged = &self.query.plan.merged;
+            let read = |(part, values): (NodeId, PySeries)| {
+                let values = query::from_wire(values.0, self.query.dtype(merged[part]));
+                Ok((merged[part], vectors::to_vector(&values.ok_or(polars_err!(SchemaMismatch: "a key has the wrong type"))?)?))
+            };
+            self.engine.forget(merged[keys], &parts.into_iter().map(read).collect::<PolarsResult<Vec<_>>>().map_err(raise)?);
         }
         Ok(())
     }
 
-    /// A batch much longer than this costs least for each row.
-    fn history(&self) -> usize {
-        let histories = self.nodes.iter().map(|node| {
-            if let Op::Stateful { operator, .. } = &node.op { operator.history() } else { 0 }
-        });
-        histories.max().unwrap_or(0)
+    /// What is shared, how many rows of history each output needs, and the bytes of state.
+    fn explain(&mut self) -> (String, Vec<Option<u64>>, usize) {
+        self.settle();
+        let rows = self.engine.plan.rows_of_history();
+        let filters = self.engine.plan.last_scope.map_or(Some(1), |filter| rows[filter]);
+        let rows = self.engine.plan.outputs.iter().map(|&output| Some(rows[output]?.max(filters?)));
+        (self.engine.explain(), rows.collect(), self.engine.state_bytes())
     }
 
     fn save<'py>(&mut self, py: Python<'py>, description: String) -> Bound<'py, PyBytes> {
         let bytes = py.detach(|| {
-            let mut snapshot = Snapshot {
-                description,
-                rows_seen: self.rows_seen,
-                clock: self.clock,
-                ..Snapshot::default()
-            };
-            let slots: Vec<_> = self.nodes.iter().map(run::slots_of).collect();
-            for node in &mut self.nodes {
-                match &mut node.op {
-                    Op::Keys { table, periods, .. } => {
-                        snapshot.key_tables.push((table.clone(), *periods))
-                    }
-                    Op::Stateful { operator, .. } => {
-                        snapshot.operators.push(operator.save(slots[node.inputs[0]]))
-                    }
-                    Op::Hold { held, .. } => snapshot.held.push(held.clone()),
-                    _ => {}
-                }
-            }
+            self.settle();
+            let mut snapshot = Snapshot::of(&mut self.engine);
+            snapshot.description = description;
             snapshot.to_bytes()
         });
         PyBytes::new(py, &bytes)
     }
 
-    /// For a machine that has seen nothing, built for the query that the snapshot describes.
-    fn load(&mut self, py: Python, bytes: &[u8]) -> PyResult<()> {
-        py.detach(|| self.restore(Snapshot::from_bytes(bytes)?)).map_err(refusals::damaged)
+    /// Goes on from a snapshot of the present format. `warmed` has had the latest rows.
+    fn load(&mut self, py: Python, bytes: &[u8], mut warmed: Option<PyRefMut<Self>>) -> PyResult<()> {
+        let (query, settings, warmed) = (&*self.query, self.engine.settings, warmed.as_mut().map(|warmed| &mut warmed.engine));
+        let host = &mut |callable, inputs: &[&Vector], rows| query.evaluate(callable, inputs, rows);
+        let engine = py.detach(|| snapshot::load(query.plan.clone(), settings, &Snapshot::from_bytes(bytes)?, warmed, host));
+        self.engine = engine.map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
+        Ok(())
+    }
+
+    /// A snapshot of format 1 in the present format.
+    fn migrate<'py>(&self, py: Python<'py>, bytes: &[u8], layout: &str) -> PyResult<Bound<'py, PyBytes>> {
+        let (query, layout) = (&*self.query, serde_json::from_str(layout).map_err(|error| raise(to_compute_err(error)))?);
+        let host = &mut |callable, inputs: &[&Vector], rows| query.evaluate(callable, inputs, rows);
+        let migrate = || Ok::<_, Refusal>(format1::migrate(bytes, &query.plan, &layout, Settings::plain(self.engine.settings.level), host)?.to_bytes());
+        let bytes = py.detach(migrate).map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
+        Ok(PyBytes::new(py, &bytes))
     }
 }
 
 impl Machine {
-    fn export(&mut self, height: usize) -> PolarsResult<PySeries> {
-        let columns = self.program.outputs.iter().map(|(name, node)| {
-            Ok(self.values.series(*node, &self.nodes[*node].field.dtype)?.with_name(name.into()))
-        });
-        let columns = columns.collect::<PolarsResult<Vec<_>>>()?;
-        Ok(PySeries(
-            StructChunked::from_series(PlSmallStr::EMPTY, height, columns.iter())?.into_series(),
-        ))
+    fn of(query: Arc<Query>, settings: Settings) -> PyResult<Self> {
+        let engine = Engine::new(query.plan.clone(), settings).map_err(|failure| query.explain(failure))?;
+        Ok(Self { routes: frames::Routes::of(&engine, query.inputs.len()), query, engine, accepted: None })
     }
 
-    fn restore(&mut self, snapshot: Snapshot) -> Result<(), Damage> {
-        fn next<T>(items: &mut impl Iterator<Item = T>) -> Result<T, Damage> {
-            items.next().ok_or(Damage::CutOrChanged)
-        }
-        if !snapshot
-            .held
-            .iter()
-            .all(|held| held.is_whole() && held.rows() == snapshot.held[0].rows())
-        {
-            return Err(Damage::CutOrChanged);
-        }
-        (self.rows_seen, self.clock) = (snapshot.rows_seen, snapshot.clock);
-        let (mut tables, mut operators, mut columns) = (
-            snapshot.key_tables.into_iter(),
-            snapshot.operators.into_iter(),
-            snapshot.held.into_iter(),
-        );
-        for node in &mut self.nodes {
-            match &mut node.op {
-                Op::Keys { table, periods, .. } => (*table, *periods) = next(&mut tables)?,
-                Op::Stateful { operator, .. } => operator.load(&next(&mut operators)?)?,
-                Op::Hold { held, committed, .. } => {
-                    *held = next(
-                        &mut columns.by_ref().take(1).filter(|stored| stored.kind() == held.kind()),
-                    )?;
-                    *committed = held.rows();
-                }
-                _ => {}
-            }
-        }
-        if tables.len() + operators.len() + columns.len() == 0 {
-            Ok(())
+    /// Ends the trial of the last call.
+    fn settle(&mut self) {
+        if self.accepted.take().is_some() || !self.engine.settings.is_durable {
+            self.engine.commit();
         } else {
-            Err(Damage::CutOrChanged)
+            self.engine.roll_back();
         }
+    }
+
+    fn run(&mut self, rows: usize, closes: bool) -> PyResult<usize> {
+        let query = &*self.query;
+        let host = &mut |callable, inputs: &[&Vector], rows| query.evaluate(callable, inputs, rows);
+        self.engine.run(rows, closes, host).map_err(|failure| query.explain(failure))
     }
 }
 
-/// The description that a snapshot was saved with.
+/// The format version of a snapshot, and the description that it was saved with.
 #[pyfunction]
-pub fn describe_snapshot(bytes: &[u8]) -> PyResult<String> {
-    Ok(Snapshot::from_bytes(bytes).map_err(refusals::damaged)?.description)
+pub fn describe_snapshot(bytes: &[u8]) -> PyResult<(u32, String)> {
+    snapshot::describe(bytes).map_err(refusals::damaged)
 }
 
 /// Which of `count` shards each row's key belongs to.
 #[pyfunction]
 pub fn shards(py: Python, keys: Vec<PySeries>, count: u32) -> PyResult<PySeries> {
     py.detach(|| {
-        let parts = keys
-            .iter()
-            .map(|key| vectors::to_vector(&key.0))
-            .collect::<PolarsResult<Vec<_>>>()
-            .map_err(raise)?;
-        let shards = keys::shards(
-            &parts.iter().collect::<Vec<_>>(),
-            parts.first().map_or(0, Vector::rows),
-            count,
-        );
+        let parts = keys.iter().map(|key| vectors::to_key(&key.0)).collect::<PolarsResult<Vec<_>>>().map_err(raise)?;
+        let shards = keys::shards(&parts.iter().collect::<Vec<_>>(), parts.first().map_or(0, Vector::rows), count);
         Ok(PySeries(UInt32Chunked::from_vec("shard".into(), shards).into_series()))
     })
 }

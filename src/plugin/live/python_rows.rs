@@ -7,9 +7,8 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString};
 use pyo3_polars::PySeries;
 
 use super::Machine;
-use super::graph::Op;
-use crate::engine::vector::{Data, Kind, Numeric, Vector};
 use crate::plugin::{raise, vectors};
+use crate::vector::{Data, Kind, Numeric, Vector};
 
 /// A column of rows, with the Python function, if any, between its values and plain integers.
 #[derive(FromPyObject)]
@@ -18,61 +17,46 @@ pub struct RowColumn(pub Py<PyString>, pub Option<Py<PyAny>>);
 impl Machine {
     /// Returns false if some value is missing or needs Polars to convert it.
     pub(super) fn read_row(&mut self, row: &Bound<PyDict>) -> PyResult<bool> {
-        let inputs = self.nodes.iter().enumerate().filter(|(_, node)| matches!(node.op, Op::Input));
-        for ((index, node), RowColumn(name, convert)) in inputs.zip(&self.row_inputs) {
+        for (input, (&node, RowColumn(name, convert))) in self.query.inputs.iter().zip(&self.query.row_inputs).enumerate() {
             let Some(mut value) = row.get_item(name)? else { return Ok(false) };
-            let mut dtype = &node.field.dtype;
+            let mut dtype = self.query.dtype(node);
             if let Some(convert) = convert.as_ref().filter(|_| !value.is_none()) {
                 value = convert.bind(row.py()).call1((value,))?;
                 dtype = if dtype.is_decimal() { &DataType::Int128 } else { &DataType::Int64 };
             }
-            let mut vector = self.values.buffer();
-            if read_value(&value, dtype, &mut vector).is_none() {
+            if read_value(&value, dtype, self.engine.input(input)).is_none() {
                 return Ok(false);
             }
-            self.values.nodes[index].vector = Some(vector);
         }
         Ok(true)
     }
 
-    pub(super) fn write_rows<'py>(
-        &mut self,
-        py: Python<'py>,
-        height: usize,
-    ) -> PyResult<Vec<Bound<'py, PyDict>>> {
+    pub(super) fn write_rows<'py>(&mut self, py: Python<'py>, height: usize) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let rows: Vec<_> = (0..height).map(|_| PyDict::new(py)).collect();
-        for (&(_, node), RowColumn(name, convert)) in
-            self.program.outputs.iter().zip(&self.row_outputs).filter(|_| height > 0)
-        {
-            let dtype = &self.nodes[node].field.dtype;
-            let is_plain = match vectors::kind_of(dtype) {
+        let outputs = self.query.plan.outputs.iter().zip(&self.query.row_outputs).enumerate();
+        for (output, (&node, RowColumn(name, convert))) in outputs.filter(|_| height > 0) {
+            let (dtype, vector) = (self.query.dtype(node), &*self.engine.output(output));
+            let is_plain = match vector.kind() {
                 Kind::Float | Kind::Int => !dtype.is_temporal(),
                 Kind::Wide => *dtype != DataType::UInt128,
                 Kind::Bytes => is_text(dtype),
             };
+            let series = || vectors::to_series(vector.clone(), dtype).map_err(raise);
             if !(is_plain || convert.is_some()) {
-                let values = PySeries(self.values.series(node, dtype).map_err(raise)?)
-                    .into_pyobject(py)?
-                    .call_method0("to_list")?;
-                rows.iter()
-                    .zip(values.try_iter()?)
-                    .try_for_each(|(row, value)| row.set_item(name, value?))?;
+                let values = PySeries(series()?).into_pyobject(py)?.call_method0("to_list")?;
+                rows.iter().zip(values.try_iter()?).try_for_each(|(row, value)| row.set_item(name, value?))?;
                 continue;
             }
-            if vectors::kind_of(dtype) == Kind::Wide {
+            if vector.kind() == Kind::Wide {
                 // Refuses a result that does not fit, as a frame would.
-                _ = self.values.series(node, dtype).map_err(raise)?;
+                _ = series()?;
             }
-            self.values.prepare(&[node]).map_err(raise)?;
-            let vector = self.values.vector(node);
             for (at, row) in rows.iter().enumerate() {
                 let value = match (&vector.data, convert) {
                     _ if !vector.valid[at] => py.None(),
                     (Data::Float(values), _) => values[at].into_py_any(py)?,
                     (Data::Int(values), Some(convert)) => convert.call1(py, (values[at],))?,
-                    (Data::Int(values), _) if dtype.is_bool() => {
-                        (values[at] != 0).into_py_any(py)?
-                    }
+                    (Data::Int(values), _) if dtype.is_bool() => (values[at] != 0).into_py_any(py)?,
                     (Data::Int(values), _) => values[at].into_py_any(py)?,
                     (Data::Wide(values), Some(convert)) => convert.call1(py, (values[at],))?,
                     (Data::Wide(values), _) => values[at].into_py_any(py)?,
@@ -99,11 +83,14 @@ fn read_value(value: &Bound<PyAny>, dtype: &DataType, vector: &mut Vector) -> Op
     };
     match dtype {
         _ if value.is_none() => {
-            *vector = Vector::new(vectors::kind_of(dtype));
+            vector.truncate(0);
             vector.push_bytes(None);
         }
         DataType::Float64 => put(float(f64::MANTISSA_DIGITS)?, vector),
-        DataType::Float32 => put(f64::from(float(f32::MANTISSA_DIGITS)? as f32), vector),
+        DataType::Float32 => {
+            let wide = float(f32::MANTISSA_DIGITS)?;
+            put(Some(f64::from(wide as f32)).filter(|narrow| narrow.is_finite() == wide.is_finite())?, vector)
+        }
         DataType::Int64 => put(integer()?, vector),
         DataType::Int128 => put(value.cast_exact::<PyInt>().ok()?.extract::<i128>().ok()?, vector),
         DataType::UInt64 | DataType::UInt128 => {
@@ -118,7 +105,7 @@ fn read_value(value: &Bound<PyAny>, dtype: &DataType, vector: &mut Vector) -> Op
             if let DataType::Enum(_, categories) = dtype {
                 categories.get_cat(text)?;
             }
-            *vector = Vector::new(Kind::Bytes);
+            vector.truncate(0);
             vector.push_bytes(Some(text.as_bytes()));
         }
         _ => return None,

@@ -4,71 +4,89 @@ use polars::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::engine::Refusal;
-use crate::engine::clock::Untimely;
-use crate::engine::snapshot::{Damage, VERSION};
-use crate::engine::vector::Vector;
-use crate::plugin::faults;
-use crate::plugin::spec::Spec;
+use super::wire::Label;
+use crate::engine::{Failure, Untimely};
+use crate::operators::Cause;
+use crate::plan::{NodeId, Plan};
 use crate::plugin::vectors::{show, to_series};
+use crate::plugin::{faults, raise};
+use crate::snapshot::{Damage, Refusal, VERSION};
+use crate::vector::Vector;
+
+pyo3::create_exception!(polars_topn._core, NeedsHistory, PyValueError, "Its argument has the places of the outputs that do.");
 
 fn value_at(vector: &Vector, row: usize, dtype: &DataType) -> AnyValue<'static> {
-    to_series(&vector.gather(row..row + 1), dtype)
-        .and_then(|series| Ok(series.get(0)?.into_static()))
-        .unwrap_or_default()
+    let value = (row < vector.rows()).then(|| to_series(vector.gather(row..row + 1), dtype).ok()).flatten();
+    value.and_then(|series| Some(series.get(0).ok()?.into_static())).unwrap_or_default()
 }
 
-pub fn untimely(
-    untimely: Untimely,
-    time: &Field,
-    times: &Vector,
-    row: usize,
-    rows_seen: u64,
-) -> PolarsError {
-    let (name, position, value) =
-        (&time.name, rows_seen + row as u64, value_at(times, row, &time.dtype));
+pub fn failed(failure: Failure, plan: &Plan, labels: &[Label]) -> PyErr {
+    raise(match failure {
+        Failure::Host(error) => match error.downcast::<PyErr>() {
+            Ok(error) => return *error,
+            Err(error) => polars_err!(ComputeError: "{error}"),
+        },
+        Failure::Untimely { position, time, cause } => {
+            let node = plan.time.unwrap_or_default();
+            untimely(cause, &plan.nodes[node].name, &labels[node].dtype, &time, position)
+        }
+        Failure::WrongType { node } => {
+            polars_err!(InvalidOperation: "an operator cannot take type {}", labels[plan.nodes[node].columns()[0]].dtype)
+        }
+        Failure::Refused { node, cause } => {
+            let error = refused(cause, node, plan, labels);
+            labels[node].method.as_ref().map_or(error.clone(), |method| faults::blame(method, &error))
+        }
+    })
+}
+
+fn untimely(untimely: Untimely, name: &str, dtype: &DataType, time: &Vector, position: u64) -> PolarsError {
+    let value = value_at(time, 0, dtype);
     let cause = match untimely {
         Untimely::Null => format!("is null at position {position}; drop or fill such rows"),
         Untimely::StepsBack { from } => format!(
             "steps back at position {position}, from {} to {value}, so the row is late; \
             drop it, or order the rows with `sort(..., maintain_order=True)`",
-            show(from, &time.dtype)
+            show(from, dtype)
         ),
         Untimely::SectionClosed => format!(
             "is {value} at position {position}, but that section has closed, so the row is late; \
             drop it, raise `section_size`, or call `flush` later"
         ),
     };
-    polars_err!(ComputeError: "`time` (column {:?}) {cause}", name.as_str())
+    polars_err!(ComputeError: "`time` (column {name:?}) {cause}")
 }
 
-/// `fields` and `vectors` are the operator's inputs.
-pub fn refused(
-    refusal: Refusal,
-    spec: Option<&Spec>,
-    fields: &[&Field],
-    vectors: &[&Vector],
-) -> PolarsError {
-    let error = match refusal {
-        Refusal::Message(message) => PolarsError::ComputeError(message.into()),
-        Refusal::OutOfOrder { row } => polars_err!(
-            ComputeError: "`order_by` (column {:?}) steps back within a key at row {row} of the batch, to {}; \
+fn refused(cause: Cause, node: NodeId, plan: &Plan, labels: &[Label]) -> PolarsError {
+    let input = plan.nodes[node].columns().first().copied().unwrap_or(node);
+    let (name, dtype) = (plan.nodes[input].name.as_str(), &labels[input].dtype);
+    match cause {
+        Cause::Message(message) => PolarsError::ComputeError(message.into()),
+        Cause::Unfit => faults::unfit(&labels[node].dtype),
+        Cause::OutOfOrder { row, value } => polars_err!(
+            ComputeError: "`order_by` (column {name:?}) steps back within a key at row {row} of the batch, to {}; \
             rows cannot be reordered live, so put them in order first",
-            fields[0].name.as_str(), value_at(vectors[0], row, &fields[0].dtype)
+            value_at(&value, 0, dtype)
         ),
-        Refusal::Data { fault, position, earlier } => {
-            let (role, row) = faults::culprit(fault);
-            let input = spec
-                .and_then(|spec| spec.roles.iter().position(|&known| known == role))
-                .unwrap_or(0);
-            let Field { name, dtype, .. } = fields[input];
-            let values = [show(earlier, dtype), value_at(vectors[input], row, dtype)];
-            faults::explain(fault, &role.describe(name), &faults::position(position), &values)
+        Cause::NoSuchTime { time } => polars_err!(
+            ComputeError: "column {name:?} is {}, whose truncation is no time in its zone; truncate it in UTC",
+            value_at(&time, 0, dtype)
+        ),
+        Cause::Data { fault, position, values } => {
+            let values = [0, 1].map(|row| value_at(&values, row, dtype));
+            faults::explain(fault, &faults::culprit(fault).0.describe(name), &faults::position(position), &values)
         }
-    };
-    match spec {
-        Some(spec) => spec.blame(error),
-        None => error,
+    }
+}
+
+pub fn not_loaded(refusal: Refusal, plan: &Plan, labels: &[Label]) -> PyErr {
+    match refusal {
+        Refusal::Damaged(damage) => damaged(damage),
+        Refusal::NeedsHistory(outputs) => NeedsHistory::new_err((outputs,)),
+        Refusal::WrongHistory => PyValueError::new_err(
+            "does not end where `history` does; give the latest rows that the engine had seen, and no later one",
+        ),
+        Refusal::Failed(failure) => failed(failure, plan, labels),
     }
 }
 

@@ -1,0 +1,90 @@
+"""Lowers the aggregates and ranks that Rust computes within a cross-section."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_topn._live import native, options, stateful
+from polars_topn._live.graph import Graph, Node
+from polars_topn._live.native import BOOLEAN, FLOAT, INT
+from polars_topn._tree import Term
+
+NAMES = frozenset(
+    """Agg.Count Agg.First Agg.Last Agg.Max Agg.Mean Agg.Median Agg.Min Agg.Std Agg.Sum Agg.Var
+    Kurtosis Len NullCount Quantile Rank Skew""".split()
+)
+_FLOATS = (pl.Float64, pl.Float32)
+
+
+@dataclass
+class Aggregate:
+    graph: Graph
+    term: Term
+    groups: Node
+    dtype: pl.DataType
+
+    def lower(self, inputs: Sequence[Node]) -> Node | None:
+        """Returns None to leave the cross-section to Polars."""
+        name, named = self.term.name.removeprefix("Agg."), options.named(self.term)
+        if name in ("Len", "Count", "NullCount"):
+            return self._count(name, inputs, bool(named.get("include_nulls")))
+        x = inputs[0]
+        if name in ("First", "Last"):
+            return self._add(name, x, self.dtype)
+        is_plain = x.dtype in _FLOATS or x.dtype == BOOLEAN or native.is_integer(x.dtype)
+        if name in ("Min", "Max") and (is_plain or x.dtype.is_temporal() or x.dtype.is_decimal()):
+            extreme = {"Extreme": {"greatest": name == "Max"}}
+            return None if named["propagate_nans"] else self._add(extreme, x, self.dtype)
+        if name == "Rank" and (is_plain or x.dtype.is_temporal()):
+            rank = {"Rank": {key: named[key] for key in ("method", "descending")}}
+            ranks = self._add(rank, x, FLOAT)
+            return ranks if self.dtype == FLOAT else self._counted("ToInt", ranks)
+        if name == "Sum" and is_plain and self.dtype.is_integer():
+            total = self._total(stateful.integer_sum(x.dtype), x, pl.Int128())
+            return stateful.narrowed(self.graph, total, self.dtype)
+        if not is_plain or self.dtype not in _FLOATS:
+            return None
+        result = self._quantile(inputs) if name in ("Median", "Quantile") else self._moment(name, x)
+        if result is None or self.dtype == FLOAT:
+            return result
+        return self.graph.row_wise("ToFloat32", self.dtype, result)
+
+    def _count(self, name: str, inputs: Sequence[Node], include_nulls: bool) -> Node | None:
+        rows = self._add("Count", self.groups.inputs[0], INT)
+        if name == "Len" or include_nulls:
+            return self._counted("Retype", rows)
+        count = self._add("Count", inputs[0], INT)
+        if name == "NullCount":
+            count = self.graph.row_wise("Subtract", INT, rows, count)
+        return self._counted("Retype", count)
+
+    def _counted(self, op: str, node: Node) -> Node | None:
+        return self.graph.row_wise(op, self.dtype, node) if self.dtype == pl.UInt32 else None
+
+    def _quantile(self, inputs: Sequence[Node]) -> Node | None:
+        x, method = inputs[0], options.named(self.term).get("method", "Linear")
+        share = 0.5 if len(inputs) == 1 else inputs[1].constant and inputs[1].constant.value.item()
+        if not isinstance(share, int | float) or not 0 <= share <= 1:
+            return None
+        floats = x if x.dtype.is_float() else self.graph.row_wise("ToFloat", FLOAT, x)
+        return self._add({"Quantile": {"share": repr(share), "method": method}}, floats, FLOAT)
+
+    def _moment(self, name: str, x: Node) -> Node:
+        named = options.named(self.term)
+        moment: object = {"Sum": "Sum", "Mean": "Avg"}.get(name) or {
+            name: {"ddof": named["ddof"]} if "ddof" in named else {"biased": named["bias"]}
+        }
+        result = self._total(stateful.moment(moment), x, FLOAT)
+        if named.get("fisher"):
+            return self.graph.row_wise("Subtract", FLOAT, result, self.graph.literal(3.0, FLOAT))
+        return result
+
+    def _total(self, statistic: object, x: Node, dtype: pl.DataType) -> Node:
+        measure = {"Rolling": {"statistic": statistic, "min_samples": 0}}
+        return self._add({"Whole": stateful.call("All", measure, 1)}, x, dtype)
+
+    def _add(self, op: object, x: Node, dtype: pl.DataType) -> Node:
+        return self.graph.add("Section", op, [self.groups, x], dtype)

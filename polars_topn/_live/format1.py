@@ -1,0 +1,164 @@
+"""Opens snapshots of format 1, which hold their state by its place in the plan of that release.
+
+This finds the nodes of today's plan that had those places. `src/snapshot/format1.rs` moves the state.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from polars_topn._live.graph import Graph, Node
+from polars_topn._live.lowering import Context, Lowering
+from polars_topn._live.machine import Machine
+from polars_topn._live.query import Step
+from polars_topn._tree import Term
+
+# Options of a TopN method that format 1 could not have.
+_LATER_OPTIONS = ("skip", "then_ascending")
+
+
+def migrate(
+    snapshot: bytes,
+    steps: Sequence[Step],
+    schema: pl.Schema,
+    time: str | None,
+    *,
+    outputs: Sequence[str] | None = None,
+) -> bytes:
+    """The same snapshot in the present format. It must have been saved with these steps."""
+    lowered = _AsInFormat1(schema, time)
+    for step in steps:
+        lowered.add(step)
+    machine = Machine(lowered, outputs=outputs)
+    columns = [node for name, node in lowered.columns.items() if name in machine.outputs]
+    layout = lowered.layout(columns)
+
+    def place(node: Node) -> int:
+        if node not in machine.places:
+            raise ValueError("has state that this query no longer keeps; use `warm_up`")
+        return machine.places[node]
+
+    return machine.core.migrate(snapshot, json.dumps(layout, default=place))
+
+
+class _AsInFormat1(Lowering):
+    """Format 1 held all rows before the first step with a cross-section. A filter stands for that."""
+
+    def __init__(self, schema: pl.Schema, time: str | None) -> None:
+        super().__init__(Graph(schema), time)
+        self._barrier: Node | None = None
+        self._before_barrier: set[Node] = set()
+        # What each cross-section read, all of it being Polars' then; and where that was in the order.
+        self._sections: dict[Node, list[Node]] = {}
+        self._read_at: dict[int, list[Node]] = {}
+
+    def add(self, step: Step) -> None:
+        windows = (inner for term in step.terms() for inner in term.walk() if inner.name == "Over")
+        if not self._barrier and any(self.is_section(w, Context(self.columns)) for w in windows):
+            self._before_barrier = set(self.graph.nodes)
+            self.graph.filter(self.graph.literal(True, pl.Boolean))
+            self._barrier = self.graph.scope
+        super().add(step)
+
+    def section(self, term: Term, outer: Context, inner: Context) -> Node:
+        read = [*(key.node for key in outer.keys), *(outer.columns[n] for n in term.columns())]
+        read = read[len(outer.keys) :] + read[: len(outer.keys)]
+        self._read_at.setdefault(len(self.graph.nodes), []).extend(read)
+        node = super().section(term, outer, inner)
+        self._sections.setdefault(node, read)
+        return node
+
+    def layout(self, outputs: Sequence[Node]) -> dict[str, Any]:
+        filters = [node for node in self.graph.nodes if node.kind == "Filter"]
+        live, waiting = set(), [*outputs, *self.checks, *filters]
+        while waiting:
+            if (node := waiting.pop()) not in live:
+                live.add(node)
+                waiting += self._sections.get(node, node.inputs)
+        tables = [table for table in self.key_tables if table in live]
+        operators: dict[object, list[Node]] = {}
+        for node in self.graph.nodes:
+            if node in live and node.kind in ("Accumulate", "Window", "TopN") and node.inputs[0] in self.key_tables:
+                is_topn = node.kind == "TopN"
+                call = (json.dumps(node.options["spec"]), node.inputs) if is_topn else node
+                operators.setdefault(call, []).append(node)
+        later = live - self._before_barrier
+        needed = {*outputs, *(n for node in later for n in self._sections.get(node, node.inputs))}
+        held = (node for node in (*self._uses(), *outputs) if node in needed and not node.constant)
+        held = (node for node in (self.time, *held) if node in self._before_barrier)
+        return {
+            "key_tables": [(table, table.inputs) for table in tables],
+            "operators": [_operator(nodes, tables) for nodes in operators.values()],
+            "barrier": self._barrier,
+            "held": list(dict.fromkeys(held)),
+        }
+
+    def _uses(self) -> Iterator[Node]:
+        """The inputs of the nodes after the barrier, in the order in which they were asked for."""
+        for place, node in enumerate(self.graph.nodes):
+            yield from self._read_at.get(place, ())
+            if node not in self._before_barrier:
+                yield from node.inputs
+
+
+def _operator(nodes: list[Node], tables: list[Node]) -> dict[str, Any]:
+    keys, *inputs = nodes[0].inputs
+    roles = nodes[0].options["spec"]["roles"] if nodes[0].kind == "TopN" else []
+    return {
+        "key_table": tables.index(keys),
+        "nodes": nodes,
+        "inputs": list(zip(roles, inputs, strict=False)),
+        "checks": nodes[0].checks,
+    }
+
+
+def difference(saved: Any, steps: Sequence[Step], schema: pl.Schema) -> str | None:
+    """How a query differs from the one that a file of format 1 describes, if it does."""
+    given = _describe(steps, schema)
+    try:
+        for (name, old, inputs), new in zip(saved["operations"], given["operations"], strict=False):
+            if [name, inputs] != new[::2]:
+                return f"it has {name} where this one has {new[0]} or other inputs"
+            # Most options that only one side has come from another Polars release.
+            keys = [key for key in new[1] if key in old or key in _LATER_OPTIONS]
+            # So does the direction of an order by several columns.
+            if name == "Over" and saved["operations"][inputs[-1]][0] == "AsStruct":
+                keys = [key for key in keys if key not in ("descending", "nulls_last")]
+            if key := next((key for key in keys if old.get(key) != new[1][key]), None):
+                return f"its {name} has {key}={old.get(key)} where this one has {new[1][key]}"
+        if saved["steps"] != given["steps"] or len(saved["operations"]) != len(given["operations"]):
+            return "its steps or column names differ"
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return "its description is damaged"
+    return None
+
+
+def _describe(steps: Sequence[Step], schema: pl.Schema) -> dict[str, Any]:
+    """Each distinct operation once, with its options and the places of its inputs."""
+    places: dict[str, int] = {}
+
+    def place(term: Term) -> int:
+        operation: list[object]
+        if not term.reads_frame and not any(t.name in ("Element", "Field") for t in term.walk()):
+            value = term.value
+            plain = value.cast(pl.String) if value.dtype in (pl.Categorical, pl.Enum) else value
+            operation = ["Literal", {"value": repr(plain.to_physical().to_list())}, []]
+        else:
+            name = "AsStruct" if term.name == "RowEncode" else term.name
+            options = {key: value for key, value in term.options.items() if key != "wide_index"}
+            operation = [name, options, [place(inner) for inner in term.inputs]]
+        return places.setdefault(json.dumps(operation), len(places))
+
+    names, described = schema.names(), []
+    for step in steps:
+        if step.predicate:
+            described.append([[], [place(step.predicate)]])
+            continue
+        columns = {name: Term.column(name) for name in names if step.adds} | {**step.columns}
+        names = list(columns)
+        described.append([names, [place(term) for term in columns.values()]])
+    return {"operations": [json.loads(text) for text in places], "steps": described}

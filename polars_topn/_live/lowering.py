@@ -1,0 +1,403 @@
+"""Lowers the steps of a query to the core's operators, and refuses what cannot run live."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from polars_topn import _tree
+from polars_topn._live import aggregates, native, options, row_wise, schemas, stateful, times
+from polars_topn._live.canonical import canonical
+from polars_topn._live.dtypes import holds
+from polars_topn._live.evaluators import (
+    InPolars,
+    dtype_of,
+    placeholder,
+    refusing,
+    schema_of,
+    true_dtype_of,
+    with_exact_sums,
+)
+from polars_topn._live.graph import Graph, Node
+from polars_topn._live.query import Step, refuse
+from polars_topn._tree import Term
+
+_RENAMES = ("Alias", "KeepName", "RenameAlias")
+_CHECKS = {"time": "CheckTimes", "weight": "CheckWeights"}
+
+
+@dataclass(frozen=True)
+class Key:
+    term: Term
+    node: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a term is evaluated within."""
+
+    columns: Mapping[str, Node]
+    keys: tuple[Key, ...] = ()
+    # The groups of a cross-section.
+    groups: Node | None = None
+
+
+class _WholeInPolars(Exception):
+    """Some part of a cross-section has no operator in Rust."""
+
+
+def lower(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> Lowering:
+    lowering = Lowering(Graph(schema), time)
+    for step in steps:
+        lowering.add(step)
+    return lowering
+
+
+class Lowering:
+    def __init__(self, graph: Graph, time: str | None) -> None:
+        self.graph = graph
+        if time is not None:
+            schemas.check_time(time, {name: node.dtype for name, node in graph.inputs.items()})
+        self.time = None if time is None else graph.inputs[time]
+        self.columns: Mapping[str, Node] = graph.inputs
+        # The nodes that each name has stood for.
+        self.named: dict[str, set[Node]] = defaultdict(set, {n: {c} for n, c in graph.inputs.items()})
+        # Checks that hold whichever results are wanted.
+        self.checks: list[Node] = []
+        # Each way in which the parts of each set of keys were written.
+        self.key_tables: dict[Node, list[tuple[Key, ...]]] = {}
+        # For each step, the keys of each part of it that looks at other rows.
+        self.partitions: list[list[tuple[Key, ...]]] = []
+        # Rows that are filtered out before any step looks at other rows do not move the clock.
+        self.clock_scope: Node | None = None
+        self._looks_at_others = False
+        # By the very term, and by what it does to which nodes.
+        self._nodes: dict[tuple[Term, Context], Node] = {}
+        self._operations: dict[object, Node] = {}
+
+    def add(self, step: Step) -> None:
+        context = Context(self.columns)
+        self.partitions.append([])
+        if step.predicate:
+            predicate = self.lower(step.predicate, context)
+            if predicate.dtype not in (pl.Boolean, pl.Null):
+                refuse(step.predicate, f"a filter must be Boolean, not {predicate.dtype}")
+            self.graph.filter(self._apply(pl.col("a").cast(pl.Boolean), predicate))
+        else:
+            lowered = {name: self.lower(term, context) for name, term in step.columns.items()}
+            columns = {name: self._as_column(node) for name, node in lowered.items()}
+            self.columns = {**self.columns, **columns} if step.adds else columns
+            for name, node in columns.items():
+                self.named[name].add(node)
+        self._looks_at_others |= bool(self.partitions[-1])
+        if not self._looks_at_others:
+            self.clock_scope = self.graph.scope
+
+    def is_time(self, node: Node) -> bool:
+        return times.is_column(node.formula, self.time)
+
+    def rises(self, node: Node) -> bool:
+        return times.zones_if_rising(node, self.time) is not None
+
+    def refuse_keys_of_codes(self) -> None:
+        """For state that outlives the process."""
+        for keys in (keys for spellings in self.key_tables.values() for keys in spellings):
+            for key in (key for key in keys if key.node.has_codes):
+                refuse(
+                    key.term,
+                    "a Categorical's codes mean something only in one process, so they cannot be a "
+                    "key; use the Categorical itself",
+                )
+
+    def lower(self, term: Term, context: Context) -> Node:
+        if term.name == "Column":
+            return context.columns[term.options["name"]]
+        if (term, context) not in self._nodes:
+            with refusing(term, passing=_WholeInPolars):
+                self._nodes[term, context] = self._lower_afresh(term, context)
+        return self._nodes[term, context]
+
+    def _lower_afresh(self, term: Term, context: Context) -> Node:
+        if term.name in _RENAMES:
+            return self.lower(term.inputs[0], context)
+        if not term.reads_frame:
+            if reason := row_wise.random_objection(term):
+                refuse(term, reason)
+            if len(term.value) != 1:
+                refuse(term, "it is a column of fixed length; make it a column of the feed")
+            return self.graph.constant(term)
+        if context.groups and row_wise.objection(term):
+            return self._aggregate(term, context, context.groups)
+        if term.name == "Over":
+            return self._over(term, context)
+        if spec := term.topn_spec():
+            return self._topn(term, spec, context)
+        if term.name in stateful.NAMES:
+            return self._stateful(term, context)
+        if reason := row_wise.objection(term):
+            refuse(term, reason)
+        node = self._row_wise(row_wise.with_tables_as_lists(term), context)
+        return self._guarded(term, context, node) if term.name == "Ternary" else node
+
+    def _guarded(self, term: Term, context: Context, lowered: Node) -> Node:
+        """Polars spares a branch the rows that do not take it, so one that may fail stays whole."""
+        nodes: list[Node] = []
+        may_fail = False
+
+        def cut(inner: Term) -> Term:
+            nonlocal may_fail
+            node = lowered if inner is term else self.lower(inner, context)
+            if node.constant:
+                return node.constant
+            if inner.reads_names or inner.name == "Eval" or row_wise.objection(inner):
+                nodes.append(node)
+                return Term.column(placeholder(len(nodes) - 1))
+            may_fail |= node.evaluator is not None
+            parts = row_wise.with_tables_as_lists(inner).inputs
+            return inner.with_inputs([cut(part) for part in parts])
+
+        whole = cut(term)
+        try:
+            node = self._in_polars(whole, nodes, lowered.dtype) if may_fail else lowered
+        except _tree.Unreadable:
+            # A very long chain of conditions can only be evaluated in parts.
+            return lowered
+        node.formula = lowered.formula
+        return node
+
+    def _row_wise(self, term: Term, context: Context) -> Node:
+        # What `eval` and `with_fields` do to each element stays whole.
+        outer = 1 if term.name in ("Eval", "StructEval") else len(term.inputs)
+        inputs = [self.lower(inner, context) for inner in term.inputs[:outer]]
+        if term.name == "Boolean.IsIn" and not (inputs[1].constant or inputs[1].dtype.is_nested()):
+            refuse(term, "it reads a whole column as its set; give literal values or a list column")
+        for inner in (part for rest in term.inputs[outer:] for part in rest.walk()):
+            is_leaf = not inner.inputs and inner.name != "Len"
+            if term.name == "StructEval" and not is_leaf and (reason := row_wise.objection(inner)):
+                refuse(term, reason)
+        names = [name for rest in term.inputs[outer:] for name in rest.columns()]
+        nodes = [*inputs, *(context.columns[name] for name in names)]
+        shallow = _on_placeholders(term, inputs, names)
+
+        by_scalar = term.name == "TrueDivide" and term.inputs[1].is_scalar and not context.keys
+        key = (shallow.identity, *nodes, self.graph.scope, by_scalar)
+        if key not in self._operations:
+            self._operations[key] = self._evaluate(term, shallow, nodes, by_scalar)
+        return self._operations[key]
+
+    def _evaluate(self, term: Term, shallow: Term, nodes: list[Node], by_scalar: bool) -> Node:
+        formulas = {placeholder(place): node.formula for place, node in enumerate(nodes)}
+        known = {name: formula for name, formula in formulas.items() if formula}
+        formula = shallow.substitute(known) if len(known) == len(nodes) else None
+        if formula and all(node.constant for node in nodes):
+            return self.graph.constant(formula)
+        dtype = true_dtype_of(shallow, schema_of([node.dtype for node in nodes]))
+        node = native.lower(self.graph, term, nodes, dtype, by_scalar)
+        node = node or self._in_polars(shallow, nodes, dtype)
+        node.formula = node.formula or formula
+        return node
+
+    def _in_polars(
+        self,
+        term: Term,
+        nodes: Sequence[Node],
+        dtype: pl.DataType,
+        time: str | None = None,
+        evaluated: Term | None = None,
+    ) -> Node:
+        """`time` is the placeholder of a cross-section's. `evaluated` stands in for the term."""
+        read = {placeholder(place): node for place, node in enumerate(nodes)}
+        read = {name: read[name] for name in term.columns()}
+        op = {"meaning": canonical(term), "is_section": time is not None}
+        node = self.graph.add("Host", op, list(read.values()), dtype, identity=term.identity)
+        names = {name: source.name for name, source in read.items()}
+        node.evaluator = node.evaluator or InPolars.of(evaluated or term, dtype, names, time)
+        if any(holds(source.dtype, pl.Categorical) for source in read.values()):
+            is_cast = term.name == "Cast" and dtype.is_numeric()
+            node.has_codes |= is_cast or any("Physical" in inner.name for inner in term.walk())
+        return node
+
+    def _apply(self, expr: pl.Expr, *nodes: Node) -> Node:
+        """A row-wise expression of the columns "a" and "b"."""
+        return self.lower(_tree.read(expr), Context(dict(zip("ab", nodes, strict=False))))
+
+    def _as_column(self, node: Node) -> Node:
+        """As a column, a literal no longer adapts its type to what it meets."""
+        if node.constant is None or node.constant.name == "Cast":
+            return node
+        return self._apply(pl.col("a").cast(node.dtype), node)
+
+    def key_table(self, context: Context) -> Node:
+        self.partitions[-1].append(context.keys)
+        keys = tuple({key.node: key for key in context.keys if not key.node.constant}.values())
+        rising = ((part, times.zones_if_rising(key.node, self.time)) for part, key in enumerate(keys))
+        rate = times.TICKS_PER_SECOND[getattr(self.time and self.time.dtype, "time_unit", "ns")]
+        periods = (
+            {"part": part, "zones": zones, "ticks_per_second": rate}
+            for part, zones in rising
+            if zones is not None
+        )
+        op = {"period": next(periods, None)}
+        table = self.graph.add("Keys", op, [key.node for key in keys], pl.Null)
+        self.key_tables.setdefault(table, []).append(keys)
+        return table
+
+    def _stateful(self, term: Term, context: Context) -> Node:
+        if term.name != "Agg.First" and term.inputs[0].is_scalar:
+            refuse(term, "its input is one value, not a column; name that in an earlier step")
+        inputs = [self.lower(inner, context) for inner in term.inputs]
+        if term.name != "RollingExpr.CorrCov" and not all(node.constant for node in inputs[1:]):
+            refuse(term, "its distance and fill value must be literals")
+        stateful.check_options(term)
+        schema = schema_of([node.dtype for node in inputs])
+        # A fill value may widen the type, which Polars 1.44 does not announce.
+        find_dtype = true_dtype_of if term.name == "ShiftAndFill" else dtype_of
+        dtype = find_dtype(_on_placeholders(term, inputs), schema)
+        keys = self.key_table(context)
+        return stateful.Stateful(self.graph, term, keys, inputs, dtype, self._apply).lower()
+
+    def _topn(self, term: Term, spec: dict[str, Any], context: Context) -> Node:
+        if context.groups is None and (spec["window"] == "group" or term.is_scalar):
+            refuse(
+                term,
+                "it needs the whole group, future rows included; use its `m`, `tm` or `cum` form",
+            )
+        inputs = [self.lower(inner, context) for inner in term.topn_inputs()]
+        columns = [Term.column(placeholder(place)) for place in range(len(inputs))]
+        dtype = dtype_of(term.with_topn_inputs(columns), schema_of([n.dtype for n in inputs]))
+        keys, method = context.groups or self.key_table(context), _tree.method_name(spec)
+        is_struct = isinstance(dtype, pl.Struct) and spec["statistic"] == "stats"
+        fields = [
+            self.graph.add("TopN", {"spec": spec, "field": place}, [keys, *inputs], field)
+            for place, field in enumerate([f.dtype for f in dtype.fields] if is_struct else [dtype])  # type: ignore[attr-defined]
+        ]
+        # A cross-section's weights are checked as they arrive, with no key.
+        table = self.graph.add("Keys", {"period": None}, [], pl.Null) if context.groups else keys
+        checks = tuple(
+            self.graph.add("Accumulate", _CHECKS[role], [table, node], pl.Int64)
+            for role, node in zip(spec["roles"], inputs, strict=True)
+            if isinstance(role, str) and role in _CHECKS
+        )
+        for node in (*fields, *checks):
+            node.method = node.method or method
+        for node in fields:
+            node.checks = checks
+        return self.graph.row_wise("Pack", dtype, *fields) if is_struct else fields[0]
+
+    def is_section(self, window: Term, context: Context) -> bool:
+        keys = (key for key in window.over.partition if key.name == "Column")
+        return any(self.is_time(self.lower(key, context)) for key in keys)
+
+    def _over(self, term: Term, context: Context) -> Node:
+        if reason := options.objection(term):
+            refuse(term, reason)
+        if term.options["mapping"] != "GroupsToRows":
+            refuse(term, "it changes the rows; use the default `mapping_strategy`")
+        over = term.over
+        keys = (*context.keys, *(Key(key, self.lower(key, context)) for key in over.partition))
+        inner = Context(context.columns, keys)
+        if self.is_section(term, context):
+            return self.section(term, context, inner)
+        if over.order:
+            self._check_order(term, [self.lower(part, context) for part in over.order], inner)
+        return self.lower(over.function, inner)
+
+    def _check_order(self, term: Term, parts: list[Node], context: Context) -> None:
+        if any(part.dtype.is_nested() or part.dtype == pl.UInt128 for part in parts):
+            refuse(term, "`order_by` must be numbers, times or text")
+        parts = [
+            self._apply(pl.col("a").to_physical(), p) if p.dtype == pl.Enum else p for p in parts
+        ]
+        op = {"CheckOrder": {"descending": term.over.descending, "nulls_last": term.over.nulls_last}}
+        self.checks.append(self.graph.add("Accumulate", op, [self.key_table(context), *parts], pl.Int64))
+
+    def section(self, term: Term, outer: Context, inner: Context) -> Node:
+        """Its keys and its order are those of the feed, and only its function sees a section."""
+        if reason := row_wise.random_objection(term):
+            refuse(term, reason)
+        self.partitions[-1].append(inner.keys)
+        order = [self.lower(part, outer) for part in term.over.order]
+        time = next(key.node for key in inner.keys if self.is_time(key.node))
+        others = {key.node: None for key in inner.keys if not (key.node.constant or key.node is time)}
+        if not order:
+            groups = self.graph.add("Groups", None, [time, *others], pl.Null)
+            try:
+                node = self.lower(term.over.function, replace(inner, groups=groups))
+            except (_WholeInPolars, ValueError):
+                pass
+            else:
+                # One that reads no other row still holds them all, as any cross-section does.
+                if _waits_on(node, groups):
+                    return node
+        return self._section_in_polars(term.over, inner, [time, *others], order)
+
+    def _aggregate(self, term: Term, context: Context, groups: Node) -> Node:
+        spec = term.topn_spec()
+        columns = term.topn_inputs() if spec else term.inputs[:1]
+        is_known = spec["window"] == "group" if spec else term.name in aggregates.NAMES
+        if not is_known or options.objection(term) or (columns and columns[0].is_scalar):
+            raise _WholeInPolars
+        if spec:
+            return self._topn(term, spec, context)
+        inputs = [self.lower(inner, context) for inner in term.inputs]
+        dtype = dtype_of(_on_placeholders(term, inputs), schema_of([n.dtype for n in inputs]))
+        if node := aggregates.Aggregate(self.graph, term, groups, dtype).lower(inputs):
+            return node
+        raise _WholeInPolars
+
+    def _section_in_polars(
+        self, over: _tree.Over, context: Context, keys: list[Node], order: list[Node]
+    ) -> Node:
+        """Polars evaluates it whole, once its rows are all there. The first key is the time."""
+        read = {name: context.columns[name] for name in over.function.columns()}
+        nodes = list(dict.fromkeys([*read.values(), *keys, *order]))
+        places = {node: placeholder(place) for place, node in enumerate(nodes)}
+        columns = {name: Term.column(places[node]) for name, node in read.items()}
+        if any(inner.reads_names for inner in over.function.walk()):
+            columns = {name: _named(column, name) for name, column in columns.items()}
+        window = pl.col("a").over(
+            [places[key] for key in keys],
+            order_by=list({places[part]: None for part in order}) or None,
+            descending=over.descending,
+            nulls_last=over.nulls_last,
+        )
+        section = _tree.read(window).substitute({"a": over.function.substitute(columns)})
+        schema = schema_of([node.dtype for node in nodes])
+        exact = with_exact_sums(section, schema)
+        return self._in_polars(section, nodes, dtype_of(section, schema), places[keys[0]], exact)
+
+
+def _waits_on(node: Node, groups: Node) -> bool:
+    """Whether a node that was lowered within some groups reads them."""
+    seen, waiting = set(), [node]
+    while waiting:
+        if (node := waiting.pop()) is groups:
+            return True
+        if node not in seen and node.kind in ("RowWise", "IsIn", "Host", "Section", "TopN"):
+            seen.add(node)
+            waiting += node.inputs
+    return False
+
+
+def _on_placeholders(term: Term, inputs: Sequence[Node], names: Sequence[str] = ()) -> Term:
+    """The operation on placeholders for `inputs` and the columns `names`. Literals stay."""
+    columns = [Term.column(placeholder(place)) for place in range(len(inputs) + len(names))]
+    outer = [node.constant or column for node, column in zip(inputs, columns, strict=False)]
+    if term.name in ("AsStruct", "Callback"):
+        outer = [
+            _named(inner, given.output_name())
+            for inner, given in zip(outer, term.inputs, strict=True)
+        ]
+    named = {
+        name: _named(column, name)
+        for name, column in zip(names, columns[len(inputs) :], strict=True)
+    }
+    return term.with_inputs([*outer, *(t.substitute(named) for t in term.inputs[len(inputs) :])])
+
+
+def _named(term: Term, name: str) -> Term:
+    return _tree.read(pl.col("a").alias(name)).with_inputs([term])

@@ -1,0 +1,90 @@
+//! Takes whole columns through the engine, in batches whose working memory is bounded.
+
+use hashbrown::HashMap;
+use polars::prelude::*;
+use pyo3::prelude::*;
+use pyo3_polars::PySeries;
+
+use super::Machine;
+use super::query::to_wire;
+use crate::engine::Engine;
+use crate::plugin::{raise, vectors};
+use crate::vector::Vector;
+
+enum Source {
+    Engine,
+    Input(usize),
+    /// An earlier output.
+    Copy(usize),
+}
+
+/// Spares columns that only pass through their way into the engine and back.
+pub struct Routes {
+    is_read: Vec<bool>,
+    sources: Vec<Source>,
+}
+
+impl Routes {
+    pub fn of(engine: &Engine, inputs: usize) -> Self {
+        let mut first = HashMap::new();
+        let source = |(output, &node)| match (engine.input_behind(output), *first.entry(node).or_insert(output)) {
+            (Some(input), _) => Source::Input(input),
+            (_, first) if first < output => Source::Copy(first),
+            _ => Source::Engine,
+        };
+        let sources = engine.plan.outputs.iter().enumerate().map(source).collect();
+        Self { is_read: (0..inputs).map(|input| engine.reads(input)).collect(), sources }
+    }
+}
+
+impl Machine {
+    pub(super) fn push_columns(&mut self, columns: &[Series], rows: usize, closes: bool) -> PyResult<PySeries> {
+        let (query, size) = (self.query.clone(), self.engine.rows_per_batch());
+        let mut results: Vec<Option<Series>> = vec![None; query.names.len()];
+        let mut add = |output: usize, part: PolarsResult<Series>| match &mut results[output] {
+            Some(earlier) => earlier.append_owned(part?).map(drop),
+            empty => part.map(|part| *empty = Some(part)),
+        };
+        let (owed, mut height) = (self.engine.take_owed(), 0);
+        for (output, values) in owed.into_iter().enumerate() {
+            height = values.rows();
+            add(output, vectors::to_series(values, query.dtype(query.plan.outputs[output]))).map_err(raise)?;
+        }
+        let batches = rows.div_ceil(size).max(1);
+        for (start, end) in (0..batches).map(|batch| (rows * batch / batches, rows * (batch + 1) / batches)) {
+            let slice = |input: usize| if batches == 1 { columns[input].clone() } else { columns[input].slice(start as i64, end - start) };
+            for input in (0..columns.len()).filter(|&input| self.routes.is_read[input]) {
+                vectors::read(&slice(input), self.engine.input(input)).map_err(raise)?;
+            }
+            let given = self.run(end - start, closes && end == rows)?;
+            if given > 0 && self.engine.settings.wants_results {
+                height += given;
+                let mut parts: Vec<Series> = Vec::with_capacity(query.names.len());
+                for (output, source) in self.routes.sources.iter().enumerate() {
+                    parts.push(match *source {
+                        Source::Input(input) => slice(input),
+                        Source::Copy(earlier) => parts[earlier].clone(),
+                        Source::Engine => {
+                            let values = self.engine.output(output);
+                            let values = std::mem::replace(values, Vector::new(values.kind()));
+                            vectors::to_series(values, query.dtype(query.plan.outputs[output])).map_err(raise)?
+                        }
+                    });
+                }
+                parts.into_iter().enumerate().try_for_each(|(output, part)| add(output, Ok(part))).map_err(raise)?;
+            }
+            if end < rows {
+                Python::attach(|py| py.check_signals())?;
+            }
+            if !self.engine.settings.is_durable {
+                self.engine.commit();
+            }
+        }
+        let column = |(output, result): (usize, Option<Series>)| {
+            let result = result.unwrap_or_else(|| Series::new_empty(PlSmallStr::EMPTY, query.dtype(query.plan.outputs[output])));
+            to_wire(result).0.with_name(query.names[output].clone())
+        };
+        let columns: Vec<_> = results.into_iter().enumerate().map(column).collect();
+        Ok(PySeries(StructChunked::from_series(PlSmallStr::EMPTY, height, columns.iter()).map_err(raise)?.into_series()))
+    }
+}

@@ -1,0 +1,116 @@
+//! A plan as Python sends it: the core's own operators, and a few that need Polars' types read.
+
+use std::sync::Arc;
+
+use polars::prelude::*;
+use serde::Deserialize;
+
+use crate::operators::section::Aggregate;
+use crate::operators::window::{Call, Measure, Role, Span};
+use crate::plan::{Node, NodeId, Op, Plan, Scope};
+use crate::plugin::span;
+use crate::plugin::spec::{Product, Spec, WindowSpec};
+use crate::plugin::{results, vectors};
+use crate::state::TimeSpan;
+
+#[derive(Deserialize)]
+pub struct WirePlan {
+    nodes: Vec<WireNode>,
+    /// The name of each type, by its place among the samples.
+    types: Vec<String>,
+    outputs: Vec<NodeId>,
+    last_scope: Scope,
+    time: Option<NodeId>,
+    clock_scope: Scope,
+    section_size: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct WireNode {
+    op: WireOp,
+    inputs: Vec<NodeId>,
+    scope: Scope,
+    ty: usize,
+    name: String,
+    /// The method that its errors name.
+    method: Option<String>,
+}
+
+/// A number is a place among the literals.
+#[derive(Deserialize)]
+enum WireOp {
+    Core(Op),
+    Literal(usize),
+    IsIn { values: usize, nulls_equal: bool },
+    /// One call, or one field of a `stats`.
+    TopN { spec: Spec, field: usize },
+}
+
+/// What the core does not know of a node.
+#[derive(Clone)]
+pub struct Label {
+    pub dtype: DataType,
+    pub method: Option<String>,
+}
+
+impl WirePlan {
+    /// Returns a label for each node of the plan.
+    pub fn read(self, samples: &[Series], literals: &[Series]) -> PolarsResult<(Plan, Vec<Label>)> {
+        let framed = |literal: usize| {
+            let (values, mut framed) = (vectors::to_vector(&literals[literal])?, Vec::new());
+            (0..values.rows()).for_each(|row| values.frame(row, &mut framed));
+            PolarsResult::Ok(framed)
+        };
+        let types: Vec<_> = samples.iter().zip(self.types).map(|(sample, name)| vectors::type_of(sample.dtype(), name)).collect();
+        let (mut nodes, mut labels) = (Vec::new(), Vec::<Label>::new());
+        for WireNode { op, inputs, scope, ty, name, method } in self.nodes {
+            let op = match op {
+                WireOp::Core(op) => op,
+                WireOp::Literal(value) => Op::Constant(framed(value)?),
+                WireOp::IsIn { values, nulls_equal } => Op::IsIn { values: framed(values)?, nulls_equal },
+                WireOp::TopN { spec, field } => {
+                    topn(&spec, field, &inputs[1..].iter().map(|&input| &labels[input].dtype).collect::<Vec<_>>())?
+                }
+            };
+            nodes.push(Node { name, ..Node::new(op, inputs, scope, types[ty].clone()) });
+            labels.push(Label { dtype: samples[ty].dtype().clone(), method });
+        }
+        let Self { outputs, last_scope, time, clock_scope, section_size, .. } = self;
+        let plan = Plan { nodes, outputs, last_scope, time, clock_scope, section_size, ..Plan::default() }.share();
+        let mut merged = vec![Label { dtype: DataType::Int64, method: None }; plan.nodes.len()];
+        labels.into_iter().zip(&plan.merged).rev().for_each(|(label, &node)| merged[node] = label);
+        Ok((plan, merged))
+    }
+}
+
+fn topn(spec: &Spec, field: usize, dtypes: &[&DataType]) -> PolarsResult<Op> {
+    let span = match (&spec.window, spec.roles.iter().position(|&role| role == Role::Time)) {
+        (&WindowSpec::Rows(rows), _) => Span::Rows(rows as u64),
+        (WindowSpec::Time(text), Some(time)) => Span::Time(time_span(text, dtypes[time])?),
+        _ => Span::All,
+    };
+    let measure = match spec.product(dtypes[0])? {
+        Product::Statistics(fields) => Measure::Statistic(fields[field].0),
+        Product::Values => Measure::Values,
+        Product::Index => Measure::Index,
+    };
+    let most_items = results::most_list_items(size_of::<i128>());
+    let call = Call { span, rule: Some(spec.rule()), measure, roles: spec.roles.clone(), most_items };
+    Ok(if spec.window == WindowSpec::Group { Op::Section(Aggregate::Whole(call)) } else { Op::Window(call) })
+}
+
+fn time_span(text: &str, dtype: &DataType) -> PolarsResult<TimeSpan> {
+    let span = span::Span::parse(text)?;
+    let horizon = span.horizon(dtype)?;
+    Ok(match horizon {
+        span::Horizon::Fixed(ticks) => TimeSpan { shortest: ticks, longest: ticks, ..TimeSpan::default() },
+        span::Horizon::Calendar { unit, .. } => {
+            let horizons = move |times: &[i128]| {
+                let mut horizons = span::Horizons::new(horizon);
+                times.iter().map(|&time| horizons.of(time).map_err(|error| error.to_string())).collect()
+            };
+            let [shortest, longest] = span.bounds().map(|nanoseconds| nanoseconds / unit as u128);
+            TimeSpan { calendar: span.parts(), shortest, longest: longest + 1, horizons: Some(Arc::new(horizons)) }
+        }
+    })
+}
