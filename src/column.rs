@@ -18,6 +18,14 @@ pub enum Rows {
 }
 
 impl Rows {
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Run(run) => run.len(),
+            Self::Listed(rows) => rows.len(),
+        }
+    }
+
     pub fn row(&self, id: Id) -> usize {
         match self {
             Self::Run(run) => run.start + id as usize - 1,
@@ -210,11 +218,7 @@ impl Column<'_> {
     /// Fills `buffer` so that ids index it.
     #[inline(always)]
     pub fn load<C: Conversion>(&self, rows: &Rows, conversion: C, buffer: &mut Vec<C::Output>) {
-        let count = match rows {
-            Rows::Run(run) => run.len(),
-            Rows::Listed(rows) => rows.len(),
-        };
-        buffer.resize(1 + count, C::NULL);
+        buffer.resize(1 + rows.count(), C::NULL);
         buffer[NO_ROW as usize] = C::NULL;
         let slots = &mut buffer[1..];
         match rows {

@@ -8,10 +8,11 @@ use super::columns::Numbers;
 use super::inputs::Aligned;
 use super::span::Span;
 use super::spec::{Product, Role, Spec, WindowSpec};
-use super::{faults, results, simd};
+use super::{faults, keys, results, simd};
 use crate::batch::{self, Lists, ROWS_PER_THREAD};
+use crate::column::Values;
 use crate::error::Fault;
-use crate::select::Selection;
+use crate::select::{CombinedKeys, Rule, Selection};
 use crate::stat::{Inputs, Statistic};
 use crate::window::{Groups, Window};
 
@@ -92,9 +93,20 @@ impl Call<'_> {
             WindowSpec::Cumulative => Window::Cumulative,
             WindowSpec::Group => Window::Group,
         };
-        let (by, weights) = (Numbers::new(self.input(Role::By)?)?, self.numbers(Role::Weight)?);
-        let mut selection =
-            Selection::new(self.groups, window, self.spec.rule(), by.column()?, simd()?.1);
+        let (level, weights) = (simd()?.1, self.numbers(Role::Weight)?);
+        let numbers = self
+            .spec
+            .keys()
+            .map(|(role, ascending)| Ok((keys::numbers(self.input(role)?)?, ascending)))
+            .collect::<PolarsResult<Vec<_>>>()?;
+        let columns = numbers
+            .iter()
+            .map(|(key, ascending)| Ok((key.column()?, *ascending)))
+            .collect::<PolarsResult<Vec<_>>>()?;
+        let combined = (columns.len() > 1).then(|| CombinedKeys::new(&columns, level));
+        let (by, ascending) = combined.as_ref().map_or(columns[0], |keys| (keys.column(), true));
+        let rule = Rule { ascending, ..self.spec.rule() };
+        let mut selection = Selection::new(self.groups, window, rule, by, level);
         selection.weights = weights.as_ref().map(Numbers::column).transpose()?;
         match self.spec.product(self.aligned.first().dtype())? {
             Product::Statistics(statistics) => self.statistics(selection, &statistics, pieces),
@@ -125,15 +137,15 @@ impl Call<'_> {
         pieces: usize,
     ) -> PolarsResult<Series> {
         let values = self.aligned.first();
-        let (x, y) = (Numbers::new(values)?, self.numbers(Role::Other)?);
+        let (x, y) = (self.numbers(Role::Value)?, self.numbers(Role::Other)?);
         let mut selection = selection;
-        selection.values = Some(x.column()?);
+        selection.values = x.as_ref().map(Numbers::column).transpose()?;
         let statistics: Vec<_> = fields.iter().map(|(statistic, _)| *statistic).collect();
         if statistics.iter().any(|statistic| matches!(statistic, Statistic::Extreme(_))) {
             self.ensure_indexable()?;
         }
         let inputs = Inputs::new(
-            x.column()?,
+            selection.values.unwrap_or(Values::F64(&[]).into()),
             y.as_ref().map(Numbers::column).transpose()?,
             &statistics,
             selection.level,

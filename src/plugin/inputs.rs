@@ -71,6 +71,9 @@ impl Aligned {
             if flat.offsets == offsets {
                 return Ok((flat.role, flat.values.clone()));
             }
+            if flat.values.len() == 1 && (0..groups).all(|group| broadcasts(flat, group)) {
+                return Ok((flat.role, flat.values.new_from_index(0, offsets[groups])));
+            }
             let mut sources = Vec::with_capacity(offsets[groups]);
             for group in 0..groups {
                 let (rows, length) = (flat.rows(group), leader.rows(group).len());

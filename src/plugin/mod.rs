@@ -4,6 +4,7 @@ mod columns;
 mod expression;
 mod faults;
 mod inputs;
+mod keys;
 mod live;
 mod results;
 mod span;

@@ -30,7 +30,7 @@ pub fn series(
     let wide =
         || words.as_chunks().0.iter().map(|&[low, high]| u128::from(high) << 64 | u128::from(low));
     let series = match statistic {
-        Statistic::Moment(_) | Statistic::Percentile(_) => {
+        Statistic::Moment(_) | Statistic::Percentile(_) | Statistic::Product | Statistic::Age => {
             array::<f64>(bytemuck::cast_vec(words), &nulls)?
         }
         Statistic::IntegerSum(SumType::I64) => array::<i64>(bytemuck::cast_vec(words), &nulls)?,
@@ -44,6 +44,15 @@ pub fn series(
                 }
                 _ => sums,
             }
+        }
+        Statistic::Extreme(_) if values.dtype() == &DataType::Float64 => {
+            // The commonest type takes the place of its rows, which saves two passes.
+            let (floats, mut words) = (values.f64()?.rechunk(), words);
+            let floats = &floats.downcast_as_array().values()[..];
+            for word in &mut words {
+                *word = floats.get(*word as u32 as usize).map_or(0, |float| float.to_bits());
+            }
+            array::<f64>(bytemuck::cast_vec(words), &nulls)?
         }
         Statistic::Count | Statistic::Length | Statistic::Extreme(_) => {
             // A null's word has no low bits, so it is a valid row too.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::span::Span;
 pub use crate::engine::topn::Role;
-use crate::select::{Rule, Ties, Top};
+use crate::select::{Rule, Skip, Ties, Top};
 use crate::stat::{Extreme, Interpolation, Moment, Percentile, Statistic, SumType};
 
 impl Role {
@@ -14,7 +14,7 @@ impl Role {
         let argument = match self {
             Self::Value => return format!("column {column:?}"),
             Self::Other => "other",
-            Self::By => "by",
+            Self::By | Self::Then(_) => "by",
             Self::Weight => "weight",
             Self::Time => "time",
         };
@@ -36,7 +36,13 @@ pub struct Spec {
     pub statistic: String,
     pub window: WindowSpec,
     pub top: Top,
+    #[serde(default)]
+    pub skip: [Skip; 2],
+    /// The direction of the first key.
     pub ascending: bool,
+    /// The direction of each [`Role::Then`].
+    #[serde(default)]
+    pub then_ascending: Vec<bool>,
     pub ties: Ties,
     pub roles: Vec<Role>,
     pub min_samples: usize,
@@ -77,10 +83,18 @@ impl Spec {
     pub fn rule(&self) -> Rule {
         Rule {
             top: self.top,
+            skip: self.skip,
             ascending: self.ascending,
             ties: self.ties,
             min_samples: self.min_samples,
         }
+    }
+
+    /// The role of each key, and whether it is ascending.
+    pub fn keys(&self) -> impl Iterator<Item = (Role, bool)> {
+        let later = self.then_ascending.iter().enumerate();
+        std::iter::once((Role::By, self.ascending))
+            .chain(later.map(|(place, &ascending)| (Role::Then(place), ascending)))
     }
 
     pub fn index_type(&self) -> DataType {
@@ -101,14 +115,17 @@ impl Spec {
             (Role::Value, _) if self.statistic == "values" => {
                 (!holds_objects(dtype), "anything but Object")
             }
-            (Role::By, _) => (is_number || dtype.is_temporal(), "numeric, Boolean or temporal"),
+            (Role::By | Role::Then(_), _) => (
+                is_number || dtype.is_temporal() || is_text(dtype),
+                "numeric, Boolean, temporal, String, Binary, Categorical or Enum",
+            ),
             (Role::Time, WindowSpec::Time(window)) if dtype.is_integer() || dtype.is_temporal() => {
                 return Span::parse(window)?.check(name, dtype);
             }
             (Role::Time, _) => (false, "an integer, Date, Datetime, Time or Duration"),
             _ => (is_number, "numeric or Boolean"),
         };
-        // `index` has no `by`: the column itself is the key.
+        // `index` and `age` have no `by`: the column itself is the key.
         let input = if self.roles[0] == role { Role::Value } else { role }.describe(name);
         polars_ensure!(accepted, InvalidOperation: "{input} has type {dtype}, but must be {expected}; cast it or choose another column");
         Ok(())
@@ -152,6 +169,8 @@ impl Spec {
             ("first", _) => extreme(Extreme::First),
             ("last", _) => extreme(Extreme::Last),
             ("count", _) => (Statistic::Count, self.index_type()),
+            ("prod", _) => (Statistic::Product, DataType::Float64),
+            ("age", _) => (Statistic::Age, DataType::Float64),
             ("percentile", _) => {
                 let (percent, interpolation) = self.percentile.as_ref()?;
                 (
@@ -171,6 +190,11 @@ impl Spec {
             _ => (Statistic::Moment(Moment::named(name, self.biased)?), DataType::Float64),
         })
     }
+}
+
+fn is_text(dtype: &DataType) -> bool {
+    use DataType::*;
+    matches!(dtype, String | Binary | Categorical(..) | Enum(..))
 }
 
 /// An Object crosses into a plugin as an extension type that holds raw pointers.

@@ -188,18 +188,13 @@ impl Leaderboard {
     }
 
     fn bytes(&self, by: &[Series]) -> PolarsResult<Keys> {
-        let mut is_candidate = vec![true; by[0].len()];
-        for column in by {
-            let present =
-                if column.dtype().is_float() { column.is_not_nan()? } else { column.is_not_null() };
-            is_candidate
-                .iter_mut()
-                .zip(present.iter())
-                .for_each(|(all, present)| *all &= present == Some(true));
-        }
+        let first = &by[0];
+        let present =
+            if first.dtype().is_float() { first.is_not_nan()? } else { first.is_not_null() };
+        let is_candidate = present.iter().map(|present| present == Some(true)).collect();
+        let nulls_last: Vec<_> = (0..by.len()).map(|place| place > 0).collect();
         let columns: Vec<_> = by.iter().cloned().map(Column::from).collect();
-        let encoded =
-            _get_rows_encoded_arr(&columns, &self.descending, &vec![false; by.len()], false)?;
+        let encoded = _get_rows_encoded_arr(&columns, &self.descending, &nulls_last, false)?;
         Ok((is_candidate, encoded.values_iter().map(leading_bytes).collect(), Some(encoded)))
     }
 }

@@ -8,6 +8,9 @@
 //! The lists carry no rows, only running sums of a tag that holds a row's id and its square. From
 //! one window to the next at most one row enters and one leaves, and the change in the chosen
 //! rows' sum says which.
+//!
+//! Skipped rows have lists of their own, and their moves are taken away. Where nearly all of a
+//! window is chosen, the same is done with its worst rows.
 
 use fearless_simd::{Level, dispatch, prelude::*};
 use prefetch_index::prefetch_index;
@@ -32,10 +35,24 @@ pub fn rows_per_lane(rows: usize, window: usize, lanes: usize) -> usize {
     rows.div_ceil(window * lanes) * window
 }
 
+/// How many slots a shape's lists have in all, which is what the time follows.
+pub fn slots(shape: Shape) -> usize {
+    shape.skip + worst_rows(shape).unwrap_or(shape.top)
+}
+
+/// How many of the worst rows to find, if that is cheaper than finding the best.
+fn worst_rows(Shape { window, top, is_full, .. }: Shape) -> Option<usize> {
+    (top == window || (is_full && window - top + 2 < top)).then_some(window - top)
+}
+
+/// Each sum is that of some rows' tags at each position, after a leading zero. A sum that is not
+/// in use is empty.
 #[derive(Default)]
 pub struct Blocks {
-    /// The sum of the chosen rows' tags at each position, after a leading zero.
-    tag_sums: Vec<i64>,
+    best: Vec<i64>,
+    skipped: Vec<i64>,
+    worst: Vec<i64>,
+    reversed_keys: Vec<i64>,
 }
 
 impl Blocks {
@@ -49,13 +66,54 @@ impl Blocks {
         upcoming: [&[u8]; 2],
         moves: &mut Moves,
     ) {
-        let sums = &mut self.tag_sums;
-        if latest {
-            dispatch!(level, simd => sum_tags::<_, true>(simd, segment.keys, shape, upcoming, sums));
-        } else {
-            dispatch!(level, simd => sum_tags::<_, false>(simd, segment.keys, shape, upcoming, sums));
+        let sum = |keys: &[i64], top, latest, sums: &mut Vec<i64>| match (top, latest) {
+            (0, _) => sums.clear(),
+            (_, true) => {
+                dispatch!(level, simd => sum_tags::<_, true>(simd, keys, shape.window, top, upcoming, sums))
+            }
+            (_, false) => {
+                dispatch!(level, simd => sum_tags::<_, false>(simd, keys, shape.window, top, upcoming, sums))
+            }
+        };
+        let (best, worst) = worst_rows(shape).map_or((shape.top, 0), |worst| (0, worst));
+        if worst > 0 {
+            self.reversed_keys.clear();
+            self.reversed_keys.extend(segment.keys.iter().map(|key| !key));
         }
-        dispatch!(level, simd => decode(simd, sums, segment, shape, moves));
+        sum(segment.keys, best, latest, &mut self.best);
+        sum(segment.keys, shape.skip, latest, &mut self.skipped);
+        sum(&self.reversed_keys, worst, !latest, &mut self.worst);
+        if best > 0 && shape.skip == 0 {
+            dispatch!(level, simd => decode::<_, false>(simd, self, segment, shape, moves));
+        } else {
+            dispatch!(level, simd => decode::<_, true>(simd, self, segment, shape, moves));
+        }
+    }
+
+    /// As [`exchange`], for the chosen rows. Unless `SKIPS`, those are just the best.
+    #[inline(always)]
+    fn exchange<S: Simd, const SKIPS: bool>(
+        &self,
+        simd: S,
+        keys: &[i64],
+        position: usize,
+        window: usize,
+    ) -> [S::i64s; 2] {
+        let mut net = if SKIPS && self.best.is_empty() {
+            [
+                candidates(simd, keys, position as isize),
+                candidates(simd, keys, position as isize - window as isize),
+            ]
+        } else {
+            exchange(simd, &self.best, position, window)
+        };
+        if SKIPS && !self.worst.is_empty() {
+            net = less::<S>(net, exchange(simd, &self.worst, position, window));
+        }
+        if SKIPS && !self.skipped.is_empty() {
+            net = less::<S>(net, exchange(simd, &self.skipped, position, window));
+        }
+        net
     }
 }
 
@@ -120,11 +178,12 @@ fn beats<S: Simd>(key: S::i64s, rival: S::i64s, wins_ties: bool) -> S::mask64s {
 fn sum_tags<S: Simd, const LATEST: bool>(
     simd: S,
     keys: &[i64],
-    shape: Shape,
+    window: usize,
+    top: usize,
     upcoming: [&[u8]; 2],
     tag_sums: &mut Vec<i64>,
 ) {
-    let (Shape { window, top }, lanes) = (shape, S::i64s::LEN);
+    let lanes = S::i64s::LEN;
     let per_lane = rows_per_lane(keys.len(), window, lanes);
     let empty = Entry::untagged(simd, NO_KEY);
     let mut columns = transpose_keys(simd, keys, window, per_lane);
@@ -322,11 +381,7 @@ fn transpose_sums<S: Simd>(simd: S, columns: &[S::i64s], per_lane: usize, tag_su
 fn exchange<S: Simd>(simd: S, tag_sums: &[i64], position: usize, window: usize) -> [S::i64s; 2] {
     let change = load::<S, S::i64s>(simd, tag_sums, position + 1)
         - load::<S, S::i64s>(simd, tag_sums, position);
-    let newest = S::i64s::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| lane as i64,
-    ) + (position as i64 + 1);
+    let newest = lane_numbers(simd) + (position as i64 + 1);
     let expired = newest - window as i64;
     let distance = (change << (64 - ID_BITS)) >> (64 - ID_BITS);
     let squares = distance * (newest + newest - distance);
@@ -335,8 +390,47 @@ fn exchange<S: Simd>(simd: S, tag_sums: &[i64], position: usize, window: usize) 
     [entering, entering - distance]
 }
 
+/// The ids, counted from 1, of a vector of positions; or `NO_ROW` where there is no candidate.
 #[inline(always)]
-fn decode<S: Simd>(simd: S, tag_sums: &[i64], segment: Segment, shape: Shape, moves: &mut Moves) {
+fn candidates<S: Simd>(simd: S, keys: &[i64], first: isize) -> S::i64s {
+    let keys = match keys.get(first as usize..).and_then(|rest| rest.get(..S::i64s::LEN)) {
+        Some(keys) => S::i64s::from_slice(simd, keys),
+        None => S::i64s::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| *keys.get((first + lane as isize) as usize).unwrap_or(&NO_KEY),
+        ),
+    };
+    keys.simd_eq(NO_KEY)
+        .select(S::i64s::splat(simd, NO_ROW.into()), lane_numbers(simd) + (first as i64 + 1))
+}
+
+#[inline(always)]
+fn lane_numbers<S: Simd>(simd: S) -> S::i64s {
+    S::i64s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| lane as i64,
+    )
+}
+
+/// The exchange of a set less some rows at one end of its order, given the exchanges of both.
+#[inline(always)]
+fn less<S: Simd>([enters, leaves]: [S::i64s; 2], [hidden, shown]: [S::i64s; 2]) -> [S::i64s; 2] {
+    // At most one row enters and one leaves, so an id on one side cancels one on the other.
+    let first_cancels = enters.simd_eq(leaves) | enters.simd_eq(hidden);
+    let entering = first_cancels.select(shown, enters);
+    [entering, entering - (enters + shown - leaves - hidden)]
+}
+
+#[inline(always)]
+fn decode<S: Simd, const SKIPS: bool>(
+    simd: S,
+    sums: &Blocks,
+    segment: Segment,
+    shape: Shape,
+    moves: &mut Moves,
+) {
     let (rows, width) = (segment.keys.len(), S::u32s::LEN);
     let mut last_step = S::u32s::splat(simd, moves.steps() as u32 - 1);
     let first_result = moves.results.len();
@@ -349,13 +443,19 @@ fn decode<S: Simd>(simd: S, tag_sums: &[i64], segment: Segment, shape: Shape, mo
         #[inline(always)]
         |lane| lane as u32,
     );
+    // Until there are rows for both ends, the two overlap, and nothing is chosen.
+    let first_move = worst_rows(shape).map_or(0, |worst| worst + shape.skip) as u32;
     let mut steps = 0;
     for position in (0..rows).step_by(width) {
-        let low = exchange(simd, tag_sums, position, shape.window);
-        let high = exchange(simd, tag_sums, position + width / 2, shape.window);
+        let low = sums.exchange::<S, SKIPS>(simd, segment.keys, position, shape.window);
+        let high =
+            sums.exchange::<S, SKIPS>(simd, segment.keys, position + width / 2, shape.window);
         let entering = low[0].cast_unsigned().narrow(high[0].cast_unsigned());
         let leaving = low[1].cast_unsigned().narrow(high[1].cast_unsigned());
-        let moved = entering.simd_ne(leaving) & lane.simd_lt((rows - position) as u32);
+        let mut moved = entering.simd_ne(leaving) & lane.simd_lt((rows - position) as u32);
+        if SKIPS {
+            moved &= (lane + position as u32).simd_ge(first_move);
+        }
         for (ids, side) in [entering, leaving].into_iter().zip(&mut sides) {
             let ids = ids.simd_eq(NO_ROW).select(ids, ids + (segment.first_id - 1));
             store(ids.compress(moved), side, steps);
@@ -363,7 +463,7 @@ fn decode<S: Simd>(simd: S, tag_sums: &[i64], segment: Segment, shape: Shape, mo
         steps += moved.to_bitmask().count_ones() as usize;
         store(running_total(simd, moved.select(one, zero), &mut last_step), results, position);
     }
-    moves.keep_steps(steps, steps + width, shape.top);
+    moves.keep_steps(steps, steps + width, shape.top - shape.skip);
     moves.results.truncate(first_result + rows);
     moves.results.drain(first_result..first_result + segment.history);
 }

@@ -19,10 +19,16 @@ const KEYS_PER_GLANCE: usize = 32;
 
 const RESULTS_PER_STRETCH: usize = 4096;
 
-pub fn run(selection: &Selection, count: usize, outputs: Range<usize>, visit: Visit) -> Result<()> {
+pub fn run(
+    selection: &Selection,
+    places: Range<usize>,
+    outputs: Range<usize>,
+    visit: Visit,
+) -> Result<()> {
     let mut growing = Growing {
         selection,
-        leaders: Leaders::new(count, selection.rule.ties),
+        leaders: Leaders::new(places.end, selection.rule.ties),
+        skipped: (places.start > 0).then(|| Leaders::new(places.start, selection.rule.ties)),
         candidates: 0,
         keys: Vec::new(),
         loaded: 0..0,
@@ -34,11 +40,11 @@ pub fn run(selection: &Selection, count: usize, outputs: Range<usize>, visit: Vi
     growing.moves.restart();
     for (group, wanted) in selection.parts(outputs) {
         if let Window::Group = selection.window {
-            growing.skip(group);
+            growing.pass(group);
             growing.list_leaders();
             growing.finish_results(1);
         } else {
-            growing.skip(group.start..wanted.start);
+            growing.pass(group.start..wanted.start);
             growing.list_leaders();
             growing.follow(wanted)?;
         }
@@ -49,8 +55,10 @@ pub fn run(selection: &Selection, count: usize, outputs: Range<usize>, visit: Vi
 
 struct Growing<'a, 'f> {
     selection: &'a Selection<'a>,
-    /// Holds rows during `skip`, and ids otherwise.
+    /// Holds rows during `pass`, and ids otherwise.
     leaders: Leaders<i64>,
+    /// The ids of the leaders that are too good to be chosen.
+    skipped: Option<Leaders<i64>>,
     /// The group's candidates so far; counting stops at `min_samples`.
     candidates: usize,
     keys: Vec<i64>,
@@ -85,7 +93,7 @@ impl Growing<'_, '_> {
     }
 
     /// Offers rows that have no result.
-    fn skip(&mut self, mut rows: Range<usize>) {
+    fn pass(&mut self, mut rows: Range<usize>) {
         while !rows.is_empty() {
             let slots = self.glance(&rows);
             let passed = self.uneventful(slots.clone());
@@ -131,11 +139,14 @@ impl Growing<'_, '_> {
     fn admit(&mut self, key: i64, row: usize) {
         self.listed.push(row);
         let id = self.listed.len();
-        self.moves.enter(id as Id);
+        match self.skipped.as_mut().filter(|skipped| key < skipped.bar()) {
+            Some(skipped) => skipped.admit(key, id, |id| self.moves.enter(id as Id)),
+            None => self.moves.enter(id as Id),
+        }
         self.leaders.admit(key, id, |id| self.moves.leave(id as Id));
     }
 
-    /// Gives ids to the leaders that `skip` found.
+    /// Gives ids to the leaders that `pass` found.
     fn list_leaders(&mut self) {
         self.sorted.extend(self.leaders.iter().map(|(row, &key)| (row, key)));
         self.readmit();
@@ -144,7 +155,7 @@ impl Growing<'_, '_> {
     fn readmit(&mut self) {
         let mut sorted = std::mem::take(&mut self.sorted);
         sorted.sort_unstable_by_key(|&(row, _)| row);
-        self.leaders.clear();
+        self.clear_leaders();
         for (row, key) in sorted.drain(..) {
             self.admit(key, row);
         }
@@ -163,11 +174,19 @@ impl Growing<'_, '_> {
             self.flush()?;
         } else {
             self.leaders.iter().for_each(|(id, _)| self.moves.leave(id as Id));
+            if let Some(skipped) = &self.skipped {
+                skipped.iter().for_each(|(id, _)| self.moves.enter(id as Id));
+            }
             self.moves.finish_steps();
         }
-        self.leaders.clear();
+        self.clear_leaders();
         self.candidates = 0;
         Ok(())
+    }
+
+    fn clear_leaders(&mut self) {
+        self.leaders.clear();
+        self.skipped.iter_mut().for_each(Leaders::clear);
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -4,6 +4,10 @@
 //! results as [`Moves`], so any algorithm may serve any stretch and a thread may start anywhere.
 
 mod blocks;
+mod champion;
+mod combine;
+mod distinct;
+mod everyone;
 mod growing;
 mod keys;
 mod leaders;
@@ -14,18 +18,22 @@ mod rule;
 mod segment;
 mod sliding;
 mod sort;
+mod text;
 mod walk;
 mod weights;
 
 use std::ops::Range;
 
+pub use combine::CombinedKeys;
+pub use distinct::{rank_distinct, rank_if_few};
 use fearless_simd::Level;
 pub use keys::{Keys, NO_KEY};
 pub use leaders::Leaders;
 pub use moves::{Moves, STARVED};
 pub use rank_set::Cursor;
-pub use rule::{Rule, Ties, Top};
+pub use rule::{Rule, Skip, Ties, Top};
 pub use sort::Ranking;
+pub use text::text_keys;
 
 use crate::column::{Column, Rows};
 use crate::error::{Fault, Result};
@@ -52,6 +60,18 @@ pub enum Algorithm {
 pub struct Stretch<'a> {
     pub rows: &'a Rows,
     pub moves: &'a Moves,
+    first_output: usize,
+    /// The groups, if each has one result.
+    whole_groups: Option<Groups<'a>>,
+}
+
+impl Stretch<'_> {
+    /// The row after the last that a result sees. Results count from the first of the stretch.
+    #[inline(always)]
+    pub fn window_end(&self, result: usize) -> usize {
+        let next = self.first_output + result + 1;
+        self.whole_groups.map_or(next, |groups| groups.0[next])
+    }
 }
 
 type Visit<'a, 'f> = &'a mut (dyn FnMut(&Rows, &mut Moves) -> Result<()> + 'f);
@@ -122,6 +142,7 @@ impl<'a> Selection<'a> {
         visit: &mut dyn FnMut(Stretch) -> Result<()>,
     ) -> Result<()> {
         let mut next_output = outputs.start;
+        let whole_groups = matches!(self.window, Window::Group).then_some(self.groups);
         let visit = &mut |rows: &Rows, moves: &mut Moves| {
             if u32::try_from(moves.steps()).is_err() {
                 return Err(Fault::WindowTooLarge);
@@ -131,11 +152,12 @@ impl<'a> Selection<'a> {
                     *step = if muted { STARVED } else { *step };
                 }
             }
+            let stretch = Stretch { rows, moves, first_output: next_output, whole_groups };
             next_output += moves.results.len();
-            if moves.results.is_empty() { Ok(()) } else { visit(Stretch { rows, moves }) }
+            if moves.results.is_empty() { Ok(()) } else { visit(stretch) }
         };
-        match self.growing_count() {
-            Some(count) => growing::run(self, count, outputs, visit),
+        match self.growing_places() {
+            Some(places) => growing::run(self, places, outputs, visit),
             None => sliding::run(self, outputs, visit),
         }
     }
@@ -164,11 +186,12 @@ impl<'a> Selection<'a> {
         ends.windows(2).map(|ends| ends[0]..ends[1]).collect()
     }
 
-    /// The count to keep, if no row expires and a heap is cheaper than ranking every row.
-    fn growing_count(&self) -> Option<usize> {
-        match (self.window, self.rule.top, self.algorithm) {
-            (Window::Cumulative | Window::Group, Top::Count(count), Algorithm::Fastest) => {
-                (count <= 32.max(self.longest_group / 32)).then_some(count)
+    /// The places to keep, if no row expires and a heap is cheaper than ranking every row.
+    fn growing_places(&self) -> Option<Range<usize>> {
+        match (self.window, self.algorithm) {
+            (Window::Cumulative | Window::Group, Algorithm::Fastest) => {
+                let most = 32.max(self.longest_group / 32);
+                self.rule.fixed_places().filter(|places| places.end <= most)
             }
             _ => None,
         }

@@ -87,6 +87,13 @@ impl Moves {
         self.leaving.push_if(condition, id);
     }
 
+    /// Records a row that may have crossed a cut, one way or the other.
+    #[inline(always)]
+    pub fn cross(&mut self, id: Id, entered: bool, left: bool) {
+        self.enter_if(entered, id);
+        self.leave_if(left, id);
+    }
+
     #[inline(always)]
     pub fn enter(&mut self, id: Id) {
         self.enter_if(true, id);

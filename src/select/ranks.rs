@@ -1,10 +1,11 @@
 //! Selection for any window and top: sort a segment once, then move a cut through its live ranks.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use super::moves::Moves;
 use super::rank_set::{Cursor, RankSet};
-use super::rule::Top;
+use super::rule::{Rule, Top};
 use super::segment::{Observer, Segment, Shape};
 use super::sort::Ranking;
 use crate::column::NO_ROW;
@@ -30,17 +31,44 @@ pub fn select(
     });
 }
 
+/// As `select`, with a second cut after the rows that are skipped.
+#[inline(always)]
+pub fn select_between(
+    segment: Segment,
+    ranking: &Ranking,
+    rule: Rule,
+    cursors: [&mut Cursor; 2],
+    moves: &mut Moves,
+) {
+    let [start, end] = cursors;
+    start.reset(segment.keys.len());
+    end.reset(segment.keys.len());
+    let (ranks, positions) = (&ranking.ranks[..], &ranking.positions[..]);
+    let (candidates, places) = (0, 0..0);
+    segment.slide(&mut Between {
+        segment,
+        ranks,
+        positions,
+        rule,
+        candidates,
+        places,
+        start,
+        end,
+        moves,
+    });
+}
+
 /// As `select`, where the window and the top are fixed. One row then arrives and one expires at each
 /// step, if rows that are no candidates and a window of rows before the first are counted, last.
 #[inline(always)]
-pub fn select_fixed(
+pub fn select_fixed<const SKIPS: bool>(
     segment: Segment,
     ranking: &mut Ranking,
     shape: Shape,
     live: &mut RankSet,
     moves: &mut Moves,
 ) {
-    let (Shape { window, top }, rows) = (shape, segment.keys.len());
+    let (Shape { window, top, skip, .. }, rows) = (shape, segment.keys.len());
     let Ranking { ranks, positions: ids, .. } = ranking;
     let candidates = ids.partition_point(|&position| segment.is_candidate(position as usize));
     ids.truncate(candidates);
@@ -54,22 +82,47 @@ pub fn select_fixed(
     moves.results.resize(first_result + rows, 0);
     let [entering, leaving] =
         [&mut moves.entering, &mut moves.leaving].map(|side| &mut side.spare(rows)[..rows]);
-    let (mut last, mut steps, ids) = (rows + top - 1, 0, &ids[..]);
+    let (mut last, mut last_skipped) = (rows + top - 1, rows + skip - 1);
+    let (mut steps, ids) = (0, &ids[..]);
     for ((&arriving, &expiring), result) in
         ranks[window..].iter().zip(&ranks[..]).zip(&mut moves.results[first_result..])
     {
         let (arriving, expiring) = (arriving as usize, expiring as usize);
         live.insert(arriving);
         live.remove(expiring);
-        let (enters, leaves) = (arriving < last, expiring <= last);
-        let next = live.neighbour(last, leaves & !enters, enters & (expiring >= last));
-        entering[steps] = ids[select_unpredictable(enters, arriving, next)];
-        leaving[steps] = ids[select_unpredictable(leaves, expiring, last)];
-        steps += usize::from(enters | leaves);
-        (last, *result) = (next, (first_step + steps - 1) as u32);
+        let (mut enters, mut leaves, mut moved) = exchange(live, &mut last, arriving, expiring);
+        if SKIPS {
+            let (hidden, shown, _) = exchange(live, &mut last_skipped, arriving, expiring);
+            // At most one row enters and one leaves, so a rank on one side cancels one on the other.
+            let net = select_unpredictable((enters == hidden) | !moved, shown, enters);
+            (enters, leaves) = (net, net + leaves + hidden - enters - shown);
+            moved = enters != leaves;
+        }
+        (entering[steps], leaving[steps]) = (ids[enters], ids[leaves]);
+        steps += usize::from(moved);
+        *result = (first_step + steps - 1) as u32;
     }
-    moves.keep_steps(steps, rows.min(steps + 1), top);
+    moves.keep_steps(steps, rows.min(steps + 1), top - skip);
     moves.results.drain(first_result..first_result + segment.history);
+}
+
+/// Keeps `last` at its place in `live`, which has just gained one rank and lost one. Gives the
+/// ranks that enter and leave the places up to it, and whether any do. If not, both are `last`.
+#[inline(always)]
+fn exchange(
+    live: &mut RankSet,
+    last: &mut usize,
+    arriving: usize,
+    expiring: usize,
+) -> (usize, usize, bool) {
+    let (enters, leaves) = (arriving < *last, expiring <= *last);
+    let next = live.neighbour(*last, leaves & !enters, enters & (expiring >= *last));
+    let previous = std::mem::replace(last, next);
+    (
+        select_unpredictable(enters, arriving, next),
+        select_unpredictable(leaves, expiring, previous),
+        enters | leaves,
+    )
 }
 
 struct Selection<'a> {
@@ -100,12 +153,62 @@ impl Observer for Selection<'_> {
             self.quota.of(self.cursor.size),
             #[inline(always)]
             |rank, entered, left| {
-                let id = self.segment.id(self.positions[rank] as usize);
-                self.moves.enter_if(entered, id);
-                self.moves.leave_if(left, id);
+                self.moves.cross(self.segment.id(self.positions[rank] as usize), entered, left);
             },
         );
         self.moves.finish_result();
+    }
+}
+
+/// Keeps chosen the rows that are below the cut of `end`, and not below that of `start`.
+struct Between<'a> {
+    segment: Segment<'a>,
+    ranks: &'a [u32],
+    positions: &'a [u32],
+    rule: Rule,
+    /// The number that `places` is for.
+    candidates: usize,
+    places: Range<usize>,
+    start: &'a mut Cursor,
+    end: &'a mut Cursor,
+    moves: &'a mut Moves,
+}
+
+impl Observer for Between<'_> {
+    #[inline(always)]
+    fn arrive(&mut self, position: usize) {
+        let (rank, id) = (self.ranks[position] as usize, self.segment.id(position));
+        let (skipped, reached) = (self.start.insert(rank), self.end.insert(rank));
+        self.moves.enter_if(reached & !skipped, id);
+    }
+
+    #[inline(always)]
+    fn expire(&mut self, position: usize) {
+        let (rank, id) = (self.ranks[position] as usize, self.segment.id(position));
+        let (skipped, reached) = (self.start.remove(rank), self.end.remove(rank));
+        self.moves.leave_if(reached & !skipped, id);
+    }
+
+    #[inline(always)]
+    fn settle(&mut self) {
+        if self.end.size != self.candidates {
+            (self.candidates, self.places) = (self.end.size, self.rule.places(self.end.size));
+        }
+        let Self { segment, positions, moves, .. } = self;
+        let id = |rank: usize| segment.id(positions[rank] as usize);
+        self.end.seek(
+            self.places.end,
+            #[inline(always)]
+            |rank, entered, left| moves.cross(id(rank), entered, left),
+        );
+        self.start.seek(
+            self.places.start,
+            #[inline(always)]
+            |rank, skipped, shown| moves.cross(id(rank), shown, skipped),
+        );
+        // With no member between them, the cuts may have passed each other.
+        self.start.cut = self.start.cut.min(self.end.cut);
+        moves.finish_result();
     }
 }
 

@@ -1,4 +1,6 @@
-//! How many rows are chosen, and who wins a tie.
+//! Which places in the order are chosen, and who wins a tie.
+
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,17 +27,74 @@ impl Top {
         match self {
             Self::Count(count) => count.min(candidates),
             Self::Share(numerator, denominator) => {
-                let share = candidates as u64 * u64::from(numerator) / u64::from(denominator);
-                (share as usize).max(1).min(candidates)
+                share(candidates, numerator, denominator).max(1).min(candidates)
             }
         }
     }
 }
 
+/// How many candidates are left out at one end of the order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Skip {
+    Count(usize),
+    /// A numerator and a denominator.
+    Share(u32, u32),
+}
+
+impl Default for Skip {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
+impl Skip {
+    pub const NONE: Self = Self::Count(0);
+
+    #[inline(always)]
+    fn of(self, candidates: usize) -> usize {
+        match self {
+            Self::Count(count) => count.min(candidates),
+            Self::Share(numerator, denominator) => share(candidates, numerator, denominator),
+        }
+    }
+}
+
+#[inline(always)]
+fn share(candidates: usize, numerator: u32, denominator: u32) -> usize {
+    (candidates as u64 * u64::from(numerator) / u64::from(denominator)) as usize
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rule {
     pub top: Top,
+    /// The best and the worst. Nothing may be skipped under `Ties::All` or with weights.
+    pub skip: [Skip; 2],
     pub ascending: bool,
     pub ties: Ties,
     pub min_samples: usize,
+}
+
+impl Rule {
+    /// The 0-based places that are chosen among so many candidates, before ties and weights.
+    #[inline(always)]
+    pub fn places(&self, candidates: usize) -> Range<usize> {
+        let [best, worst] = self.skip.map(|skip| skip.of(candidates));
+        let end = (best + self.top.of(candidates)).min(candidates - worst);
+        best.min(end)..end
+    }
+
+    pub fn skips(&self) -> bool {
+        self.skip != [Skip::NONE; 2]
+    }
+
+    /// The places, if however many candidates there are, those in these places are chosen.
+    pub fn fixed_places(&self) -> Option<Range<usize>> {
+        match (self.top, self.skip) {
+            (Top::Count(count), [Skip::Count(best), Skip::NONE]) => {
+                Some(best..best.saturating_add(count))
+            }
+            _ => None,
+        }
+    }
 }

@@ -61,11 +61,15 @@ impl Segment<'_> {
     }
 }
 
-/// A window length and a count, no greater, that hold for a whole segment.
+/// What holds for a whole segment: of `window` rows, the best `top` less the best `skip` are
+/// chosen. Each number is at most the one before, and `skip` is less.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub window: usize,
     pub top: usize,
+    pub skip: usize,
+    /// Whether the window of every result is all candidates.
+    pub is_full: bool,
 }
 
 pub trait Observer {

@@ -12,7 +12,10 @@ use super::ranks::Quota;
 use super::segment::{Observer, Segment, Shape};
 use super::sort::Ranking;
 use super::weights::Scales;
-use super::{Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, ranks, walk, weights};
+use super::{
+    Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, champion, everyone, ranks, walk,
+    weights,
+};
 use crate::column::{Id, Rows};
 use crate::error::{Fault, Result};
 use crate::operand::Operand;
@@ -70,8 +73,10 @@ struct Workspace {
     weights: Operand,
     moves: Moves,
     blocks: Blocks,
+    suffixes: Vec<champion::Entry>,
     ranking: Ranking,
     cursor: Cursor,
+    skip_cursor: Cursor,
     flags: Vec<bool>,
 }
 
@@ -120,7 +125,7 @@ impl Sliding<'_> {
         }
     }
 
-    /// The window and count that serve every result of the piece, if there are such.
+    /// The window and places that serve every result of the piece, if there are such.
     fn shape(&self, piece: &Piece, all_candidates: bool) -> Option<Shape> {
         let Selection { rule, algorithm, ref weights, .. } = *self.selection;
         if weights.is_some() || algorithm == Algorithm::General {
@@ -128,16 +133,20 @@ impl Sliding<'_> {
         }
         let window = self.fixed_window(piece)?;
         // A share is a count where every window is full of candidates.
-        let is_count =
-            matches!(rule.top, Top::Count(_)) || (all_candidates && piece.history + 1 >= window);
-        is_count.then(|| Shape { window, top: rule.top.of(window) })
+        let is_fixed = rule.fixed_places().is_some();
+        let is_full = !is_fixed && all_candidates && piece.history + 1 >= window;
+        let Range { start: skip, end: top } = rule.places(window);
+        ((is_fixed || is_full) && skip < top).then_some(Shape { window, top, skip, is_full })
     }
 
     fn suits_blocks(&self, shape: Shape, rows: usize) -> bool {
         let Selection { rule, level, algorithm, .. } = *self.selection;
         let passes = blocks::rows_per_lane(rows, shape.window, simd::lanes(level));
         let preferred = match algorithm {
-            Algorithm::Fastest => shape.top * passes <= SLOTS_PER_RANKED_ROW * rows,
+            Algorithm::Fastest => {
+                let budget = SLOTS_PER_RANKED_ROW + usize::from(shape.skip > 0);
+                blocks::slots(shape) * passes <= budget * rows
+            }
             forced => forced == Algorithm::Blocks,
         };
         preferred && rule.ties != Ties::All && shape.window <= blocks::LONGEST_WINDOW
@@ -204,12 +213,22 @@ impl Sliding<'_> {
             Window::Rows(length) => length.min(segment.keys.len()),
             _ => segment.keys.len(),
         };
-        let all_candidates = matches!(rule.top, Top::Share(..)) && !segment.keys.contains(&NO_KEY);
+        let all_candidates = rule.fixed_places().is_none() && !segment.keys.contains(&NO_KEY);
         let shape = self.shape(&self.pieces[piece], all_candidates);
         if algorithm == Algorithm::Fastest
-            && matches!(rule.top, Top::Count(count) if count >= widest)
+            && rule.fixed_places().is_some_and(|places| places.start == 0 && places.end >= widest)
         {
-            segment.slide(&mut Everyone { segment, moves: &mut self.work.moves });
+            everyone::select(level, segment, shape, &mut self.work.moves);
+        } else if let Some(Shape { window, top: 1, .. }) = shape
+            && algorithm == Algorithm::Fastest
+            && rule.ties != Ties::All
+            && simd::lanes(level) < simd::MOST_LANES
+        {
+            let Workspace { suffixes, moves, .. } = &mut self.work;
+            match rule.ties {
+                Ties::Latest => champion::select::<true>(segment, window, suffixes, moves),
+                _ => champion::select::<false>(segment, window, suffixes, moves),
+            }
         } else if let Some(shape) =
             shape.filter(|&shape| self.suits_blocks(shape, segment.keys.len()))
         {
@@ -233,7 +252,7 @@ impl Sliding<'_> {
     #[inline(always)]
     fn select_by_rank(&mut self, segment: Segment, shape: Option<Shape>) {
         let Selection { rule, level, .. } = *self.selection;
-        let Workspace { ranking, cursor, moves, weights, .. } = &mut self.work;
+        let Workspace { ranking, cursor, skip_cursor, moves, weights, .. } = &mut self.work;
         ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
         let ends =
             (rule.ties == Ties::All).then(|| walk::ends_of_ties(segment.keys, ranking)).flatten();
@@ -253,35 +272,22 @@ impl Sliding<'_> {
                 walk::select(segment, ranking, Quota::new(top), ends, cursor, moves)
             }
             (top, _) => match shape {
+                Some(shape @ Shape { skip: 0, .. }) => ranks::select_fixed::<false>(
+                    segment,
+                    ranking,
+                    shape,
+                    &mut cursor.members,
+                    moves,
+                ),
                 Some(shape) => {
-                    ranks::select_fixed(segment, ranking, shape, &mut cursor.members, moves)
+                    ranks::select_fixed::<true>(segment, ranking, shape, &mut cursor.members, moves)
+                }
+                None if rule.skips() => {
+                    ranks::select_between(segment, ranking, rule, [skip_cursor, cursor], moves)
                 }
                 None => ranks::select(segment, ranking, top, cursor, moves),
             },
         }
-    }
-}
-
-/// Chooses every candidate.
-struct Everyone<'a> {
-    segment: Segment<'a>,
-    moves: &'a mut Moves,
-}
-
-impl Observer for Everyone<'_> {
-    #[inline(always)]
-    fn arrive(&mut self, position: usize) {
-        self.moves.enter(self.segment.id(position));
-    }
-
-    #[inline(always)]
-    fn expire(&mut self, position: usize) {
-        self.moves.leave(self.segment.id(position));
-    }
-
-    #[inline(always)]
-    fn settle(&mut self) {
-        self.moves.finish_result();
     }
 }
 

@@ -7,7 +7,7 @@ use super::integer_sum::{SumType, wide_sums};
 use super::order::Order;
 use super::percentile::{Blend, Percentile};
 use super::tile::Operands;
-use super::{Extreme, Moment, Statistic, pick};
+use super::{Extreme, Moment, Statistic, age, pick, product, sole};
 use crate::column::{Column, Id, NO_ROW};
 use crate::error::{Fault, Result};
 use crate::operand::{NULL, NULL_BITS, Operand, is_null, power_of_two};
@@ -95,20 +95,30 @@ impl<'a> Evaluator<'a> {
         mut slots: Slots,
     ) -> Result<()> {
         let Inputs { values, level, .. } = self.inputs;
-        if self.x.finite.is_empty() && statistic != Statistic::Length {
+        if self.evaluate_sole_rows(statistic, stretch, &mut slots) {
+            return Ok(());
+        }
+        if self.x.finite.is_empty() && !matches!(statistic, Statistic::Length | Statistic::Age) {
             self.x.load(*level, values, stretch.rows);
         }
         match statistic {
             Statistic::Moment(moment) => self.moment(moment, stretch, &mut slots),
             Statistic::IntegerSum(sum_type) => return self.integer_sum(sum_type, stretch, slots),
-            Statistic::Percentile(percentile) => self.percentiles(percentile, stretch),
+            Statistic::Percentile(percentile) => {
+                dispatch!(*level, _ => self.percentiles(percentile, stretch))
+            }
             Statistic::Extreme(extreme) => self.extremes(extreme, stretch),
             Statistic::Count => {
                 count(stretch, &mut self.by_step, |id| !is_null(self.x.finite[id as usize]))
             }
             Statistic::Length => count(stretch, &mut self.by_step, |id| id != NO_ROW),
+            Statistic::Product => product::each_step(values, &self.x, stretch, &mut self.by_step),
+            Statistic::Age => {
+                dispatch!(*level, _ => age::each_result(stretch, &mut self.by_step, slots.words));
+                slots.mark_nulls(*level);
+            }
         }
-        if !matches!(statistic, Statistic::Moment(_)) {
+        if !matches!(statistic, Statistic::Moment(_) | Statistic::Age) {
             self.by_step[STARVED as usize] = NULL_BITS;
             pick(&self.by_step, stretch.moves, slots.words);
             slots.mark_nulls(*level);
@@ -116,6 +126,30 @@ impl<'a> Evaluator<'a> {
         let scales = [values.scale, self.inputs.other.map_or(0, |other| other.scale)];
         statistic.place_decimal_point(scales, slots.words);
         Ok(())
+    }
+
+    /// Fills `slots` if the statistic follows from the one chosen row, and there are never more.
+    fn evaluate_sole_rows(
+        &mut self,
+        statistic: Statistic,
+        stretch: Stretch,
+        slots: &mut Slots,
+    ) -> bool {
+        let Inputs { values, level, .. } = self.inputs;
+        let validity = match statistic {
+            Statistic::Extreme(_) => values.validity,
+            Statistic::Age => None,
+            _ => return false,
+        };
+        if !sole::find_rows(stretch, validity, &mut self.by_step) {
+            return false;
+        }
+        pick(&self.by_step, stretch.moves, slots.words);
+        slots.mark_nulls(*level);
+        if statistic == Statistic::Age {
+            dispatch!(*level, _ => age::of_sole_rows(stretch, slots.words));
+        }
+        true
     }
 
     fn moment(&mut self, moment: Moment, stretch: Stretch, slots: &mut Slots) {
@@ -204,32 +238,44 @@ impl<'a> Evaluator<'a> {
         }));
     }
 
+    #[inline(always)]
     fn percentiles(&mut self, percentile: Percentile, stretch: Stretch) {
         self.load_value_keys(stretch);
         self.by_step.resize(stretch.moves.steps(), NULL_BITS);
         let (x, keys) = (&self.x, &self.keys);
         let (mut count, mut blend) = (0, Blend::default());
-        self.order.replay(self.inputs.level, stretch.moves, keys, |step, mut ordered| {
-            let result = if ordered.count() == 0 {
-                NULL
-            } else if !x.non_finite.is_empty()
-                && ordered.last().is_some_and(|id| keys[id as usize] == NAN_KEY)
-            {
-                f64::NAN
-            } else {
-                if ordered.count() != count {
-                    (count, blend) = (ordered.count(), percentile.locate(ordered.count()));
-                }
-                let low = ordered.at(blend.place);
-                if blend.weights[1] == 0.0 {
-                    x.float(low)
+        self.order.replay(
+            self.inputs.level,
+            stretch.moves,
+            keys,
+            #[inline(always)]
+            |step, mut ordered| {
+                let result = if ordered.count() == 0 {
+                    NULL
+                } else if !x.non_finite.is_empty()
+                    && ordered.last().is_some_and(|id| keys[id as usize] == NAN_KEY)
+                {
+                    f64::NAN
                 } else {
-                    let ids = [low, ordered.at(blend.place + 1)];
-                    blend.mix(ids.map(|id| x.float(id)), ids.map(|id| x.parts(id)))
-                }
-            };
-            self.by_step[step] = result.to_bits();
-        });
+                    if ordered.count() != count {
+                        (count, blend) = (ordered.count(), percentile.locate(ordered.count()));
+                    }
+                    let low = ordered.at(blend.place);
+                    if blend.weights[1] == 0.0 {
+                        x.float(low)
+                    } else {
+                        let high = ordered.following();
+                        let floats = [x.float(low), x.float(high)];
+                        if x.wide.is_empty() {
+                            blend.mix_floats(floats)
+                        } else {
+                            blend.mix(floats, [x.parts(low), x.parts(high)])
+                        }
+                    }
+                };
+                self.by_step[step] = result.to_bits();
+            },
+        );
     }
 }
 

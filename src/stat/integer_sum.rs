@@ -41,7 +41,7 @@ impl SumType {
 }
 
 #[derive(Clone, Copy)]
-struct ToInteger;
+pub struct ToInteger;
 
 impl Conversion for ToInteger {
     type Output = I256;

@@ -1,5 +1,6 @@
 //! What the chosen rows add up to.
 
+mod age;
 mod arithmetic;
 mod digits;
 mod dyadic;
@@ -8,10 +9,13 @@ mod evaluator;
 mod exact;
 mod fold;
 mod integer_sum;
+mod logarithm;
 mod moment;
 mod non_finite;
 mod order;
 mod percentile;
+mod product;
+mod sole;
 mod tile;
 mod totals;
 
@@ -21,6 +25,7 @@ pub use integer_sum::SumType;
 pub use moment::Moment;
 pub use order::Order;
 pub use percentile::{Interpolation, Percentile};
+pub use product::RunningProduct;
 use serde::{Deserialize, Serialize};
 pub use totals::Totals;
 
@@ -40,6 +45,10 @@ pub enum Statistic {
     Count,
     /// How many rows are chosen.
     Length,
+    /// The bits of a float.
+    Product,
+    /// The bits of a float: the mean distance of the chosen rows from the last row of the window.
+    Age,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +67,8 @@ impl Statistic {
         }
     }
 
-    /// Rescales results that were computed from the mantissas of decimals with these scales.
+    /// Rescales results that were computed from the mantissas of decimals with these scales. A
+    /// [`RunningProduct`] places its own point.
     pub fn place_decimal_point(&self, scales: [u8; 2], results: &mut [u64]) {
         let powers = match self {
             Self::Moment(moment) => moment.dimensions(),

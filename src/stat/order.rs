@@ -47,8 +47,33 @@ impl Order {
         }
     }
 
-    /// Ranks only the rows that are ever chosen.
     fn prepare(&mut self, level: Level, moves: &Moves, keys: &[i64]) {
+        if moves.steps() >= keys.len() / 8 * 7 {
+            self.rank_all(level, keys);
+        } else {
+            self.rank_chosen(level, moves, keys);
+        }
+        self.cursor.reset(self.ids_by_rank.len());
+        self.is_result.clear();
+        self.is_result.resize(moves.steps(), false);
+        for &step in &moves.results {
+            self.is_result[step as usize] = true;
+        }
+    }
+
+    /// Where most rows are chosen at some time, finding out which would cost more than it saves.
+    fn rank_all(&mut self, level: Level, keys: &[i64]) {
+        self.ranking.sort(level, keys, false);
+        std::mem::swap(&mut self.ids_by_rank, &mut self.ranking.positions);
+        std::mem::swap(&mut self.ranks_by_id, &mut self.ranking.ranks);
+        let ranked = self.ids_by_rank.partition_point(|&id| keys[id as usize] != NO_KEY);
+        for id in self.ids_by_rank.drain(ranked..) {
+            self.ranks_by_id[id as usize] = UNRANKED;
+        }
+    }
+
+    /// Ranks only the rows that are ever chosen.
+    fn rank_chosen(&mut self, level: Level, moves: &Moves, keys: &[i64]) {
         self.ranks_by_id.clear();
         self.ranks_by_id.resize(keys.len(), UNRANKED);
         self.ids.clear();
@@ -62,12 +87,6 @@ impl Order {
             .extend(self.ranking.positions.iter().map(|&position| self.ids[position as usize]));
         for (&id, &rank) in self.ids.iter().zip(&self.ranking.ranks) {
             self.ranks_by_id[id as usize] = rank;
-        }
-        self.cursor.reset(self.ids.len());
-        self.is_result.clear();
-        self.is_result.resize(moves.steps(), false);
-        for &step in &moves.results {
-            self.is_result[step as usize] = true;
         }
     }
 
@@ -106,11 +125,15 @@ impl Ordered<'_> {
     #[inline(always)]
     pub fn at(&mut self, place: usize) -> Id {
         self.cursor.seek(place, |_, _, _| {});
-        self.ids[self
-            .cursor
-            .members
-            .first_from(self.cursor.cut)
-            .expect("the place is within the count")]
+        self.cursor.cut =
+            self.cursor.members.first_from(self.cursor.cut).expect("the place is within the count");
+        self.ids[self.cursor.cut]
+    }
+
+    /// The row after the one that `at` has just given.
+    #[inline(always)]
+    pub fn following(&mut self) -> Id {
+        self.ids[self.cursor.members.first_from(self.cursor.cut + 1).expect("a row follows")]
     }
 
     #[inline(always)]

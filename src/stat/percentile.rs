@@ -67,7 +67,27 @@ impl Percentile {
 
 impl Blend {
     /// The weighted mean of two values, each given as its nearest float and as exact parts.
-    pub fn mix(&self, [low, high]: [f64; 2], parts: [[f64; 3]; 2]) -> f64 {
+    pub fn mix(&self, floats: [f64; 2], parts: [[f64; 3]; 2]) -> f64 {
+        // Whether a small integer was split depends on its neighbours, so it is put together.
+        let parts = parts.map(|parts| match parts[0] + parts[1] + parts[2] {
+            whole if whole.abs() < FIRST_WIDE_INTEGER => [whole, 0.0, 0.0],
+            _ => parts,
+        });
+        self.mix_parts(floats, parts)
+    }
+
+    /// As `mix`, for values that are floats.
+    #[inline(always)]
+    pub fn mix_floats(&self, [low, high]: [f64; 2]) -> f64 {
+        self.mix_parts([low, high], [[low], [high]])
+    }
+
+    #[inline(always)]
+    fn mix_parts<const PARTS: usize>(
+        &self,
+        [low, high]: [f64; 2],
+        parts: [[f64; PARTS]; 2],
+    ) -> f64 {
         if !(low.is_finite() && high.is_finite()) {
             let sum = low + high;
             return if sum.is_nan() { f64::NAN } else { sum };
@@ -75,9 +95,6 @@ impl Blend {
         // A compensated dot product, since values of opposite signs may cancel.
         let (mut sum, mut error) = (0.0_f64, 0.0);
         for (weight, parts) in self.weights.into_iter().zip(parts) {
-            // Whether a small integer was split depends on its neighbours, so it is put together.
-            let whole = parts[0] + parts[1] + parts[2];
-            let parts = if whole.abs() < FIRST_WIDE_INTEGER { [whole, 0.0, 0.0] } else { parts };
             for part in parts.into_iter().filter(|&part| part != 0.0) {
                 let term = weight * part;
                 let next = sum + term;

@@ -6,7 +6,7 @@ use fearless_simd::Level;
 use num_bigint::BigInt;
 use num_traits::float::FloatCore;
 use polars_topn::column::{Column, Validity, Values};
-use polars_topn::select::{Algorithm, Rule, Selection, Ties, Top};
+use polars_topn::select::{Algorithm, Rule, Selection, Skip, Ties, Top};
 use polars_topn::window::{Groups, Window, time};
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
@@ -43,7 +43,7 @@ impl Floats {
         self.column().is_valid(row).then(|| self.values[row])
     }
 
-    fn number(&self, row: usize) -> Option<f64> {
+    pub fn number(&self, row: usize) -> Option<f64> {
         self.get(row).filter(|value| !value.is_nan())
     }
 
@@ -165,6 +165,8 @@ impl Case {
         };
         let top = if rng.random_bool(0.3) {
             Top::Share(rng.random_range(1..10), 10)
+        } else if rng.random_bool(0.2) {
+            Top::Count(usize::MAX)
         } else {
             Top::Count(size(length + 2, rng))
         };
@@ -176,10 +178,18 @@ impl Case {
                 .for_each(|weight| *weight = if weight.is_infinite() { 0.0 } else { weight.abs() });
             weights
         });
+        let ties = [Ties::Oldest, Ties::Latest, Ties::All][rng.random_range(0..3)];
+        let skips = weights.is_none() && ties != Ties::All && rng.random_bool(0.6);
+        let skip = [(); 2].map(|()| match rng.random_range(0..3) {
+            0 if skips => Skip::Count(size(length, rng)),
+            1 if skips => Skip::Share(size(19, rng) as u32, 20),
+            _ => Skip::NONE,
+        });
         let rule = Rule {
             top,
+            skip,
             ascending: rng.random(),
-            ties: [Ties::Oldest, Ties::Latest, Ties::All][rng.random_range(0..3)],
+            ties,
             min_samples: if rng.random_bool(0.2) { size(length + 1, rng) } else { 1 },
         };
         let [keys, x, y] = [(); 3].map(|()| Floats::any(rows, rng));
@@ -220,7 +230,7 @@ impl Case {
 
     /// Best key first and equal keys in row order, or nothing if there are too few candidates.
     pub fn chosen(&self, window: Range<usize>) -> Option<Vec<usize>> {
-        let Rule { top, ascending, ties, min_samples } = self.rule;
+        let Rule { top, skip, ascending, ties, min_samples } = self.rule;
         let weight = |row| self.weights.as_ref().map_or(Some(1.0), |weights| weights.number(row));
         let key = |&row: &usize| self.keys.values[row] * if ascending { 1.0 } else { -1.0 };
         let by_key = |a: &usize, b: &usize| key(a).partial_cmp(&key(b)).unwrap();
@@ -247,6 +257,12 @@ impl Case {
                     .count()
             }
         };
+        let [best, worst] = skip.map(|skip| match skip {
+            Skip::Count(count) => count,
+            Skip::Share(part, whole) => ranked.len() * part as usize / whole as usize,
+        });
+        ranked.truncate(ranked.len().saturating_sub(worst));
+        ranked.drain(..best.min(ranked.len()));
         let mut count = count.max(1).min(ranked.len());
         while ties == Ties::All
             && count < ranked.len()

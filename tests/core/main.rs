@@ -1,8 +1,10 @@
 //! Property tests of the core against plain exact references.
 
 mod cases;
+mod keys;
 mod moments;
 mod selection;
+mod statistics;
 mod sums;
 
 use proptest::test_runner::{Config, RngSeed};

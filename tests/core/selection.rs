@@ -1,5 +1,5 @@
 use polars_topn::batch;
-use polars_topn::select::{Algorithm, Rule, Selection, Ties, Top};
+use polars_topn::select::{Algorithm, Rule, Selection, Skip, Ties, Top};
 use polars_topn::simd::levels;
 use proptest::prelude::*;
 
@@ -34,7 +34,7 @@ proptest! {
 fn plain_case(rows: usize, kind: Kind, top: Top, ties: Ties, key: impl Fn(usize) -> f64) -> Case {
     let mut rng = proptest::test_runner::TestRng::deterministic_rng(Default::default());
     let keys = Floats::new(rows, 0.0, &mut rng, |row, _| key(row));
-    let rule = Rule { top, ascending: true, ties, min_samples: 1 };
+    let rule = Rule { top, skip: [Skip::NONE; 2], ascending: true, ties, min_samples: 1 };
     Case {
         offsets: vec![0, rows],
         kind,

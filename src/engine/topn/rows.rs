@@ -14,8 +14,22 @@ pub enum Role {
     Value,
     Other,
     By,
+    /// A key after the first, counted from 0.
+    Then(usize),
     Weight,
     Time,
+}
+
+impl Role {
+    fn place(self) -> usize {
+        match self {
+            Self::Value => 0,
+            Self::Other => 1,
+            Self::By | Self::Then(_) => 2,
+            Self::Weight => 3,
+            Self::Time => 4,
+        }
+    }
 }
 
 const ROLES: usize = 5;
@@ -54,7 +68,7 @@ pub struct Field {
 impl Field {
     #[inline(always)]
     pub fn is_valid(&self, row: &[u64]) -> bool {
-        row[0] >> self.role as u32 & 1 == 0
+        row[0] >> self.role.place() & 1 == 0
     }
 
     #[inline(always)]
@@ -146,7 +160,7 @@ impl Layout {
     pub fn new(inputs: &[(Role, Format)]) -> Self {
         let mut layout = Self { fields: [None; ROLES], stride: 1 };
         for (input, &(role, format)) in inputs.iter().enumerate() {
-            layout.fields[role as usize] = Some(Field { role, format, input, word: layout.stride });
+            layout.fields[role.place()] = Some(Field { role, format, input, word: layout.stride });
             layout.stride += format.words();
         }
         layout
@@ -154,7 +168,7 @@ impl Layout {
 
     #[inline(always)]
     pub fn field(&self, role: Role) -> Option<&Field> {
-        self.fields[role as usize].as_ref()
+        self.fields[role.place()].as_ref()
     }
 
     /// The input whose values are kept beside the rows, if they are no numbers.
@@ -187,7 +201,7 @@ impl Layout {
             let Vector { data, valid } = inputs[field.input];
             for (at, (row, &valid)) in packed.chunks_exact_mut(self.stride).zip(valid).enumerate() {
                 match data {
-                    _ if !valid => row[0] |= 1 << field.role as u32,
+                    _ if !valid => row[0] |= 1 << field.role.place(),
                     Data::Float(values) => row[field.word] = values[at].to_bits(),
                     Data::Int(values) => row[field.word] = values[at] as u64,
                     Data::Wide(values) => row[field.word..][..2]

@@ -73,6 +73,7 @@ impl Summary {
         let greatest = self.by_value.as_ref().and_then(|by_value| by_value.iter().next_back());
         let nan = greatest.filter(|&entry| value(entry).float().is_nan());
         match statistic {
+            Statistic::Product | Statistic::Age => return None,
             Statistic::Count | Statistic::Length => words[0] = self.single.count(),
             _ if self.single.count() == 0 => return Some(false),
             Statistic::Moment(moment) => {

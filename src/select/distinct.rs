@@ -1,0 +1,123 @@
+//! Integers that sort as some items do, found without sorting every row.
+//!
+//! Where items repeat, only the distinct ones are sorted. Where they do not, their leading bits
+//! tell nearly all apart, and only the rest are sorted.
+
+use std::hash::Hash;
+
+use hashbrown::HashMap;
+
+/// `Ranking` takes keys wider than this for floats, and is slow to tell the smaller ones apart.
+pub const KEY_BITS: u32 = 56;
+
+/// For each item, how many distinct items come before it in the order of `key`.
+pub fn rank_distinct<T: Copy + Eq + Hash, K: Ord>(
+    items: impl Iterator<Item = T>,
+    key: impl Fn(T) -> K,
+) -> Vec<i64> {
+    // Spare room keeps a few items from sharing probes, which are hard to predict.
+    let mut numbers = HashMap::with_capacity(items.size_hint().0.min(1 << 12));
+    let mut keys: Vec<i64> = items
+        .map(|item| {
+            let next = numbers.len() as i64;
+            *numbers.entry(item).or_insert(next)
+        })
+        .collect();
+    let mut sorted: Vec<_> =
+        numbers.into_iter().map(|(item, number)| (key(item), number)).collect();
+    sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let mut ranks = vec![0; sorted.len()];
+    for ((_, number), rank) in sorted.into_iter().zip(0..) {
+        ranks[number as usize] = rank;
+    }
+    keys.iter_mut().for_each(|key| *key = ranks[*key as usize]);
+    keys
+}
+
+/// [`rank_distinct`], unless a sample says that items seldom repeat.
+pub fn rank_if_few<T: Copy + Ord + Hash>(
+    rows: usize,
+    item: impl Fn(usize) -> T,
+) -> Option<Vec<i64>> {
+    let draws = (4 * rows.isqrt()).min(rows);
+    let mut counts = HashMap::with_capacity(draws);
+    for draw in 0..draws {
+        // A fixed stride could fall in step with the groups.
+        let stride = rows / draws;
+        let row = draw * stride + (scramble(draw as i64) >> 32) as usize % stride;
+        *counts.entry(item(row)).or_insert(0) += 1;
+    }
+    let [once, twice] = [1, 2].map(|times| counts.values().filter(|&&seen| seen == times).count());
+    // Chao's (1984) estimate of the number of classes.
+    let distinct = counts.len() + once * once / (2 * twice + 2);
+    (distinct <= rows / 4).then(|| rank_distinct((0..rows).map(&item), |item| item))
+}
+
+/// How many bits a hint may have, so that [`refine`] cannot overflow.
+pub fn hint_bits(rows: usize) -> u32 {
+    (62 - (usize::BITS - rows.leading_zeros())).min(KEY_BITS - 8)
+}
+
+/// Turns hints, which may tie two rows but never invert them, into keys that sort as `key` does.
+/// A negative hint marks a row whose order does not matter, and stays negative.
+pub fn refine<K: Ord>(hints: &mut [i64], key: impl Fn(usize) -> K) {
+    let mut seen = Filter::new(hints.len() / 8);
+    let repeats: Vec<_> = hints.iter().filter(|&&hint| seen.insert(hint) && hint >= 0).collect();
+    let mut repeated = Filter::new(repeats.len());
+    for &hint in repeats {
+        repeated.insert(hint);
+    }
+    let mut doubtful = Vec::new();
+    for (row, &hint) in hints.iter().enumerate() {
+        if repeated.contains(hint) && hint >= 0 {
+            doubtful.push((hint, key(row), row));
+        }
+    }
+    doubtful.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+    let classes = doubtful.chunk_by(|a, b| a.0 == b.0);
+    let sizes = classes.clone().map(|alike| alike.chunk_by(|a, b| a.1 == b.1).count());
+    let room = sizes.max().unwrap_or(1).next_power_of_two().ilog2();
+    hints.iter_mut().for_each(|hint| *hint <<= room);
+    for alike in classes {
+        for (equals, rank) in alike.chunk_by(|a, b| a.1 == b.1).zip(0..) {
+            equals.iter().for_each(|&(_, _, row)| hints[row] += rank);
+        }
+    }
+}
+
+#[inline(always)]
+fn scramble(value: i64) -> u64 {
+    let product = u128::from(value as u64) * 0x9E37_79B9_7F4A_7C15;
+    (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xD6E8_FEB8_6659_FD93)
+}
+
+/// A Bloom filter that keeps the bits of each value in one word.
+struct Filter(Vec<u64>);
+
+impl Filter {
+    fn new(words: usize) -> Self {
+        Self(vec![0; words.max(1)])
+    }
+
+    #[inline(always)]
+    fn locate(&self, value: i64) -> (usize, u64) {
+        let hash = scramble(value);
+        let word = (u128::from(hash) * self.0.len() as u128) >> 64;
+        (word as usize, 1 << (hash >> 12 & 63) | 1 << (hash >> 18 & 63) | 1 << (hash >> 24 & 63))
+    }
+
+    #[inline(always)]
+    fn contains(&self, value: i64) -> bool {
+        let (word, bits) = self.locate(value);
+        self.0[word] & bits == bits
+    }
+
+    /// Says whether the value may have been there already.
+    #[inline(always)]
+    fn insert(&mut self, value: i64) -> bool {
+        let (word, bits) = self.locate(value);
+        let before = self.0[word];
+        self.0[word] |= bits;
+        before & bits == bits
+    }
+}
