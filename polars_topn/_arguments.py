@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Sequence
 from datetime import timedelta
 from fractions import Fraction
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, TypeGuard, get_args
 
 import polars as pl
 
@@ -14,12 +14,13 @@ from polars_topn import _core
 
 IntoColumn: TypeAlias = str | pl.Expr
 Span: TypeAlias = str | timedelta | int
+Skip: TypeAlias = float | tuple[float, float]
 Ties: TypeAlias = Literal["oldest", "latest", "all"]
 Interpolation: TypeAlias = Literal["linear", "lower", "higher", "midpoint", "nearest"]
 PairedStat: TypeAlias = Literal["covar", "covarp", "corr", "beta", "wsum", "wavg"]
 Stat: TypeAlias = Literal[
     "sum", "avg", "var", "varp", "std", "stdp", "skew", "kurtosis",
-    "min", "max", "first", "last", "count", PairedStat,
+    "min", "max", "first", "last", "count", "prod", PairedStat,
 ]  # fmt: skip
 
 # No column is this long, so any larger size means the same.
@@ -67,27 +68,79 @@ def choice(name: str, value: str, literal: object) -> str:
     return str(value)
 
 
-def top(value: float, *, weighted: bool) -> dict[str, object]:
-    if is_integer(value):
-        count = size("top", int(value))
+def top(value: float | None, *, weighted: bool) -> dict[str, object]:
+    if value is None or is_integer(value):
+        count = LARGEST_SIZE if value is None else size("top", int(value))
         if weighted:
             raise ValueError(
                 f"with `weight`, `top` must be a share between 0 and 1, but is {value}"
             )
         return {"count": count}
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"`top` must be an integer count or a float share, but is {value!r}")
+        raise TypeError(f"`top` must be an integer count, a float share or None, but is {value!r}")
     if value == 1:
         raise ValueError(
             "`top` is 1.0, which could mean one row or all rows; "
-            "give the integer 1 for one row, or a count as large as the window for all"
+            "give the integer 1 for one row, or None for all"
         )
     if not 0 < float(value) < 1:
         raise ValueError(
             f"`top` must be an integer count or a share between 0 and 1, but is {value}"
         )
-    share = Fraction(float(value)).limit_denominator(LARGEST_DENOMINATOR)
+    return _share(float(value))
+
+
+def _share(value: float) -> dict[str, object]:
+    share = Fraction(value).limit_denominator(LARGEST_DENOMINATOR)
     return {"share": (share.numerator, share.denominator)}
+
+
+def skip(value: Skip, *, weighted: bool, ties: str) -> list[dict[str, object]] | None:
+    """What to leave out of the best and of the worst, or None if that is nothing."""
+    ends = value if isinstance(value, list | tuple) else (value, 0)
+    if len(ends) != 2:
+        raise ValueError(f"`skip` must be one number or a pair (best, worst), but is {value!r}")
+    skipped = [_skipped(end) for end in ends]
+    if not any(ends):
+        return None
+    if weighted:
+        raise ValueError("`skip` counts rows, so it cannot go with `weight`; leave one of them out")
+    if ties == "all":
+        raise ValueError(
+            '`skip` cuts through equal keys, so it cannot go with `ties="all"`; '
+            'use "oldest" or "latest"'
+        )
+    return skipped
+
+
+def _skipped(value: float) -> dict[str, object]:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"`skip` must hold integer counts or float shares, but has {value!r}")
+    if value == 0 or (is_integer(value) and value > 0):
+        return {"count": min(int(value), LARGEST_SIZE)}
+    if not 0 < float(value) < 1:
+        raise ValueError(
+            f"`skip` must hold integer counts from 0 or float shares below 1, but has {value}"
+        )
+    return _share(float(value))
+
+
+def columns(name: str, value: IntoColumn | Sequence[IntoColumn]) -> list[pl.Expr]:
+    return [column(name, item) for item in (value if _is_list(value) else [value])]
+
+
+def directions(ascending: bool | Sequence[bool], keys: int) -> list[bool]:
+    """Whether each of the keys in `by` is ascending."""
+    if not keys:
+        raise ValueError("`by` must have at least one key")
+    flags: Sequence[Any] = ascending if _is_list(ascending) else [ascending] * keys
+    if len(flags) != keys:
+        raise ValueError(f"`ascending` has {len(flags)} values for {keys} keys; give one each")
+    return [flag("ascending", value) for value in flags]
+
+
+def _is_list(value: object) -> TypeGuard[Sequence[object]]:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
 def span(window: Span) -> str:

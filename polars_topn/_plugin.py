@@ -11,10 +11,11 @@ import polars as pl
 from polars.plugins import register_plugin_function
 
 from polars_topn import _arguments, _core, _tree
-from polars_topn._arguments import Interpolation, IntoColumn, Span, Stat, Ties
+from polars_topn._arguments import Interpolation, IntoColumn, Skip, Span, Stat, Ties
 
 LIBRARY = Path(_core.__file__)
 _PAIRED = frozenset(("covar", "covarp", "corr", "beta", "wsum", "wavg"))
+_KEY_ONLY = frozenset(("index", "age"))
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ CUMULATIVE = Window("cumulative")
 GROUP = Window("group")
 
 
+def _role(name: str | int) -> object:
+    """The keys after the first are known by their places."""
+    return name if isinstance(name, str) else {"then": name}
+
+
 class Methods:
     """What the four families of methods share."""
 
@@ -45,20 +51,25 @@ class Methods:
         self,
         statistic: str,
         window: Window,
-        by: IntoColumn,
-        top: float,
-        ascending: bool,
+        *,
+        by: IntoColumn | Sequence[IntoColumn],
+        top: float | None,
+        skip: Skip,
+        ascending: bool | Sequence[bool],
         ties: Ties,
         min_samples: int,
         weight: IntoColumn | None,
-        *,
         other: IntoColumn | None = None,
         biased: bool = True,
-        percentile: tuple[float, Interpolation] | None = None,
+        percent: float = 50,
+        interpolation: Interpolation = "linear",
         stats: Sequence[Stat] = (),
     ) -> pl.Expr:
-        inputs = {} if statistic == "index" else {"value": self._expr}
-        inputs["by"] = _arguments.column("by", by)
+        keys = _arguments.columns("by", by)
+        first_ascending, *then_ascending = _arguments.directions(ascending, len(keys))
+        inputs: dict[str | int, pl.Expr] = {} if statistic in _KEY_ONLY else {"value": self._expr}
+        inputs["by"] = keys[0]
+        inputs.update(enumerate(keys[1:]))
         if other is not None or statistic in _PAIRED:
             inputs["other"] = _arguments.column("other", other)
         if weight is not None:
@@ -66,20 +77,27 @@ class Methods:
         if window.time is not None:
             inputs["time"] = window.time
 
-        spec = {
+        spec: dict[str, object] = {
             "statistic": statistic,
             "window": window.spec,
             "top": _arguments.top(top, weighted=weight is not None),
-            "ascending": _arguments.flag("ascending", ascending),
+            "ascending": first_ascending,
             "ties": _arguments.choice("ties", ties, Ties),
-            "roles": list(inputs),
+            "roles": [_role(name) for name in inputs],
             "min_samples": _arguments.size("min_samples", min_samples),
-            "scalars": [role for role, expr in inputs.items() if _tree.is_scalar(expr)],
+            "scalars": [_role(name) for name, expr in inputs.items() if _tree.is_scalar(expr)],
             "fields": _arguments.stats(stats, other is not None) if statistic == "stats" else [],
             "biased": _arguments.flag("biased", biased),
-            "percentile": percentile and _arguments.percentile(*percentile),
+            "percentile": (
+                _arguments.percentile(percent, interpolation) if statistic == "percentile" else None
+            ),
             "wide_index": pl.get_index_type() == pl.UInt64,
         }
+        # Stored snapshots describe calls without these, so they appear only when they are used.
+        if skipped := _arguments.skip(skip, weighted=weight is not None, ties=ties):
+            spec["skip"] = skipped
+        if then_ascending:
+            spec["then_ascending"] = then_ascending
 
         # As a function of lists, the plugin is called once for all groups and not once for each.
         result = register_plugin_function(

@@ -33,7 +33,8 @@ def top_rows(
     frame
         A DataFrame or LazyFrame. The result is of the same kind.
     by
-        One or more keys of any type that sorts. A row with a null or NaN key is never chosen.
+        One or more keys of any type that sorts. A row whose first key is null or NaN is never
+        chosen; such a later key ranks last.
     top
         How many rows to keep for each group.
     ascending
@@ -52,10 +53,7 @@ def top_rows(
     schema = schemas.lazy("frame", frame).collect_schema()
     keys: list[pl.Expr] = _keys("by", by, schema)
     groups: list[pl.Expr] = _keys("group_by", [] if group_by is None else group_by, schema)
-    flags = list(ascending) if isinstance(ascending, Sequence) else [ascending] * len(keys)
-    if len(flags) != len(keys):
-        raise ValueError(f"`ascending` has {len(flags)} values for {len(keys)} keys; give one each")
-    descending = [not _arguments.flag("ascending", flag) for flag in flags]
+    descending = [not flag for flag in _arguments.directions(ascending, len(keys))]
     count, rule = _arguments.size("top", top), _arguments.choice("ties", ties, Ties)
 
     # A prefix longer than any column's name cannot clash with one.
@@ -68,8 +66,9 @@ def top_rows(
         """The batches have the columns `kept`, and then the keys and groups."""
         leaderboard, store = _core.Leaderboard(count, descending, rule), []
         for batch in rows:
-            values = batch.get_columns()[len(kept) :]
-            if len(admitted := leaderboard.offer(values[: len(keys)], values[len(keys) :])):
+            values: list[pl.Series] = batch.get_columns()[len(kept) :]
+            later: list[pl.Series] = [_nan_as_null(key) for key in values[1 : len(keys)]]
+            if len(admitted := leaderboard.offer([values[0], *later], values[len(keys) :])):
                 store.append(batch[admitted, : len(kept)])
             beaten, leading = leaderboard.standing()
             if beaten > max(2 * leading, ROWS_PER_BATCH) or len(store) > 64 + leading // 1024:
@@ -89,13 +88,12 @@ def top_rows(
     return frame.clear() if positions is None else frame[positions.to_series()]
 
 
+def _nan_as_null(key: pl.Series) -> pl.Series:
+    return key.fill_nan(None) if key.dtype.is_float() else key
+
+
 def _keys(name: str, given: IntoColumn | Sequence[IntoColumn], schema: pl.Schema) -> list[pl.Expr]:
-    keys = [
-        _arguments.column(name, key)
-        for key in (given if isinstance(given, list | tuple) else [given])
-    ]
-    if name == "by" and not keys:
-        raise ValueError("`by` must have at least one key")
+    keys = _arguments.columns(name, given)
     for key in keys:
         dtypes = pl.LazyFrame(schema=schema).select(key).collect_schema().dtypes()
         if len(dtypes) != 1 or dtypes[0].is_object():

@@ -5,7 +5,9 @@ from itertools import accumulate
 from math import inf, nan
 
 import polars as pl
+import reference
 from hypothesis import strategies as st
+from table import KEY_ONLY
 
 MAGNITUDES = st.floats(1e-60, 1e60)
 FLOATS = [
@@ -29,6 +31,12 @@ EXTREME_KEYS = [
     (pl.UInt64, st.sampled_from([0, 2**63 - 1, 2**63, 2**64 - 1])),
     (pl.Datetime("ns"), st.integers(2**60, 2**60 + 5)),
     (pl.Float64, st.floats()),
+]
+WORDS = ["z", "", "é", "a", "Ab", "a\0", "a long word, stored apart", "a long word, stored apart!"]
+TEXTS = [
+    *((pl.String, st.text("a\0é", max_size=size)) for size in (3, 6, 20)),
+    (pl.Binary, st.binary(max_size=6)),
+    *((dtype, st.sampled_from(WORDS)) for dtype in (pl.String, pl.Categorical, pl.Enum(WORDS))),
 ]
 WEIGHTS = [
     (pl.Int64, st.integers(0, 5)),
@@ -55,24 +63,35 @@ def frames(draw, most_rows=24):
     rows = draw(st.integers(0, most_rows))
     gaps = draw(st.lists(st.integers(0, 3), min_size=rows, max_size=rows))
     kinds = {"x": KINDS, "other": KINDS, "by": KINDS + EXTREME_KEYS, "weight": WEIGHTS}
+    kinds |= {"text": TEXTS, "then": KINDS + EXTREME_KEYS}
     columns = {name: draw(series(rows, kinds)) for name, kinds in kinds.items()}
     return pl.DataFrame({**columns, "time": pl.Series(list(accumulate(gaps)), dtype=pl.Int64)})
 
 
 @st.composite
 def options(draw, method):
-    top = draw(st.integers(1, 8) | st.sampled_from([0.01, 0.25, 1 / 3, 0.5, 0.7, 0.99]))
+    shares = st.sampled_from([0.01, 0.25, 1 / 3, 0.5, 0.7, 0.99])
+    top, skips = draw(st.integers(1, 8) | shares | st.none()), draw(st.integers(0, 2)) == 0
+    keys = st.sampled_from(["by", "by", "then", "text"])
+    if reference.split(method)[1] not in KEY_ONLY:
+        keys |= st.lists(keys, min_size=1, max_size=3)
+    by, flags = draw(keys), st.booleans()
+    if isinstance(by, list):
+        flags |= st.lists(flags, min_size=len(by), max_size=len(by))
+    required = {"by": st.just(by), "top": st.just(top), "window": st.integers(1, 12)}
     optional = {
-        "ascending": st.booleans(),
-        "ties": st.sampled_from(["oldest", "latest", "all"]),
+        "ascending": flags,
+        "ties": st.sampled_from(["oldest", "latest"] + ["all"] * (not skips)),
         "min_samples": st.integers(1, 4),
     }
-    if isinstance(top, float):
+    if skips:
+        end = st.integers(0, 3) | shares
+        required["skip"] = end | st.tuples(end, end)
+    elif isinstance(top, float):
         optional["weight"] = st.just("weight")
     if method.endswith(("skew", "kurtosis", "stats")):
         optional["biased"] = st.booleans()
     if method.endswith("percentile"):
         optional["percent"] = st.integers(0, 100) | st.sampled_from([0.1, 12.5, 100 / 3])
         optional["interpolation"] = st.sampled_from("linear lower higher midpoint nearest".split())
-    required = {"top": st.just(top), "window": st.integers(1, 12)}
     return draw(st.fixed_dictionaries(required, optional=optional))

@@ -9,8 +9,9 @@ import reference
 
 FAMILIES = ["m", "tm", "cum", ""]
 MOMENTS = "sum avg std stdp var varp skew kurtosis beta corr covar covarp wsum wavg".split()
-STATISTICS = [*MOMENTS, "percentile", "stats", "values", "index"]
-FIELDS = [*MOMENTS, "min", "max", "first", "last", "count"]
+FIELDS = [*MOMENTS, "min", "max", "first", "last", "count", "prod"]
+KEY_ONLY = ("index", "age")
+STATISTICS = [*FIELDS, "percentile", "stats", "values", *KEY_ONLY]
 METHODS = [family + statistic for family in FAMILIES for statistic in STATISTICS]
 
 
@@ -18,7 +19,7 @@ def call(method, *, x="x", by="by", other="other", time="time", window=3, top=2,
     """The method on columns with those names, given whichever of the arguments it takes."""
     family, name = reference.split(method)
     arguments = {"top": top}
-    if name != "index":
+    if name not in KEY_ONLY:
         arguments["by"] = by
     if name in (*reference.PAIRED, "stats"):
         arguments["other"] = other
@@ -30,7 +31,7 @@ def call(method, *, x="x", by="by", other="other", time="time", window=3, top=2,
         arguments["stats"] = FIELDS
     if name == "percentile":
         arguments["percent"] = 40
-    column = by if name == "index" else x
+    column = by if name in KEY_ONLY else x
     column = pl.col(column) if isinstance(column, str) else column
     return getattr(column.topn, method)(**arguments | options).alias("result")
 
@@ -59,10 +60,15 @@ def check(method, frame, *, window=3, top=2, rows=None, **options):
     for column, values in columns.items():
         if frame[column].dtype.is_decimal() and name != "values":
             columns[column] = [value if value is None else Fraction(value) for value in values]
-    for key in {"by", "time", options.get("weight")} & set(frame.columns):
-        is_exact = frame[key].dtype.is_decimal()
-        columns[key] = (frame[key] if is_exact else frame[key].to_physical()).to_list()
-    options |= {"by": columns["by"], "time": columns.get("time"), "window": window, "top": top}
+    for key in {"time", options.get("weight")} & set(frame.columns):
+        columns[key] = sortable(frame[key])
+    by, ascending = options.get("by", "by"), options.get("ascending", True)
+    if isinstance(by, str):
+        options["by"] = sortable(frame[by])
+    else:
+        options["by"] = list(zip(*(sortable(frame[key]) for key in by), strict=True))
+        options["ascending"] = [ascending] * len(by) if isinstance(ascending, bool) else ascending
+    options |= {"time": columns.get("time"), "window": window, "top": top}
     options |= {"weight": columns.get(options.get("weight")), "rows": rows}
     options.setdefault("ties", reference.default_ties(family, name))
     biased = {"biased": options.pop("biased", True)}
@@ -79,6 +85,12 @@ def check(method, frame, *, window=3, top=2, rows=None, **options):
             assert agrees(field, value, right), f"{field} at {row}: {value!r} for {right!r}"
 
 
+def sortable(column):
+    """Python values that are in the column's own order."""
+    keeps_its_values = column.dtype.is_decimal() or isinstance(column.dtype, pl.Categorical)
+    return (column if keeps_its_values else column.to_physical()).to_list()
+
+
 def agrees(statistic, value, expected):
     if isinstance(expected, list):
         return repr(value) == repr(expected)
@@ -88,9 +100,9 @@ def agrees(statistic, value, expected):
         return Fraction(value) == expected
     if expected != expected or value != value:
         return expected != expected and value != value
-    if statistic in ("sum", "min", "max", "first", "last", "count") or math.isinf(expected):
+    if statistic in ("sum", "min", "max", "first", "last", "count", "age") or math.isinf(expected):
         return value == expected
-    if statistic in ("avg", "wsum", "wavg", "percentile"):
+    if statistic in ("avg", "wsum", "wavg", "percentile", "prod"):
         return abs(value - expected) <= 4 * math.ulp(expected)
     floor = 1e-12 if statistic in ("skew", "kurtosis") else 0
     return math.isclose(value, expected, rel_tol=1e-13, abs_tol=floor)

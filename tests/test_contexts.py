@@ -2,10 +2,11 @@
 
 import polars as pl
 import pytest
+import reference
 from table import METHODS, assert_same_bits, call, sample
 
 FRAME = sample().with_row_index("row")
-PER_ROW = [method for method in METHODS if method.startswith(("m", "tm", "cum"))]
+PER_ROW = [method for method in METHODS if reference.split(method)[0]]
 PER_GROUP = [method for method in METHODS if method not in PER_ROW]
 
 
@@ -39,6 +40,15 @@ def test_over_and_agg(method, collect):
         exploded, empty_as_null=False
     )
     assert_same_bits(grouped.sort("row").select("result"), expected.select("result"))
+
+
+@pytest.mark.parametrize("method", ["mavg", "tmprod", "cumvalues", "stats"])
+@pytest.mark.parametrize("later", ["other", pl.lit(1), pl.col("x").max()], ids=str)
+def test_several_keys_and_skip_in_groups(method, later, collect):
+    text = pl.col("by").cast(pl.String)
+    expr = call(method, by=[text, later], ascending=[False, True], window=9, top=3, skip=1)
+    found = collect(FRAME.lazy().with_columns(expr.over("group")))
+    assert_same_bits(found, one_group_at_a_time(FRAME, expr))
 
 
 def test_order_by_keeps_equal_times_in_order(collect):

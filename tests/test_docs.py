@@ -169,6 +169,18 @@ def test_ideal_reversal_and_expected_shortfall(book):
     assert_each_window(frame, book.expected_shortfall, 250, shortfall)
 
 
+def test_trimmed_mean_and_days_since_the_high(book):
+    def trimmed(rows):
+        gains = rows["gain"].drop_nulls().sort()
+        return gains[len(gains) // 10 : len(gains) - len(gains) // 10].mean()
+
+    frame = book.daily.filter(symbol="A").with_columns(gain=book.gain)
+    assert_each_window(frame, book.trimmed_mean, 20, trimmed)
+    assert_each_window(
+        frame, book.days_since_high, 250, lambda rows: rows["high"].reverse().arg_max()
+    )
+
+
 def test_smart_money(book):
     def plain(rows):
         bars = ranked(rows.with_columns(key=book.smartness), "key", True)

@@ -26,6 +26,19 @@ from table import call, sample
         ("msum", {"ascending": "no"}, TypeError, "`ascending` must be True or False"),
         ("msum", {"min_samples": 0}, ValueError, "`min_samples` must be at least 1"),
         ("msum", {"by": 3}, TypeError, "`by` must be a column name or an expression"),
+        ("msum", {"by": ["by", 3]}, TypeError, "`by` must be a column name or an expression"),
+        ("msum", {"by": []}, ValueError, "`by` must have at least one key"),
+        ("msum", {"ascending": [True, False]}, ValueError, "`ascending` has 2 values for 1 keys"),
+        ("msum", {"by": ["by", "x"], "ascending": [True, 0]}, TypeError, "`ascending` must be"),
+        ("msum", {"top": None, "weight": "weight"}, ValueError, "`top` must be a share"),
+        *(
+            ("msum", {"skip": skip}, ValueError, "`skip` must hold integer counts from 0")
+            for skip in [-1, 1.0, 2.0, nan, -0.1, (0, -1)]
+        ),
+        *(("msum", {"skip": skip}, TypeError, "`skip`") for skip in [None, True, "1", (1, None)]),
+        ("msum", {"skip": (1, 2, 3)}, ValueError, "`skip` must be one number or a pair"),
+        ("msum", {"skip": 1, "top": 0.5, "weight": "x"}, ValueError, "cannot go with `weight`"),
+        ("msum", {"skip": (0, 0.1), "ties": "all"}, ValueError, "cannot go with `ties"),
         ("mcorr", {"other": None}, TypeError, "`other` must be a column name"),
         ("tmsum", {"window": 0}, ValueError, "`window`"),
         ("tmsum", {"window": 1.5}, TypeError, "`window`"),

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import strategies
 from hypothesis import given
 from hypothesis import strategies as st
-from table import FAMILIES, METHODS, MOMENTS, assert_same_bits, call, check, sample
+from table import FAMILIES, FIELDS, METHODS, assert_same_bits, call, check, sample
 
 import polars_topn
 
@@ -35,8 +36,8 @@ def test_defaults_are_the_documented_ones(method):
 @pytest.mark.parametrize("ties", ["oldest", "latest", "all"])
 def test_each_field_of_stats_has_the_bits_of_its_method(family, ties):
     options, frame = {"window": 20, "top": 6, "ties": ties}, sample(300)
-    fields = frame.select(call(family + "stats", **options)).unnest("result").select(MOMENTS)
-    singles = frame.select(call(family + name, **options).alias(name) for name in MOMENTS)
+    fields = frame.select(call(family + "stats", **options)).unnest("result")
+    singles = frame.select(call(family + name, **options).alias(name) for name in FIELDS)
     assert_same_bits(fields, singles)
 
 
@@ -66,11 +67,69 @@ def test_long_columns_agree_with_the_reference(family, window, top):
     check(family + "stats", long_frame(70_000), window=window, top=top, rows=rows)
 
 
+@pytest.mark.parametrize(
+    ("window", "top", "skip"),
+    [(20, 1, 0), (20, 5, 2), (20, None, (0.1, 0.1)), (100, None, 0), (500, 0.5, (30, 0.1))],
+)
+@pytest.mark.parametrize("method", ["mstats", "tmstats", "mage"])
+def test_long_columns_with_rows_skipped(method, window, top, skip):
+    rows = [0, 999, 2399, 2400, 35_001, 69_999]
+    check(method, long_frame(70_000), window=window, top=top, skip=skip, rows=rows)
+
+
+@pytest.mark.parametrize("distinct", [5, 3000, 10**12])
+@pytest.mark.parametrize(
+    "pattern", ["{}", "é{}.XS", "a shared beginning {}", "{} and a long ending"]
+)
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical], ids=str)
+def test_many_texts_rank_as_polars_ranks_them(distinct, pattern, dtype):
+    numbers = pl.Series(np.random.default_rng(1).integers(0, distinct, 30_000))
+    text = pl.when(pl.col("other") > -5).then(pl.format(pattern, numbers))
+    frame = long_frame(30_000).with_columns(text=text.cast(dtype), rank=text.rank("dense"))
+    for keys, ranks in [("text", "rank"), (["text", "other"], ["rank", "other"])]:
+        found, expected = (
+            frame.select(call("values", by=by, top=None, ascending=False).explode())
+            for by in (keys, ranks)
+        )
+        assert_same_bits(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "product"),
+    [
+        ([2, 3, 7], 42),
+        ([-0.5, 0.1, 2.0], -0.1),
+        ([1e300, 1e300, 2.0**-1000, 2.0**-1000], (1e300 * 2.0**-1000) ** 2),
+        ([1e300, -1e300], -np.inf),
+        ([5e-324, 3.0], 1.5e-323),
+        ([sys.float_info.max], sys.float_info.max),
+        ([Decimal("1.25"), Decimal("0.80"), Decimal("6.00")], 6),
+        ([2**62 + 1, 0], 0),
+    ],
+)
+def test_products_are_exact_where_they_can_be(values, product):
+    assert (
+        pl.DataFrame({"x": values}).select(call("prod", by=pl.lit(0), top=None)).item() == product
+    )
+
+
+def test_a_literal_key_gives_a_plain_rolling_statistic():
+    frame = sample()
+    found = frame.select(call("mmax", by=pl.lit(0), window=5, top=None).over("group"))
+    assert_same_bits(
+        found, frame.select(result=pl.col("x").rolling_max(5, min_samples=1).over("group"))
+    )
+
+
 def write_results(path):
     exprs = [
         call(family + "stats", window=window, top=top).alias(f"{family} {window}")
         for family in ("m", "tm", "cum")
         for window, top in [(20, 5), (500, 0.3)]
+    ]
+    exprs += [
+        call("mstats", by=["by", "other"], window=20, top=None, skip=(2, 0.1)).alias("trimmed"),
+        call("mage", window=50, top=1).alias("age"),
     ]
     exprs += [expr.over("group").name.suffix(" over") for expr in exprs[:2]]
     long_frame(150_000).select(exprs).write_ipc(path)

@@ -5,7 +5,7 @@ import reference
 import strategies
 from hypothesis import given
 from hypothesis import strategies as st
-from table import assert_same_bits, sample
+from table import assert_same_bits, sample, sortable
 from test_types import ANY, BASE
 
 from polars_topn import top_rows
@@ -14,18 +14,25 @@ TIES = ["oldest", "latest", "all"]
 
 
 @pytest.mark.parametrize("ties", TIES)
-@pytest.mark.parametrize("ascending", [True, False])
-@given(frame=strategies.frames(), top=st.integers(1, 5))
-def test_agrees_with_the_reference(ties, ascending, frame, top):
+@pytest.mark.parametrize("keys", [["by"], ["text"], ["by", "then"], ["text", "by", "then"]])
+@given(frame=strategies.frames(), top=st.integers(1, 5), data=st.data())
+def test_agrees_with_the_reference(ties, keys, frame, top, data):
     frame, expected = frame.with_row_index(), []
+    ascending = [data.draw(st.booleans()) for _ in keys]
     for group in frame.partition_by("other", maintain_order=True):
-        by = group["by"].to_physical().to_list()
+        by = list(zip(*(sortable(group[key]) for key in keys), strict=True))
         [rows] = reference.evaluate(
             "values", group["index"], by=by, top=top, ascending=ascending, ties=ties
         )
         expected += rows
-    found = top_rows(frame, "by", top, ascending=ascending, group_by="other", ties=ties)
+    found = top_rows(frame, keys, top, ascending=ascending, group_by="other", ties=ties)
     assert_same_bits(found, frame[expected])
+
+
+@pytest.mark.parametrize(("ascending", "rows"), [(True, [3, 2, 0, 1]), (False, [2, 3, 0, 1])])
+def test_a_missing_later_key_ranks_last(ascending, rows):
+    frame = pl.DataFrame({"a": [1, 1, 1, 1, None], "b": [None, np.nan, 2.0, 1.0, 0.0]})
+    assert_same_bits(top_rows(frame, ["a", "b"], 9, ascending=ascending), frame[rows])
 
 
 def by_sorting(frame, by, top, descending, groups, ties="oldest"):

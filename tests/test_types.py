@@ -119,8 +119,19 @@ def test_values_takes_any_type(values):
     assert frame.select(call("values"))["result"].dtype == pl.List(values.dtype)
 
 
+@pytest.mark.parametrize("keys", ANY, ids=lambda values: str(values.dtype))
+@pytest.mark.parametrize("by", ["key", ["time", "key"]], ids=str)
+def test_a_key_is_of_any_type_that_is_not_nested(keys, by):
+    frame = BASE.with_columns(key=keys, time=1)
+    if keys.dtype.is_nested():
+        with pytest.raises(pl.exceptions.PolarsError, match=r'`by` \(column "key"\) has type'):
+            frame.lazy().select(call("mvalues", by=by)).collect_schema()
+    else:
+        check("mvalues", frame, by=by, window=4)
+
+
 @pytest.mark.parametrize("values", OTHERS, ids=lambda values: str(values.dtype))
-@pytest.mark.parametrize("role", ["x", "other", "by", "weight", "time"])
+@pytest.mark.parametrize("role", ["x", "other", "weight", "time"])
 def test_other_types_are_refused_when_planned(role, values):
     query = BASE.with_columns(values.alias(role)).lazy()
     with pytest.raises(pl.exceptions.PolarsError, match=f'topn.tmwsum: .*"{role}".* has type'):

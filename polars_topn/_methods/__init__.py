@@ -1,4 +1,4 @@
-"""The `.topn` namespace: one module of signatures for each kind of window."""
+"""The `.topn` namespace: one generated module of signatures for each kind of window."""
 
 from __future__ import annotations
 

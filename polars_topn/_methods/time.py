@@ -1,3 +1,4 @@
+# Written by scripts/write_methods.py. Edit scripts/method_table.py, and run that again.
 """Methods over a span of time that ends at each row."""
 
 from __future__ import annotations
@@ -6,21 +7,20 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_topn._arguments import Interpolation, IntoColumn, Span, Stat, Ties
-from polars_topn._methods.parameters import describe_parameters
+from polars_topn._arguments import Interpolation, IntoColumn, Skip, Span, Stat, Ties
 from polars_topn._plugin import Methods, Window
 
 
-@describe_parameters(window="A duration string, a timedelta, or an integer for an integer `time`.")
 class TimeMethods(Methods):
     def tmsum(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -29,24 +29,59 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmsum("t", "s", window=3, top=2))["x"].to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmsum("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [1, 3, 6, 8]
         """
         return self._call(
-            "sum", Window.of_time(time, window), by, top, ascending, ties, min_samples, weight
+            "sum",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmavg(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -55,24 +90,425 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmavg("t", "s", window=3, top=2))["x"].to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmavg("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [1.0, 1.5, 3.0, 8.0]
         """
         return self._call(
-            "avg", Window.of_time(time, window), by, top, ascending, ties, min_samples, weight
+            "avg",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
+        )
+
+    def tmprod(
+        self,
+        time: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
+        window: Span,
+        top: float | None,
+        *,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
+        ties: Ties = "latest",
+        min_samples: int = 1,
+        weight: IntoColumn | None = None,
+    ) -> pl.Expr:
+        """Product of the best rows of the last `window` of time.
+
+        The smallest keys win unless `ascending=False`.
+
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmprod("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
+        [1.0, 2.0, 8.0, 8.0]
+        """
+        return self._call(
+            "prod",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
+        )
+
+    def tmmin(
+        self,
+        time: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
+        window: Span,
+        top: float | None,
+        *,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
+        ties: Ties = "latest",
+        min_samples: int = 1,
+        weight: IntoColumn | None = None,
+    ) -> pl.Expr:
+        """Least value in the best rows of the last `window` of time.
+
+        The smallest keys win unless `ascending=False`.
+
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmmin("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
+        [1, 1, 2, 8]
+        """
+        return self._call(
+            "min",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
+        )
+
+    def tmmax(
+        self,
+        time: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
+        window: Span,
+        top: float | None,
+        *,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
+        ties: Ties = "latest",
+        min_samples: int = 1,
+        weight: IntoColumn | None = None,
+    ) -> pl.Expr:
+        """Greatest value in the best rows of the last `window` of time.
+
+        The smallest keys win unless `ascending=False`.
+
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmmax("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
+        [1, 2, 4, 8]
+        """
+        return self._call(
+            "max",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
+        )
+
+    def tmfirst(
+        self,
+        time: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
+        window: Span,
+        top: float | None,
+        *,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
+        ties: Ties = "latest",
+        min_samples: int = 1,
+        weight: IntoColumn | None = None,
+    ) -> pl.Expr:
+        """Earliest value in the best rows of the last `window` of time.
+
+        The smallest keys win unless `ascending=False`.
+
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmfirst("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
+        [1, 1, 2, 8]
+        """
+        return self._call(
+            "first",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
+        )
+
+    def tmlast(
+        self,
+        time: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
+        window: Span,
+        top: float | None,
+        *,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
+        ties: Ties = "latest",
+        min_samples: int = 1,
+        weight: IntoColumn | None = None,
+    ) -> pl.Expr:
+        """Latest value in the best rows of the last `window` of time.
+
+        The smallest keys win unless `ascending=False`.
+
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmlast("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
+        [1, 2, 4, 8]
+        """
+        return self._call(
+            "last",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
+        )
+
+    def tmcount(
+        self,
+        time: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
+        window: Span,
+        top: float | None,
+        *,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
+        ties: Ties = "latest",
+        min_samples: int = 1,
+        weight: IntoColumn | None = None,
+    ) -> pl.Expr:
+        """Number of values that are not null in the best rows of the last `window` of time.
+
+        The smallest keys win unless `ascending=False`.
+
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmcount("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
+        [1, 2, 2, 1]
+        """
+        return self._call(
+            "count",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmstd(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -81,24 +517,59 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmstd("t", "s", window=3, top=2))["x"].round(3).to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmstd("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].round(3).to_list()
         [None, 0.707, 1.414, None]
         """
         return self._call(
-            "std", Window.of_time(time, window), by, top, ascending, ties, min_samples, weight
+            "std",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmstdp(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -107,24 +578,59 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmstdp("t", "s", window=3, top=2))["x"].to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmstdp("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [0.0, 0.5, 1.0, 0.0]
         """
         return self._call(
-            "stdp", Window.of_time(time, window), by, top, ascending, ties, min_samples, weight
+            "stdp",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmvar(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -133,24 +639,59 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmvar("t", "s", window=3, top=2))["x"].to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmvar("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [None, 0.5, 2.0, None]
         """
         return self._call(
-            "var", Window.of_time(time, window), by, top, ascending, ties, min_samples, weight
+            "var",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmvarp(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -159,25 +700,60 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmvarp("t", "s", window=3, top=2))["x"].to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmvarp("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [0.0, 0.25, 1.0, 0.0]
         """
         return self._call(
-            "varp", Window.of_time(time, window), by, top, ascending, ties, min_samples, weight
+            "varp",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmskew(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
         biased: bool = True,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -186,33 +762,63 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        biased
+            If False, correct for the size of the sample.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmskew("t", "s", window=3, top=3))["x"].round(3).to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmskew("t", "s", window=3, top=3)
+        >>> df.select(expr)["x"].round(3).to_list()
         [None, 0.0, 0.382, None]
         """
         return self._call(
             "skew",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
+            by=by,
+            top=top,
             biased=biased,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmkurtosis(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
         biased: bool = True,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -222,33 +828,63 @@ class TimeMethods(Methods):
         The smallest keys win unless `ascending=False`. A normal sample gives 3, which is 3 above
         Polars' default.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        biased
+            If False, correct for the size of the sample.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmkurtosis("t", "s", window=3, top=3))["x"].to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmkurtosis("t", "s", window=3, top=3)
+        >>> df.select(expr)["x"].to_list()
         [None, None, 1.5, None]
         """
         return self._call(
             "kurtosis",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
+            by=by,
+            top=top,
             biased=biased,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmbeta(
         self,
         time: IntoColumn,
         other: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -257,33 +893,63 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        other
+            The second column. A row counts only where both columns have a value.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
         >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], y=[2, 1, 5, 3], s=[3, 1, 2, 0]))
-        >>> df.select(pl.col("x").topn.tmbeta("t", "y", "s", window=3, top=2))["x"].to_list()
+        >>> expr = pl.col("x").topn.tmbeta("t", "y", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [None, -1.0, 0.5, None]
         """
         return self._call(
             "beta",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
             other=other,
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmcorr(
         self,
         time: IntoColumn,
         other: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -292,33 +958,63 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        other
+            The second column. A row counts only where both columns have a value.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
         >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], y=[2, 1, 5, 3], s=[3, 1, 2, 0]))
-        >>> df.select(pl.col("x").topn.tmcorr("t", "y", "s", window=3, top=2))["x"].to_list()
+        >>> expr = pl.col("x").topn.tmcorr("t", "y", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [None, -1.0, 1.0, None]
         """
         return self._call(
             "corr",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
             other=other,
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmcovar(
         self,
         time: IntoColumn,
         other: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -327,33 +1023,63 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        other
+            The second column. A row counts only where both columns have a value.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
         >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], y=[2, 1, 5, 3], s=[3, 1, 2, 0]))
-        >>> df.select(pl.col("x").topn.tmcovar("t", "y", "s", window=3, top=2))["x"].to_list()
+        >>> expr = pl.col("x").topn.tmcovar("t", "y", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [None, -0.5, 4.0, None]
         """
         return self._call(
             "covar",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
             other=other,
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmcovarp(
         self,
         time: IntoColumn,
         other: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -362,33 +1088,63 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        other
+            The second column. A row counts only where both columns have a value.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
         >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], y=[2, 1, 5, 3], s=[3, 1, 2, 0]))
-        >>> df.select(pl.col("x").topn.tmcovarp("t", "y", "s", window=3, top=2))["x"].to_list()
+        >>> expr = pl.col("x").topn.tmcovarp("t", "y", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [0.0, -0.25, 2.0, 0.0]
         """
         return self._call(
             "covarp",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
             other=other,
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmwsum(
         self,
         time: IntoColumn,
         other: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -397,33 +1153,63 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        other
+            The second column. A row counts only where both columns have a value.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
         >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], y=[2, 1, 5, 3], s=[3, 1, 2, 0]))
-        >>> df.select(pl.col("x").topn.tmwsum("t", "y", "s", window=3, top=2))["x"].to_list()
+        >>> expr = pl.col("x").topn.tmwsum("t", "y", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [2.0, 4.0, 22.0, 24.0]
         """
         return self._call(
             "wsum",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
             other=other,
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmwavg(
         self,
         time: IntoColumn,
         other: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -431,6 +1217,33 @@ class TimeMethods(Methods):
         """Mean weighted by `other` over the best rows of the last `window` of time.
 
         The smallest keys win unless `ascending=False`.
+
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        other
+            The second column. A row counts only where both columns have a value.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
 
         Examples
         --------
@@ -442,25 +1255,27 @@ class TimeMethods(Methods):
         return self._call(
             "wavg",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
             other=other,
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmpercentile(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
         percent: float,
         interpolation: Interpolation = "linear",
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -469,9 +1284,38 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`. `percent` runs to 100, not to 1.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        percent
+            From 0 to 100.
+        interpolation
+            What to give when the percentile falls between two values.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
         >>> expr = pl.col("x").topn.tmpercentile("t", "s", window=3, top=2, percent=25)
         >>> df.select(expr)["x"].to_list()
         [1.0, 1.25, 2.5, 8.0]
@@ -479,26 +1323,29 @@ class TimeMethods(Methods):
         return self._call(
             "percentile",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
-            percentile=(percent, interpolation),
+            by=by,
+            top=top,
+            percent=percent,
+            interpolation=interpolation,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmstats(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
         stats: Sequence[Stat],
         other: IntoColumn | None = None,
         biased: bool = True,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -507,9 +1354,40 @@ class TimeMethods(Methods):
 
         The smallest keys win unless `ascending=False`. Kurtosis is 3 above Polars' default.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        stats
+            The struct's fields: any statistics but percentile, age, values and index.
+        other
+            The second column. A row counts only where both columns have a value.
+        biased
+            If False, correct for the size of the sample.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
         >>> expr = pl.col("x").topn.tmstats("t", "s", window=3, top=2, stats=["min", "max"])
         >>> df.select(expr)["x"].to_list()
         [{'min': 1, 'max': 1}, {'min': 1, 'max': 2}, {'min': 2, 'max': 4}, {'min': 8, 'max': 8}]
@@ -517,25 +1395,27 @@ class TimeMethods(Methods):
         return self._call(
             "stats",
             Window.of_time(time, window),
-            by,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
+            by=by,
+            top=top,
+            stats=stats,
             other=other,
             biased=biased,
-            stats=stats,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmvalues(
         self,
         time: IntoColumn,
-        by: IntoColumn,
+        by: IntoColumn | Sequence[IntoColumn],
         window: Span,
-        top: float,
+        top: float | None,
         *,
-        ascending: bool = True,
+        skip: Skip = 0,
+        ascending: bool | Sequence[bool] = True,
         ties: Ties = "latest",
         min_samples: int = 1,
         weight: IntoColumn | None = None,
@@ -545,22 +1425,57 @@ class TimeMethods(Methods):
         The smallest keys win unless `ascending=False`. The column may have any type. Lists are best
         key first.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        by
+            The key that ranks the rows, or a list in which each key settles the ties of those
+            before. A row whose first key is null or NaN is never chosen; such a later key ranks
+            last.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win. One flag for all keys, or one for each.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "x": [1, 2, 4, 8], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("x").topn.tmvalues("t", "s", window=3, top=2))["x"].to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], x=[1, 2, 4, 8], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("x").topn.tmvalues("t", "s", window=3, top=2)
+        >>> df.select(expr)["x"].to_list()
         [[1], [2, 1], [2, 4], [8]]
         """
         return self._call(
-            "values", Window.of_time(time, window), by, top, ascending, ties, min_samples, weight
+            "values",
+            Window.of_time(time, window),
+            by=by,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )
 
     def tmindex(
         self,
         time: IntoColumn,
         window: Span,
-        top: float,
+        top: float | None,
         *,
+        skip: Skip = 0,
         ascending: bool = True,
         ties: Ties = "latest",
         min_samples: int = 1,
@@ -571,19 +1486,99 @@ class TimeMethods(Methods):
         The smallest keys win unless `ascending=False`. This column is the key. Lists are best key
         first.
 
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
         Examples
         --------
-        >>> df = pl.DataFrame({"t": [1, 2, 3, 6], "s": [3, 1, 2, 0]})
-        >>> df.select(pl.col("s").topn.tmindex("t", window=3, top=2))["s"].to_list()
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("s").topn.tmindex("t", window=3, top=2)
+        >>> df.select(expr)["s"].to_list()
         [[0], [1, 0], [1, 2], [3]]
         """
         return self._call(
             "index",
             Window.of_time(time, window),
-            self._expr,
-            top,
-            ascending,
-            ties,
-            min_samples,
-            weight,
+            by=self._expr,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
+        )
+
+    def tmage(
+        self,
+        time: IntoColumn,
+        window: Span,
+        top: float | None,
+        *,
+        skip: Skip = 0,
+        ascending: bool = True,
+        ties: Ties = "latest",
+        min_samples: int = 1,
+        weight: IntoColumn | None = None,
+    ) -> pl.Expr:
+        """Mean age, in rows, of the best rows of the last `window` of time.
+
+        The smallest keys win unless `ascending=False`. This column is the key. The last row of the
+        window has age 0.
+
+        Parameters
+        ----------
+        time
+            An integer, Date, Datetime, Time or Duration column that never steps back.
+        window
+            A duration string, a timedelta, or an integer for an integer `time`.
+        top
+            An integer is a count of rows. A float between 0 and 1 is a share of the candidates.
+            None takes them all.
+        skip
+            A count or share of the best candidates to leave out before `top` is counted. A pair
+            `(best, worst)` leaves out both ends.
+        ascending
+            If False, the largest keys win.
+        ties
+            Which equal keys are chosen at the cut. "all" can choose more than `top`.
+        min_samples
+            A window with fewer candidates than this gives null.
+        weight
+            Makes `top` a share of the candidates' total of this column.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame(dict(t=[1, 2, 3, 6], s=[3, 1, 2, 0]))
+        >>> expr = pl.col("s").topn.tmage("t", window=3, top=2)
+        >>> df.select(expr)["s"].to_list()
+        [0.0, 0.5, 0.5, 0.0]
+        """
+        return self._call(
+            "age",
+            Window.of_time(time, window),
+            by=self._expr,
+            top=top,
+            skip=skip,
+            ascending=ascending,
+            ties=ties,
+            min_samples=min_samples,
+            weight=weight,
         )

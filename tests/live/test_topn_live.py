@@ -3,7 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+import reference
 import strategies
+from batch_only import without_batch_only_features
 from feeding import feed, in_batch, uneven_cuts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +14,8 @@ from test_types import ANY, BASE
 
 from polars_topn import stream
 
-MOVING = [method for method in METHODS if method.startswith(("m", "tm", "cum"))]
+MOVING = [method for method in METHODS if reference.split(method)[0]]
+call = without_batch_only_features(call)
 
 
 @pytest.mark.parametrize("method", MOVING)

@@ -1,0 +1,93 @@
+"""What `skip`, several keys, text keys and `top=None` cost, against the plainest call like each."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+from measure import ROWS, SHAPES, Table, assert_agree, columns, selecting
+
+from polars_topn import topn
+
+x = pl.col("x")
+WINDOWS = [20, 250, 5000]
+
+
+def against(frame: pl.DataFrame, ours: pl.Expr, plain: pl.Expr) -> dict[str, float]:
+    times = selecting(frame, {"time": ours, "against": plain})
+    return {**times, "ratio": times["time"] / times["against"]}
+
+
+def skips() -> Table:
+    """Against the same `top` with nothing skipped."""
+    frame, table = columns(), []
+    shapes = [(window, top, skip) for window, top in SHAPES[2:] for skip in (1, top)]
+    shapes += [(window, top, (0.1, 0.1)) for top in (0.2, None) for window in WINDOWS]
+    for window, top, skip in shapes:
+        exprs = [topn(x).mavg("random", window, top, skip=n) for n in (skip, 0)]
+        table.append(
+            {"call": f"`mavg` {window}, {top}", "skip": str(skip), **against(frame, *exprs)}
+        )
+    for top, skip in [(10, 1), (0.2, (0.1, 0.1))]:
+        exprs = [topn(x).cumavg("random", top, skip=n) for n in (skip, 0)]
+        table.append({"call": f"`cumavg` {top}", "skip": str(skip), **against(frame, *exprs)})
+    return table
+
+
+def keys() -> Table:
+    """Against one random float as the key."""
+    rng = np.random.default_rng(1)
+    few, many = (pl.lit(pl.Series(rng.integers(0, most, ROWS))) for most in (4000, 10**12))
+    frame = columns().with_columns(
+        price=(100 + pl.col("walk") / 50).round(2),
+        symbol=pl.format("A{}", few),
+        ticker=pl.format("{}.XSHG", few + 600_000),
+        name=pl.format("Listed company number {}", few),
+        order=pl.format("order-{}", many),
+        category=pl.format("A{}", few).cast(pl.Categorical),
+    )
+    cases = {
+        "two integers": ["w", "uneven"],
+        "two random floats": ["random", "y"],
+        "ten values, then a float": ["tied", "y"],
+        "a price, then an integer": ["price", "w"],
+        "a price, then a float": ["price", "y"],
+        "4,000 texts of up to 5 bytes": "symbol",
+        "4,000 texts of 11 bytes": "ticker",
+        "4,000 texts of up to 26 bytes": "name",
+        "distinct texts of 18 bytes": "order",
+        "4,000 categories": "category",
+    }
+    table = []
+    for label, by in cases.items():
+        ranked = frame.with_columns(pl.struct(by).rank("dense").alias("rank"))
+        for shape in [(100, 10), (1000, 100)]:
+            ours, plain, expected = (topn(x).mavg(key, *shape) for key in (by, "random", "rank"))
+            assert_agree(frame.select(ours), ranked.select(expected))
+            labels = {"keys": label, "window, top": "{}, {}".format(*shape)}
+            table.append({**labels, **against(frame, ours, plain)})
+    return table
+
+
+def plain_windows() -> Table:
+    """Against `rolling_max` and `rolling_median`."""
+    frame, table = columns(), []
+    for order in ("random", "walk", "rising"):
+        key = pl.col(order)
+        for window in WINDOWS:
+            high = key.rolling_max(window, min_samples=1)
+            median = key.rolling_median(window, min_samples=1)
+            cases = {
+                "`mmax`": (topn(key).mmax(key, window, 1, ascending=False), high),
+                "`mage`": (topn(key).mage(window, 1, ascending=False), high),
+                "`mpercentile`": (topn(key).mpercentile(key, window, None, percent=50), median),
+            }
+            for name, (ours, theirs) in cases.items():
+                value = key.gather(pl.row_index() - ours.cast(int)) if name == "`mage`" else ours
+                assert_agree(frame.select(value), frame.select(theirs))
+                labels = {"method": name, "keys": order, "window": str(window)}
+                table.append({**labels, **against(frame, ours, theirs)})
+    return sorted(table, key=lambda row: row["method"])
+
+
+def tables() -> dict[str, Table]:
+    return {"skips": skips(), "keys": keys(), "plain_windows": plain_windows()}

@@ -1,0 +1,216 @@
+"""The windows, statistics and parameters from which every method of the namespace is written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    annotation: str
+    description: str
+    default: str | None = None
+
+
+@dataclass(frozen=True)
+class Family:
+    """A kind of window. `rows` ends the sentence "Sum of the best rows ..."."""
+
+    prefix: str
+    module: str
+    class_name: str
+    summary: str
+    rows: str
+    window_code: str
+    ties: str
+    time: tuple[Parameter, ...] = ()
+    window: tuple[Parameter, ...] = ()
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """`summary` goes on with "the best rows"; `example` has the keywords of the doctest."""
+
+    name: str
+    summary: str
+    note: str = ""
+    paired: bool = False
+    is_own_key: bool = False
+    keywords: tuple[Parameter, ...] = ()
+    example: dict[str, object] = field(default_factory=dict)
+    # By the prefix of a family.
+    ties: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)
+
+
+TIME = Parameter(
+    "time",
+    "IntoColumn",
+    "An integer, Date, Datetime, Time or Duration column that never steps back.",
+)
+ROWS = Parameter("window", "int", "How many rows each result sees, its own included.")
+SPAN = Parameter(
+    "window", "Span", "A duration string, a timedelta, or an integer for an integer `time`."
+)
+OTHER = Parameter(
+    "other", "IntoColumn", "The second column. A row counts only where both columns have a value."
+)
+BY = Parameter(
+    "by",
+    "IntoColumn | Sequence[IntoColumn]",
+    "The key that ranks the rows, or a list in which each key settles the ties of those before. "
+    "A row whose first key is null or NaN is never chosen; such a later key ranks last.",
+)
+TOP = Parameter(
+    "top",
+    "float | None",
+    "An integer is a count of rows. A float between 0 and 1 is a share of the candidates. "
+    "None takes them all.",
+)
+SKIP = Parameter(
+    "skip",
+    "Skip",
+    "A count or share of the best candidates to leave out before `top` is counted. "
+    "A pair `(best, worst)` leaves out both ends.",
+    "0",
+)
+ASCENDING = Parameter("ascending", "bool", "If False, the largest keys win.", "True")
+EACH_ASCENDING = replace(
+    ASCENDING,
+    annotation="bool | Sequence[bool]",
+    description=f"{ASCENDING.description} One flag for all keys, or one for each.",
+)
+TIES = Parameter(
+    "ties", "Ties", 'Which equal keys are chosen at the cut. "all" can choose more than `top`.'
+)
+MIN_SAMPLES = Parameter(
+    "min_samples", "int", "A window with fewer candidates than this gives null.", "1"
+)
+WEIGHT = Parameter(
+    "weight",
+    "IntoColumn | None",
+    "Makes `top` a share of the candidates' total of this column.",
+    "None",
+)
+BIASED = Parameter("biased", "bool", "If False, correct for the size of the sample.", "True")
+PERCENT = Parameter("percent", "float", "From 0 to 100.")
+INTERPOLATION = Parameter(
+    "interpolation",
+    "Interpolation",
+    "What to give when the percentile falls between two values.",
+    '"linear"',
+)
+STATS = Parameter(
+    "stats",
+    "Sequence[Stat]",
+    "The struct's fields: any statistics but percentile, age, values and index.",
+)
+OPTIONAL_OTHER = replace(OTHER, annotation="IntoColumn | None", default="None")
+
+FAMILIES = [
+    Family(
+        prefix="m",
+        module="rows",
+        class_name="RowMethods",
+        summary="Methods over the last so many rows.",
+        rows="of the last `window` rows",
+        window_code="Window.of_rows(window)",
+        ties="oldest",
+        window=(ROWS,),
+    ),
+    Family(
+        prefix="tm",
+        module="time",
+        class_name="TimeMethods",
+        summary="Methods over a span of time that ends at each row.",
+        rows="of the last `window` of time",
+        window_code="Window.of_time(time, window)",
+        ties="latest",
+        time=(TIME,),
+        window=(SPAN,),
+    ),
+    Family(
+        prefix="cum",
+        module="cumulative",
+        class_name="CumulativeMethods",
+        summary="Methods over all rows so far.",
+        rows="so far",
+        window_code="CUMULATIVE",
+        ties="latest",
+    ),
+    Family(
+        prefix="",
+        module="group",
+        class_name="GroupMethods",
+        summary="Methods that give one result for a whole column or group.",
+        rows="of the column or group",
+        window_code="GROUP",
+        ties="oldest",
+    ),
+]
+
+GROWING_LISTS = {"cum": 'Unless `top` is a count and `ties` is not "all", they grow with the rows.'}
+
+STATISTICS = [
+    Statistic("sum", "Sum of"),
+    Statistic("avg", "Mean of"),
+    Statistic("prod", "Product of"),
+    Statistic("min", "Least value in"),
+    Statistic("max", "Greatest value in"),
+    Statistic("first", "Earliest value in"),
+    Statistic("last", "Latest value in"),
+    Statistic("count", "Number of values that are not null in"),
+    Statistic("std", "Sample standard deviation of"),
+    Statistic("stdp", "Population standard deviation of"),
+    Statistic("var", "Sample variance of"),
+    Statistic("varp", "Population variance of"),
+    Statistic("skew", "Skewness of", keywords=(BIASED,), example={"top": 3}, ties={"m": "latest"}),
+    Statistic(
+        "kurtosis",
+        "Kurtosis of",
+        "A normal sample gives 3, which is 3 above Polars' default.",
+        keywords=(BIASED,),
+        example={"top": 3},
+        ties={"m": "latest"},
+    ),
+    Statistic("beta", "Slope of this column on `other` over", paired=True),
+    Statistic("corr", "Pearson's correlation with `other` over", paired=True),
+    Statistic("covar", "Sample covariance with `other` over", paired=True),
+    Statistic("covarp", "Population covariance with `other` over", paired=True),
+    Statistic("wsum", "Sum of this column times `other` over", paired=True),
+    Statistic("wavg", "Mean weighted by `other` over", paired=True),
+    Statistic(
+        "percentile",
+        "A percentile of",
+        "`percent` runs to 100, not to 1.",
+        keywords=(PERCENT, INTERPOLATION),
+        example={"percent": 25},
+    ),
+    Statistic(
+        "stats",
+        "A struct of several statistics of",
+        "Kurtosis is 3 above Polars' default.",
+        keywords=(STATS, OPTIONAL_OTHER, BIASED),
+        example={"stats": ["min", "max"]},
+    ),
+    Statistic(
+        "values",
+        "A list of this column's values in",
+        "The column may have any type. Lists are best key first.",
+        notes=GROWING_LISTS,
+    ),
+    Statistic(
+        "index",
+        "A list of the 0-based positions of",
+        "This column is the key. Lists are best key first.",
+        is_own_key=True,
+        notes=GROWING_LISTS,
+    ),
+    Statistic(
+        "age",
+        "Mean age, in rows, of",
+        "This column is the key. The last row of the window has age 0.",
+        is_own_key=True,
+    ),
+]
