@@ -27,7 +27,7 @@ def skips() -> Table:
         table.append(
             {"call": f"`mavg` {window}, {top}", "skip": str(skip), **against(frame, *exprs)}
         )
-    for top, skip in [(10, 1), (0.2, (0.1, 0.1))]:
+    for top, skip in [(10, 1), (10, (1, 1)), (0.2, (0.1, 0.1)), (None, (0.1, 0.1))]:
         exprs = [topn(x).cumavg("random", top, skip=n) for n in (skip, 0)]
         table.append({"call": f"`cumavg` {top}", "skip": str(skip), **against(frame, *exprs)})
     return table

@@ -19,7 +19,7 @@ use super::keys::NO_KEY;
 use super::moves::Moves;
 use super::segment::{Segment, Shape};
 use crate::column::NO_ROW;
-use crate::simd::{MOST_LANES, load, running_total, store, transpose};
+use crate::simd::{MOST_LANES, load, store, transpose};
 
 /// Tags have this many bits for a signed difference of ids, and the rest for squares.
 const ID_BITS: u32 = 24;
@@ -431,39 +431,31 @@ fn decode<S: Simd, const SKIPS: bool>(
     shape: Shape,
     moves: &mut Moves,
 ) {
-    let (rows, width) = (segment.keys.len(), S::u32s::LEN);
-    let mut last_step = S::u32s::splat(simd, moves.steps() as u32 - 1);
-    let first_result = moves.results.len();
-    moves.results.resize(first_result + rows + width, 0);
-    let results = &mut moves.results[first_result..];
-    let mut sides = [moves.entering.spare(rows + width), moves.leaving.spare(rows + width)];
-    let (zero, one) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, 1));
-    let lane = S::u32s::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| lane as u32,
-    );
     // Until there are rows for both ends, the two overlap, and nothing is chosen.
     let first_move = worst_rows(shape).map_or(0, |worst| worst + shape.skip) as u32;
-    let mut steps = 0;
-    for position in (0..rows).step_by(width) {
-        let low = sums.exchange::<S, SKIPS>(simd, segment.keys, position, shape.window);
-        let high =
-            sums.exchange::<S, SKIPS>(simd, segment.keys, position + width / 2, shape.window);
-        let entering = low[0].cast_unsigned().narrow(high[0].cast_unsigned());
-        let leaving = low[1].cast_unsigned().narrow(high[1].cast_unsigned());
-        let mut moved = entering.simd_ne(leaving) & lane.simd_lt((rows - position) as u32);
-        if SKIPS {
-            moved &= (lane + position as u32).simd_ge(first_move);
-        }
-        for (ids, side) in [entering, leaving].into_iter().zip(&mut sides) {
-            let ids = ids.simd_eq(NO_ROW).select(ids, ids + (segment.first_id - 1));
-            store(ids.compress(moved), side, steps);
-        }
-        steps += moved.to_bitmask().count_ones() as usize;
-        store(running_total(simd, moved.select(one, zero), &mut last_step), results, position);
-    }
-    moves.keep_steps(steps, steps + width, shape.top - shape.skip);
-    moves.results.truncate(first_result + rows);
-    moves.results.drain(first_result..first_result + segment.history);
+    let (keys, window) = (segment.keys, shape.window);
+    moves.exchange_at_each_row(
+        simd,
+        segment,
+        shape.top - shape.skip,
+        #[inline(always)]
+        |position| {
+            let low = sums.exchange::<S, SKIPS>(simd, keys, position, window);
+            let high = sums.exchange::<S, SKIPS>(simd, keys, position + S::i64s::LEN, window);
+            let mut sides = [S::u32s::splat(simd, NO_ROW); 2];
+            for (side, (low, high)) in sides.iter_mut().zip(low.into_iter().zip(high)) {
+                let ids = low.cast_unsigned().narrow(high.cast_unsigned());
+                *side = ids.simd_eq(NO_ROW).select(ids, ids + (segment.first_id - 1));
+            }
+            if SKIPS {
+                let positions = S::u32s::from_fn(
+                    simd,
+                    #[inline(always)]
+                    |lane| (position + lane) as u32,
+                );
+                sides[0] = positions.simd_lt(first_move).select(sides[1], sides[0]);
+            }
+            sides
+        },
+    );
 }

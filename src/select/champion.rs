@@ -5,52 +5,80 @@
 
 use std::hint::select_unpredictable;
 
+use fearless_simd::{Level, dispatch, prelude::*};
+
 use super::keys::NO_KEY;
 use super::moves::Moves;
 use super::segment::Segment;
 use crate::column::{Id, NO_ROW};
+use crate::simd::{MOST_LANES, load};
 
 /// A key and its row.
-pub type Entry = (i64, Id);
+type Entry = (i64, Id);
 
 const NOBODY: Entry = (NO_KEY, NO_ROW);
 
-/// `suffixes` is any buffer.
-pub fn select<const LATEST: bool>(
-    segment: Segment,
-    window: usize,
-    suffixes: &mut Vec<Entry>,
-    moves: &mut Moves,
-) {
-    let better = |earlier: Entry, later: Entry| {
-        let later_wins = if LATEST { later.0 <= earlier.0 } else { later.0 < earlier.0 };
-        (earlier.0.min(later.0), select_unpredictable(later_wins, later.1, earlier.1))
-    };
-    let (rows, first_step, first_result) = (segment.keys.len(), moves.steps(), moves.results.len());
-    moves.results.resize(first_result + rows, 0);
-    let [entering, leaving] =
-        [&mut moves.entering, &mut moves.leaving].map(|side| &mut side.spare(rows)[..rows]);
-    // For each row of a block, the best of the rows of the block before that are in its window.
-    suffixes.clear();
-    suffixes.resize(window, NOBODY);
-    let (mut id, mut champion, mut steps) = (segment.first_id, NO_ROW, 0);
-    let results = moves.results[first_result..].chunks_mut(window);
-    for (keys, results) in segment.keys.chunks(window).zip(results) {
-        let mut prefix = NOBODY;
-        for ((&key, &suffix), result) in keys.iter().zip(&*suffixes).zip(results) {
-            prefix = better(prefix, (key, id));
-            let (key, best) = better(suffix, prefix);
-            let best = select_unpredictable(key == NO_KEY, NO_ROW, best);
-            (entering[steps], leaving[steps]) = (best, champion);
-            steps += usize::from(best != champion);
-            (*result, champion, id) = ((first_step + steps - 1) as u32, best, id + 1);
+#[derive(Default)]
+pub struct Champion {
+    /// For each row of a block, the best of the rows of the block before that are in its window.
+    suffixes: Vec<Entry>,
+    /// The best row at each position, after a leading `NO_ROW` and before a vector of padding.
+    best: Vec<Id>,
+}
+
+impl Champion {
+    pub fn select(
+        &mut self,
+        level: Level,
+        segment: Segment,
+        window: usize,
+        latest: bool,
+        moves: &mut Moves,
+    ) {
+        if latest {
+            self.find::<true>(segment, window);
+        } else {
+            self.find::<false>(segment, window);
         }
-        let (mut suffix, mut id) = (NOBODY, id);
-        for (&key, slot) in keys.iter().zip(&mut *suffixes).rev() {
-            id -= 1;
-            (*slot, suffix) = (suffix, better((key, id), suffix));
+        dispatch!(level, simd => record(simd, &self.best, segment, moves));
+    }
+
+    fn find<const LATEST: bool>(&mut self, segment: Segment, window: usize) {
+        let better = |earlier: Entry, later: Entry| {
+            let later_wins = if LATEST { later.0 <= earlier.0 } else { later.0 < earlier.0 };
+            (
+                select_unpredictable(later_wins, later.0, earlier.0),
+                select_unpredictable(later_wins, later.1, earlier.1),
+            )
+        };
+        self.best.resize(1 + segment.keys.len() + 2 * MOST_LANES, NO_ROW);
+        self.suffixes.clear();
+        self.suffixes.resize(window, NOBODY);
+        let (suffixes, mut id) = (&mut self.suffixes[..], segment.first_id);
+        for (keys, best) in segment.keys.chunks(window).zip(self.best[1..].chunks_mut(window)) {
+            let mut prefix = NOBODY;
+            for ((&key, &suffix), best) in keys.iter().zip(&*suffixes).zip(best) {
+                prefix = better(prefix, (key, id));
+                let (key, row) = better(suffix, prefix);
+                *best = select_unpredictable(key == NO_KEY, NO_ROW, row);
+                id += 1;
+            }
+            let (mut suffix, mut id) = (NOBODY, id);
+            for (&key, slot) in keys.iter().zip(&mut *suffixes).rev() {
+                id -= 1;
+                (*slot, suffix) = (suffix, better((key, id), suffix));
+            }
         }
     }
-    moves.keep_steps(steps, rows.min(steps + 1), 1);
-    moves.results.drain(first_result..first_result + segment.history);
+}
+
+#[inline(always)]
+fn record<S: Simd>(simd: S, best: &[Id], segment: Segment, moves: &mut Moves) {
+    moves.exchange_at_each_row(
+        simd,
+        segment,
+        1,
+        #[inline(always)]
+        |position| [load(simd, best, position + 1), load(simd, best, position)],
+    );
 }

@@ -1,6 +1,10 @@
 //! What every selection produces and every statistic reads.
 
+use fearless_simd::prelude::*;
+
+use super::segment::Segment;
 use crate::column::{Id, NO_ROW};
+use crate::simd::{running_total, store};
 
 /// The step of a result that has fewer candidates than `min_samples`.
 pub const STARVED: u32 = 0;
@@ -137,6 +141,44 @@ impl Moves {
             side.truncate(self.finished);
         }
         (self.chosen, self.most_terms) = (most, self.most_terms.max(most + 2));
+    }
+
+    /// Adds a segment's steps and results. `exchange` gives the ids that enter and that leave at a
+    /// vector of positions, which are equal where nothing changes. The set never has more than
+    /// `most` rows.
+    #[inline(always)]
+    pub(super) fn exchange_at_each_row<S: Simd>(
+        &mut self,
+        simd: S,
+        segment: Segment,
+        most: usize,
+        exchange: impl Fn(usize) -> [S::u32s; 2],
+    ) {
+        let (rows, width) = (segment.keys.len(), S::u32s::LEN);
+        let mut last_step = S::u32s::splat(simd, self.steps() as u32 - 1);
+        let first_result = self.results.len();
+        self.results.resize(first_result + rows + width, 0);
+        let results = &mut self.results[first_result..];
+        let mut sides = [self.entering.spare(rows + width), self.leaving.spare(rows + width)];
+        let (zero, one) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, 1));
+        let lane = S::u32s::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| lane as u32,
+        );
+        let mut steps = 0;
+        for position in (0..rows).step_by(width) {
+            let [entering, leaving] = exchange(position);
+            let moved = entering.simd_ne(leaving) & lane.simd_lt((rows - position) as u32);
+            for (ids, side) in [entering, leaving].into_iter().zip(&mut sides) {
+                store(ids.compress(moved), side, steps);
+            }
+            steps += moved.to_bitmask().count_ones() as usize;
+            store(running_total(simd, moved.select(one, zero), &mut last_step), results, position);
+        }
+        self.keep_steps(steps, steps + width, most);
+        self.results.truncate(first_result + rows);
+        self.results.drain(first_result..first_result + segment.history);
     }
 
     /// Forgets all steps from `step` on, before which the set was empty.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use num_bigint::BigInt;
 
 use super::blocks::{self, Blocks};
+use super::champion::Champion;
 use super::keys::NO_KEY;
 use super::moves::{Moves, STARVED};
 use super::rank_set::Cursor;
@@ -13,8 +14,7 @@ use super::segment::{Observer, Segment, Shape};
 use super::sort::Ranking;
 use super::weights::Scales;
 use super::{
-    Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, champion, everyone, ranks, walk,
-    weights,
+    Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, everyone, ranks, walk, weights,
 };
 use crate::column::{Id, Rows};
 use crate::error::{Fault, Result};
@@ -73,7 +73,7 @@ struct Workspace {
     weights: Operand,
     moves: Moves,
     blocks: Blocks,
-    suffixes: Vec<champion::Entry>,
+    champion: Champion,
     ranking: Ranking,
     cursor: Cursor,
     skip_cursor: Cursor,
@@ -224,11 +224,8 @@ impl Sliding<'_> {
             && rule.ties != Ties::All
             && simd::lanes(level) < simd::MOST_LANES
         {
-            let Workspace { suffixes, moves, .. } = &mut self.work;
-            match rule.ties {
-                Ties::Latest => champion::select::<true>(segment, window, suffixes, moves),
-                _ => champion::select::<false>(segment, window, suffixes, moves),
-            }
+            let latest = rule.ties == Ties::Latest;
+            self.work.champion.select(level, segment, window, latest, &mut self.work.moves);
         } else if let Some(shape) =
             shape.filter(|&shape| self.suits_blocks(shape, segment.keys.len()))
         {
@@ -239,6 +236,8 @@ impl Sliding<'_> {
                 values.as_ref().map_or(&[], |values| values.bytes(rows.clone())),
             ];
             self.work.blocks.select(level, segment, shape, latest, upcoming, &mut self.work.moves);
+        } else if rule.skips() {
+            fearless_simd::dispatch!(level, _ => self.skip_by_rank(segment, shape));
         } else {
             // No vectors here, but the newer levels also count bits in one instruction.
             fearless_simd::dispatch!(level, _ => self.select_by_rank(segment, shape));
@@ -250,9 +249,24 @@ impl Sliding<'_> {
     }
 
     #[inline(always)]
+    fn skip_by_rank(&mut self, segment: Segment, shape: Option<Shape>) {
+        let Selection { rule, level, .. } = *self.selection;
+        let Workspace { ranking, cursor, skip_cursor, moves, .. } = &mut self.work;
+        ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
+        let live = &mut cursor.members;
+        match shape {
+            Some(shape @ Shape { skip: 0, .. }) => {
+                ranks::select_fixed::<false>(segment, ranking, shape, live, moves)
+            }
+            Some(shape) => ranks::select_fixed::<true>(segment, ranking, shape, live, moves),
+            None => ranks::select_between(segment, ranking, rule, [skip_cursor, cursor], moves),
+        }
+    }
+
+    #[inline(always)]
     fn select_by_rank(&mut self, segment: Segment, shape: Option<Shape>) {
         let Selection { rule, level, .. } = *self.selection;
-        let Workspace { ranking, cursor, skip_cursor, moves, weights, .. } = &mut self.work;
+        let Workspace { ranking, cursor, moves, weights, .. } = &mut self.work;
         ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
         let ends =
             (rule.ties == Ties::All).then(|| walk::ends_of_ties(segment.keys, ranking)).flatten();
@@ -272,19 +286,13 @@ impl Sliding<'_> {
                 walk::select(segment, ranking, Quota::new(top), ends, cursor, moves)
             }
             (top, _) => match shape {
-                Some(shape @ Shape { skip: 0, .. }) => ranks::select_fixed::<false>(
+                Some(shape) => ranks::select_fixed::<false>(
                     segment,
                     ranking,
                     shape,
                     &mut cursor.members,
                     moves,
                 ),
-                Some(shape) => {
-                    ranks::select_fixed::<true>(segment, ranking, shape, &mut cursor.members, moves)
-                }
-                None if rule.skips() => {
-                    ranks::select_between(segment, ranking, rule, [skip_cursor, cursor], moves)
-                }
                 None => ranks::select(segment, ranking, top, cursor, moves),
             },
         }

@@ -14,7 +14,7 @@ import xxhash
 from feeding import snapshot
 from hypothesis import given
 from hypothesis import strategies as st
-from table import assert_same_bits, call, sample
+from table import MOMENTS, assert_same_bits, call, sample
 
 from polars_topn import Engine, stream
 
@@ -30,7 +30,8 @@ def golden_query(frame):
         x.ewm_std(alpha=0.5), x.rolling_mean(4, min_samples=1), pl.col("by").rolling_sum(3),
         y.rolling_sum(2, weights=[1, 2]), x.rolling_var(5, min_samples=2),
         pl.rolling_corr(x, y, window_size=6, min_samples=3), x.rolling_max(4, min_samples=1),
-        y.rolling_rank(4), y.rolling_rank(40, min_samples=1), call("mstats", window=7, top=3),
+        y.rolling_rank(4), y.rolling_rank(40, min_samples=1),
+        call("mstats", window=7, top=3, stats=[*MOMENTS, "min", "max", "first", "last", "count"]),
         call("tmsum", x="money", time="ts", window="5h"), call("cumavg", top=0.5, weight="weight"),
         call("cumindex", top=3), call("mvalues", x=pl.struct("name", "money")),
         x.clip(0, float("inf")) % 2,
