@@ -88,8 +88,7 @@ def test_many_texts_rank_as_polars_ranks_them(distinct, pattern, dtype):
     frame = long_frame(30_000).with_columns(text=text.cast(dtype), rank=text.rank("dense"))
     for keys, ranks in [("text", "rank"), (["text", "other"], ["rank", "other"])]:
         found, expected = (
-            frame.select(call("values", by=by, top=None, ascending=False).explode())
-            for by in (keys, ranks)
+            frame.select(call("values", by=by, top=None, ascending=False)) for by in (keys, ranks)
         )
         assert_same_bits(found, expected)
 

@@ -1,5 +1,7 @@
 //! Keys of any type as 64-bit integers, of which the smallest is the best.
 
+use std::ops::Range;
+
 use fearless_simd::{Level, dispatch};
 
 use crate::column::{Column, Conversion, Number, Rows, Values, with_values};
@@ -41,6 +43,20 @@ impl<'a> Keys<'a> {
         let values = self.ranks.as_deref().map_or(self.column.values, Values::I64);
         let column = Column { values, ..self.column };
         dispatch!(self.level, _ => column.load(rows, self.conversion, buffer));
+    }
+
+    /// The row that brings the candidates among `rows` to `count`, which is positive.
+    pub fn nth_candidate(&self, rows: Range<usize>, count: usize) -> Option<usize> {
+        const ROWS_PER_LOAD: usize = 64;
+        let (mut buffer, mut seen) = (Vec::new(), 0);
+        rows.clone().step_by(ROWS_PER_LOAD).find_map(|first| {
+            self.load(&Rows::Run(first..rows.end.min(first + ROWS_PER_LOAD)), &mut buffer);
+            let place = buffer[1..].iter().position(|&key| {
+                seen += usize::from(key != NO_KEY);
+                seen == count
+            })?;
+            Some(first + place)
+        })
     }
 }
 

@@ -42,6 +42,9 @@ use crate::window::{Groups, Window};
 /// The most rows that one stretch may hold, so that ids and steps fit in 32 bits.
 pub const MOST_ROWS_IN_PLAY: usize = 1 << 30;
 
+/// A group with fewer rows does not repay a change of algorithm within it.
+const FEWEST_ROWS_TO_SWITCH: usize = 256;
+
 /// Lets tests hold one algorithm against another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Algorithm {
@@ -157,7 +160,8 @@ impl<'a> Selection<'a> {
             if moves.results.is_empty() { Ok(()) } else { visit(stretch) }
         };
         match self.growing_places() {
-            Some(places) => growing::run(self, places, outputs, visit),
+            Some((places, 0)) => growing::run(self, places, outputs, visit),
+            Some((places, worst)) => self.grow_past_worst(places, worst, outputs, visit),
             None => sliding::run(self, outputs, visit),
         }
     }
@@ -186,15 +190,42 @@ impl<'a> Selection<'a> {
         ends.windows(2).map(|ends| ends[0]..ends[1]).collect()
     }
 
-    /// The places to keep, if no row expires and a heap is cheaper than ranking every row.
-    fn growing_places(&self) -> Option<Range<usize>> {
-        match (self.window, self.algorithm) {
-            (Window::Cumulative | Window::Group, Algorithm::Fastest) => {
-                let most = 32.max(self.longest_group / 32);
-                self.rule.fixed_places().filter(|places| places.end <= most)
-            }
-            _ => None,
+    /// The places to keep and the number of worst rows to skip, if no row expires and a heap is
+    /// cheaper than ranking every row.
+    fn growing_places(&self) -> Option<(Range<usize>, usize)> {
+        let (Window::Cumulative | Window::Group, Algorithm::Fastest, [best, Skip::Count(worst)]) =
+            (self.window, self.algorithm, self.rule.skip)
+        else {
+            return None;
+        };
+        let places = Rule { skip: [best, Skip::NONE], ..self.rule }.fixed_places()?;
+        (places.end <= 32.max(self.longest_group / 32)).then_some((places, worst))
+    }
+
+    /// The worst rows matter only until there are enough candidates to keep them out of `places`.
+    /// So the results before that are ranked, and the rest come from a heap.
+    fn grow_past_worst(
+        &self,
+        places: Range<usize>,
+        worst: usize,
+        outputs: Range<usize>,
+        visit: Visit,
+    ) -> Result<()> {
+        let mut next = outputs.start;
+        let parts = self.parts(outputs.clone());
+        for (group, wanted) in parts.filter(|(group, _)| group.len() >= FEWEST_ROWS_TO_SWITCH) {
+            let enough =
+                self.keys.nth_candidate(group.start..wanted.end, places.end.saturating_add(worst));
+            let Some(row) = enough else { continue };
+            let settled = match self.window {
+                Window::Group => self.groups.containing(row)..self.groups.containing(row) + 1,
+                _ => row.max(wanted.start)..wanted.end,
+            };
+            sliding::run(self, next..settled.start, visit)?;
+            next = settled.end;
+            growing::run(self, places.clone(), settled, visit)?;
         }
+        sliding::run(self, next..outputs.end, visit)
     }
 
     /// The first row of a group that has a result.
