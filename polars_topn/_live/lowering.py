@@ -269,6 +269,7 @@ class Lowering:
         inputs = [self.lower(inner, context) for inner in term.topn_inputs()]
         columns = [Term.column(placeholder(place)) for place in range(len(inputs))]
         dtype = dtype_of(term.with_topn_inputs(columns), schema_of([n.dtype for n in inputs]))
+        spec, inputs = self._with_one_key(spec, inputs)
         keys, method = context.groups or self.key_table(context), _tree.method_name(spec)
         is_struct = isinstance(dtype, pl.Struct) and spec["statistic"] == "stats"
         fields = [
@@ -280,13 +281,35 @@ class Lowering:
         checks = tuple(
             self.graph.add("Accumulate", _CHECKS[role], [table, node], pl.Int64)
             for role, node in zip(spec["roles"], inputs, strict=True)
-            if isinstance(role, str) and role in _CHECKS
+            if role in _CHECKS
         )
         for node in (*fields, *checks):
             node.method = node.method or method
         for node in fields:
             node.checks = checks
         return self.graph.row_wise("Pack", dtype, *fields) if is_struct else fields[0]
+
+    def _with_one_key(
+        self, spec: dict[str, Any], inputs: list[Node]
+    ) -> tuple[dict[str, Any], list[Node]]:
+        """The keys after the first follow it among the inputs."""
+        later = spec.get("then_ascending", [])
+        start = spec["roles"].index("by")
+        end = start + 1 + len(later)
+        keys = [self._in_its_order(key) for key in inputs[start:end]]
+        if later:
+            parts = [
+                {"ascending": ascending, "unsigned": key.dtype == pl.UInt128}
+                for ascending, key in zip([spec["ascending"], *later], keys, strict=True)
+            ]
+            keys = [self.graph.add("JointKey", parts, keys, pl.Binary)]
+            roles = [role for role in spec["roles"] if isinstance(role, str)]
+            spec = spec | {"ascending": True, "then_ascending": [], "roles": roles, "scalars": []}
+        return spec, [*inputs[:start], *keys, *inputs[end:]]
+
+    def _in_its_order(self, node: Node) -> Node:
+        """Rust holds an Enum as its text."""
+        return self._apply(pl.col("a").to_physical(), node) if node.dtype == pl.Enum else node
 
     def is_section(self, window: Term, context: Context) -> bool:
         keys = (key for key in window.over.partition if key.name == "Column")
@@ -309,9 +332,7 @@ class Lowering:
     def _check_order(self, term: Term, parts: list[Node], context: Context) -> None:
         if any(part.dtype.is_nested() or part.dtype == pl.UInt128 for part in parts):
             refuse(term, "`order_by` must be numbers, times or text")
-        parts = [
-            self._apply(pl.col("a").to_physical(), p) if p.dtype == pl.Enum else p for p in parts
-        ]
+        parts = [self._in_its_order(part) for part in parts]
         op = {"CheckOrder": {"descending": term.over.descending, "nulls_last": term.over.nulls_last}}
         self.checks.append(self.graph.add("Accumulate", op, [self.key_table(context), *parts], pl.Int64))
 
@@ -377,7 +398,7 @@ def _waits_on(node: Node, groups: Node) -> bool:
     while waiting:
         if (node := waiting.pop()) is groups:
             return True
-        if node not in seen and node.kind in ("RowWise", "IsIn", "Host", "Section", "TopN"):
+        if node not in seen and node.kind in ("RowWise", "IsIn", "JointKey", "Host", "Section", "TopN"):
             seen.add(node)
             waiting += node.inputs
     return False

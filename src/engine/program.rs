@@ -224,6 +224,7 @@ impl Builder<'_> {
             Op::Window(_) => return self.add_window(id, depth).ok_or(id),
             Op::Input(_) => (Work::Input, false),
             Op::RowWise(op) => (Work::Compute(Box::new(*op)), op.can_refuse()),
+            Op::JointKey(key) => (Work::Compute(Box::new(key.clone())), false),
             Op::IsIn { values, nulls_equal } => {
                 let values = Vector::of_frames(types()[0].kind, values);
                 (Work::Compute(Box::new(IsIn::new(&values, *nulls_equal))), false)

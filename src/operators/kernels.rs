@@ -1,32 +1,35 @@
 //! The batch kernels on a live query's columns, for long runs of one key and for cross-sections.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use fearless_simd::Level;
 
 use super::window::{Measure, Rolling};
 use crate::batch::{self, Output};
-use crate::column::{Column, Id, Rows, Validity, Values, bitmap};
+use crate::column::{Column, Validity, Values, bitmap};
 use crate::error::{Fault, Result};
 use crate::operand::{NULL, is_null};
-use crate::select::{Moves, Rule, STARVED, Selection, Stretch};
-use crate::stat::{Evaluator, Inputs, Slots, Statistic};
+use crate::select::{Rule, Selection, Skip, Ties, Top, text_keys};
+use crate::stat::{Inputs, Statistic};
 use crate::vector::{Data, Kind, Type, Value, Vector};
 use crate::window::{Groups, Window};
 
-/// A plain window is worked through this many results at a time, or four windows' worth.
-const RESULTS_PER_STRETCH: usize = 4096;
+const EVERY_ROW: Rule =
+    Rule { top: Top::Count(1 << 62), skip: [Skip::NONE; 2], ascending: true, ties: Ties::Oldest, min_samples: 1 };
 
 /// A column in the form that the kernels borrow.
 pub struct Operand<'a> {
     pub vector: &'a Vector,
     ty: &'a Type,
     bitmap: Option<Vec<u8>>,
+    /// For bytes, numbers that sort as they do, once they are asked for.
+    ranks: OnceCell<Vec<i64>>,
 }
 
 impl<'a> Operand<'a> {
     pub fn new(vector: &'a Vector, ty: &'a Type) -> Self {
-        Self { vector, ty, bitmap: bitmap(&vector.valid, true) }
+        Self { vector, ty, bitmap: bitmap(&vector.valid, true), ranks: OnceCell::new() }
     }
 
     pub fn column(&self) -> Column<'_> {
@@ -35,7 +38,9 @@ impl<'a> Operand<'a> {
             Data::Int(values) => Values::I64(values),
             Data::Wide(values) if self.ty.unsigned => Values::U128(bytemuck::cast_slice(values)),
             Data::Wide(values) => Values::I128(values),
-            Data::Bytes { .. } => unreachable!("only lists take bytes, and never as numbers"),
+            Data::Bytes { .. } => {
+ Values::I64(self.ranks.get_or_init(|| text_keys(self.vector.rows(), |row| self.vector.bytes(row))))
+}
         };
         let validity = self.bitmap.as_deref().map(|bytes| Validity { bytes, offset: 0 });
         Column { values, validity, scale: self.ty.scale }
@@ -76,7 +81,12 @@ impl<'a> Job<'a> {
         let inputs = Inputs::new(x.column(), y.map(Operand::column), &statistics, self.level);
         let outputs = match selection {
             Some(selection) => batch::evaluate(selection, &inputs, &statistics, 1)?,
-            None => self.of_every_row(&inputs, &statistics)?,
+            None => {
+                let keys = vec![0; self.groups.total_rows()];
+                let mut all = Selection::new(self.groups, self.window, EVERY_ROW, Values::I32(&keys).into(), self.level);
+                all.muted = self.muted;
+                batch::evaluate(&all, &inputs, &statistics, 1)?
+            }
         };
         let counts = if selection.is_none() { self.counts(x, y) } else { Vec::new() };
         let finish =
@@ -111,46 +121,6 @@ impl<'a> Job<'a> {
         windows.map(|rows| before[rows.end] - before[rows.start]).collect()
     }
 
-    fn of_every_row(&self, inputs: &Inputs, statistics: &[Statistic]) -> Result<Vec<Output>> {
-        let per_group = matches!(self.window, Window::Group);
-        let results = if per_group { self.groups.count() } else { self.groups.total_rows() };
-        let mut outputs: Vec<_> =
-            statistics.iter().map(|statistic| Output::new(statistic, results)).collect();
-        let (mut evaluator, mut moves, mut done) = (Evaluator::new(inputs), Moves::default(), 0);
-        for group in self.groups.iter() {
-            let mut windows = self.windows(group).peekable();
-            while let Some(first) = windows.peek().cloned() {
-                let (id, mut seen) =
-                    (|row: usize| (row - first.start + 1) as Id, first.start..first.start);
-                moves.restart();
-                for window in windows.by_ref().take(RESULTS_PER_STRETCH.max(4 * first.len())) {
-                    (seen.end..window.end).for_each(|row| moves.enter(id(row)));
-                    (seen.start..window.start).for_each(|row| moves.leave(id(row)));
-                    moves.finish_result();
-                    seen = window;
-                }
-                for (step, &muted) in
-                    moves.results.iter_mut().zip(self.muted.map_or(&[][..], |muted| &muted[done..]))
-                {
-                    *step = if muted { STARVED } else { *step };
-                }
-                let (rows, end) = (Rows::Run(first.start..seen.end), done + moves.results.len());
-                evaluator.begin();
-                for (&statistic, Output { words, nulls }) in statistics.iter().zip(&mut outputs) {
-                    let words = &mut words[done * statistic.words()..end * statistic.words()];
-                    let slots = Slots { words, nulls: &mut nulls[done..end] };
-                    let outcome = evaluator.evaluate(
-                        statistic,
-                        Stretch { rows: &rows, moves: &moves },
-                        slots,
-                    );
-                    outcome.map_err(|fault| fault.after(done))?;
-                }
-                done = end;
-            }
-        }
-        Ok(outputs)
-    }
 }
 
 /// Lists of `items`, which has one for each row.

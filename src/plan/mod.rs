@@ -9,7 +9,7 @@ pub use needs::Need;
 use serde::{Deserialize, Serialize};
 
 use crate::operators::accumulators::Accumulator;
-use crate::operators::row_wise::RowWise;
+use crate::operators::row_wise::{JointKey, RowWise};
 use crate::operators::section::Aggregate;
 use crate::operators::window::{Call, Measure, Role, Span};
 use crate::state::{Extent, Period};
@@ -30,6 +30,7 @@ pub enum Op {
     /// One value, framed.
     Constant(Vec<u8>),
     RowWise(RowWise),
+    JointKey(JointKey),
     /// The values are framed.
     IsIn {
         values: Vec<u8>,
@@ -59,7 +60,7 @@ pub enum Op {
 impl Op {
     /// Whether each result follows from the inputs of its own row.
     pub fn is_row_wise(&self) -> bool {
-        matches!(self, Self::RowWise(_) | Self::IsIn { .. } | Self::Host { is_section: false, .. })
+        matches!(self, Self::RowWise(_) | Self::JointKey(_) | Self::IsIn { .. } | Self::Host { is_section: false, .. })
     }
 
     pub fn is_check(&self) -> bool {
@@ -159,7 +160,7 @@ impl Plan {
             }
             // A shortlist renumbers its rows, so their positions must be a column of it.
             Op::Window(call)
-                if matches!(call.measure, Measure::Index) && call.shortlist().is_some() =>
+                if call.ages_a_shortlist() || (matches!(call.measure, Measure::Index) && call.shortlist().is_some()) =>
             {
                 let count = Call {
                     span: Span::Rows(0),
@@ -174,7 +175,9 @@ impl Plan {
                     node.scope,
                     Type::plain(Kind::Int),
                 );
-                call.measure = Measure::Values;
+                if let Measure::Index = call.measure {
+ call.measure = Measure::Values;
+}
                 call.roles.insert(0, Role::Value);
                 node.inputs
                     .insert(1, self.add(Node { name: "position".into(), ..positions }, known));

@@ -2,7 +2,7 @@
 
 use super::{NodeId, Op, Plan};
 use crate::operators::window::{Call, Measure, Role, Span};
-use crate::select::Top;
+use crate::stat::Statistic;
 use crate::state::{Extent, Shortlist};
 
 pub struct Need<'a> {
@@ -15,10 +15,14 @@ pub struct Need<'a> {
 }
 
 impl Call {
+    pub fn ages_a_shortlist(&self) -> bool {
+        matches!(self.measure, Measure::Statistic(Statistic::Age)) && self.shortlist().is_some()
+    }
+
     /// If no row ever expires and only so many can be chosen, the beaten ones need not be kept.
     pub fn shortlist(&self) -> Option<Shortlist> {
         let (Span::All, Some(rule)) = (&self.span, self.rule) else { return None };
-        let Top::Count(count) = rule.top else { return None };
+        let count = rule.fixed_places()?.end;
         Some(Shortlist {
             ascending: rule.ascending,
             ties: rule.ties,
@@ -43,7 +47,7 @@ impl Plan {
             }
             (&Span::Rows(rows), _) => (Extent::Rows(rows), rows.saturating_sub(1)),
         };
-        let counts_rows = matches!(call.measure, Measure::Index | Measure::Position);
+        let counts_rows = matches!(call.measure, Measure::Index | Measure::Position) || call.ages_a_shortlist();
         Some(Need { columns, extent, looks_back, counts_rows })
     }
 }

@@ -187,15 +187,13 @@ impl Leaderboard {
     }
 
     fn bytes(&self, by: &[Series]) -> PolarsResult<Keys> {
-        let first = if by[0].dtype().is_float() { by[0].is_not_nan()? } else { by[0].is_not_null() };
-        let is_candidate = first.iter().map(|present| present == Some(true)).collect();
-        // In a later key, NaN ranks last with null.
-        let without_nan = |key: &Series| match key.dtype().is_float() {
-            true => key.zip_with(&key.is_not_nan()?, &Series::full_null(PlSmallStr::EMPTY, key.len(), key.dtype())),
-            false => Ok(key.clone()),
-        };
-        let columns = by.iter().map(|key| without_nan(key).map(Column::from)).collect::<PolarsResult<Vec<_>>>()?;
-        let encoded = _get_rows_encoded_arr(&columns, &self.descending, &vec![true; by.len()], false)?;
+        let first = &by[0];
+        let present =
+            if first.dtype().is_float() { first.is_not_nan()? } else { first.is_not_null() };
+        let is_candidate = present.iter().map(|present| present == Some(true)).collect();
+        let nulls_last: Vec<_> = (0..by.len()).map(|place| place > 0).collect();
+        let columns: Vec<_> = by.iter().cloned().map(Column::from).collect();
+        let encoded = _get_rows_encoded_arr(&columns, &self.descending, &nulls_last, false)?;
         Ok((is_candidate, encoded.values_iter().map(leading_bytes).collect(), Some(encoded)))
     }
 }

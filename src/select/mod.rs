@@ -4,6 +4,10 @@
 //! results as [`Moves`], so any algorithm may serve any stretch and a thread may start anywhere.
 
 mod blocks;
+mod champion;
+mod combine;
+mod distinct;
+mod everyone;
 mod growing;
 mod keys;
 mod leaders;
@@ -14,18 +18,22 @@ mod rule;
 mod segment;
 mod sliding;
 mod sort;
+mod text;
 mod walk;
 mod weights;
 
 use std::ops::Range;
 
+pub use combine::CombinedKeys;
+pub use distinct::{rank_distinct, rank_if_few};
 use fearless_simd::Level;
 pub use keys::{Keys, NO_KEY};
 pub use leaders::Leaders;
 pub use moves::{Moves, STARVED};
 pub use rank_set::Cursor;
-pub use rule::{Rule, Ties, Top};
+pub use rule::{Rule, Skip, Ties, Top};
 pub use sort::Ranking;
+pub use text::text_keys;
 
 use crate::column::{Column, Rows};
 use crate::error::{Fault, Result};
@@ -33,6 +41,9 @@ use crate::window::{Groups, Window};
 
 /// The most rows that one stretch may hold, so that ids and steps fit in 32 bits.
 pub const MOST_ROWS_IN_PLAY: usize = 1 << 30;
+
+/// A group with fewer rows does not repay a change of algorithm within it.
+const FEWEST_ROWS_TO_SWITCH: usize = 256;
 
 /// Lets tests hold one algorithm against another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +63,18 @@ pub enum Algorithm {
 pub struct Stretch<'a> {
     pub rows: &'a Rows,
     pub moves: &'a Moves,
+    first_output: usize,
+    /// The groups, if each has one result.
+    whole_groups: Option<Groups<'a>>,
+}
+
+impl Stretch<'_> {
+    /// The row after the last that a result sees. Results count from the first of the stretch.
+    #[inline(always)]
+    pub fn window_end(&self, result: usize) -> usize {
+        let next = self.first_output + result + 1;
+        self.whole_groups.map_or(next, |groups| groups.0[next])
+    }
 }
 
 type Visit<'a, 'f> = &'a mut (dyn FnMut(&Rows, &mut Moves) -> Result<()> + 'f);
@@ -122,6 +145,7 @@ impl<'a> Selection<'a> {
         visit: &mut dyn FnMut(Stretch) -> Result<()>,
     ) -> Result<()> {
         let mut next_output = outputs.start;
+        let whole_groups = matches!(self.window, Window::Group).then_some(self.groups);
         let visit = &mut |rows: &Rows, moves: &mut Moves| {
             if u32::try_from(moves.steps()).is_err() {
                 return Err(Fault::WindowTooLarge);
@@ -131,11 +155,13 @@ impl<'a> Selection<'a> {
                     *step = if muted { STARVED } else { *step };
                 }
             }
+            let stretch = Stretch { rows, moves, first_output: next_output, whole_groups };
             next_output += moves.results.len();
-            if moves.results.is_empty() { Ok(()) } else { visit(Stretch { rows, moves }) }
+            if moves.results.is_empty() { Ok(()) } else { visit(stretch) }
         };
-        match self.growing_count() {
-            Some(count) => growing::run(self, count, outputs, visit),
+        match self.growing_places() {
+            Some((places, 0)) => growing::run(self, places, outputs, visit),
+            Some((places, worst)) => self.grow_past_worst(places, worst, outputs, visit),
             None => sliding::run(self, outputs, visit),
         }
     }
@@ -164,14 +190,42 @@ impl<'a> Selection<'a> {
         ends.windows(2).map(|ends| ends[0]..ends[1]).collect()
     }
 
-    /// The count to keep, if no row expires and a heap is cheaper than ranking every row.
-    fn growing_count(&self) -> Option<usize> {
-        match (self.window, self.rule.top, self.algorithm) {
-            (Window::Cumulative | Window::Group, Top::Count(count), Algorithm::Fastest) => {
-                (count <= 32.max(self.longest_group / 32)).then_some(count)
-            }
-            _ => None,
+    /// The places to keep and the number of worst rows to skip, if no row expires and a heap is
+    /// cheaper than ranking every row.
+    fn growing_places(&self) -> Option<(Range<usize>, usize)> {
+        let (Window::Cumulative | Window::Group, Algorithm::Fastest, [best, Skip::Count(worst)]) =
+            (self.window, self.algorithm, self.rule.skip)
+        else {
+            return None;
+        };
+        let places = Rule { skip: [best, Skip::NONE], ..self.rule }.fixed_places()?;
+        (places.end <= 32.max(self.longest_group / 32)).then_some((places, worst))
+    }
+
+    /// The worst rows matter only until there are enough candidates to keep them out of `places`.
+    /// So the results before that are ranked, and the rest come from a heap.
+    fn grow_past_worst(
+        &self,
+        places: Range<usize>,
+        worst: usize,
+        outputs: Range<usize>,
+        visit: Visit,
+    ) -> Result<()> {
+        let mut next = outputs.start;
+        let parts = self.parts(outputs.clone());
+        for (group, wanted) in parts.filter(|(group, _)| group.len() >= FEWEST_ROWS_TO_SWITCH) {
+            let enough =
+                self.keys.nth_candidate(group.start..wanted.end, places.end.saturating_add(worst));
+            let Some(row) = enough else { continue };
+            let settled = match self.window {
+                Window::Group => self.groups.containing(row)..self.groups.containing(row) + 1,
+                _ => row.max(wanted.start)..wanted.end,
+            };
+            sliding::run(self, next..settled.start, visit)?;
+            next = settled.end;
+            growing::run(self, places.clone(), settled, visit)?;
         }
+        sliding::run(self, next..outputs.end, visit)
     }
 
     /// The first row of a group that has a result.

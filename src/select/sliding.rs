@@ -5,6 +5,7 @@ use std::ops::Range;
 use num_bigint::BigInt;
 
 use super::blocks::{self, Blocks};
+use super::champion::Champion;
 use super::keys::NO_KEY;
 use super::moves::{Moves, STARVED};
 use super::rank_set::Cursor;
@@ -12,7 +13,9 @@ use super::ranks::Quota;
 use super::segment::{Observer, Segment, Shape};
 use super::sort::Ranking;
 use super::weights::Scales;
-use super::{Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, ranks, walk, weights};
+use super::{
+    Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, everyone, ranks, walk, weights,
+};
 use crate::column::{Id, Rows};
 use crate::error::{Fault, Result};
 use crate::operand::Operand;
@@ -70,8 +73,10 @@ struct Workspace {
     weights: Operand,
     moves: Moves,
     blocks: Blocks,
+    champion: Champion,
     ranking: Ranking,
     cursor: Cursor,
+    skip_cursor: Cursor,
     flags: Vec<bool>,
 }
 
@@ -120,7 +125,7 @@ impl Sliding<'_> {
         }
     }
 
-    /// The window and count that serve every result of the piece, if there are such.
+    /// The window and places that serve every result of the piece, if there are such.
     fn shape(&self, piece: &Piece, all_candidates: bool) -> Option<Shape> {
         let Selection { rule, algorithm, ref weights, .. } = *self.selection;
         if weights.is_some() || algorithm == Algorithm::General {
@@ -128,16 +133,20 @@ impl Sliding<'_> {
         }
         let window = self.fixed_window(piece)?;
         // A share is a count where every window is full of candidates.
-        let is_count =
-            matches!(rule.top, Top::Count(_)) || (all_candidates && piece.history + 1 >= window);
-        is_count.then(|| Shape { window, top: rule.top.of(window) })
+        let is_fixed = rule.fixed_places().is_some();
+        let is_full = !is_fixed && all_candidates && piece.history + 1 >= window;
+        let Range { start: skip, end: top } = rule.places(window);
+        ((is_fixed || is_full) && skip < top).then_some(Shape { window, top, skip, is_full })
     }
 
     fn suits_blocks(&self, shape: Shape, rows: usize) -> bool {
         let Selection { rule, level, algorithm, .. } = *self.selection;
         let passes = blocks::rows_per_lane(rows, shape.window, simd::lanes(level));
         let preferred = match algorithm {
-            Algorithm::Fastest => shape.top * passes <= SLOTS_PER_RANKED_ROW * rows,
+            Algorithm::Fastest => {
+                let budget = SLOTS_PER_RANKED_ROW + usize::from(shape.skip > 0);
+                blocks::slots(shape) * passes <= budget * rows
+            }
             forced => forced == Algorithm::Blocks,
         };
         preferred && rule.ties != Ties::All && shape.window <= blocks::LONGEST_WINDOW
@@ -204,12 +213,19 @@ impl Sliding<'_> {
             Window::Rows(length) => length.min(segment.keys.len()),
             _ => segment.keys.len(),
         };
-        let all_candidates = matches!(rule.top, Top::Share(..)) && !segment.keys.contains(&NO_KEY);
+        let all_candidates = rule.fixed_places().is_none() && !segment.keys.contains(&NO_KEY);
         let shape = self.shape(&self.pieces[piece], all_candidates);
         if algorithm == Algorithm::Fastest
-            && matches!(rule.top, Top::Count(count) if count >= widest)
+            && rule.fixed_places().is_some_and(|places| places.start == 0 && places.end >= widest)
         {
-            segment.slide(&mut Everyone { segment, moves: &mut self.work.moves });
+            everyone::select(level, segment, shape, &mut self.work.moves);
+        } else if let Some(Shape { window, top: 1, .. }) = shape
+            && algorithm == Algorithm::Fastest
+            && rule.ties != Ties::All
+            && simd::lanes(level) < simd::MOST_LANES
+        {
+            let latest = rule.ties == Ties::Latest;
+            self.work.champion.select(level, segment, window, latest, &mut self.work.moves);
         } else if let Some(shape) =
             shape.filter(|&shape| self.suits_blocks(shape, segment.keys.len()))
         {
@@ -220,6 +236,8 @@ impl Sliding<'_> {
                 values.as_ref().map_or(&[], |values| values.bytes(rows.clone())),
             ];
             self.work.blocks.select(level, segment, shape, latest, upcoming, &mut self.work.moves);
+        } else if rule.skips() {
+            fearless_simd::dispatch!(level, _ => self.skip_by_rank(segment, shape));
         } else {
             // No vectors here, but the newer levels also count bits in one instruction.
             fearless_simd::dispatch!(level, _ => self.select_by_rank(segment, shape));
@@ -227,6 +245,21 @@ impl Sliding<'_> {
         if rule.min_samples > 1 {
             let results = self.work.moves.results[first_result..].iter_mut();
             segment.slide(&mut Starvation { selection: self.selection, candidates: 0, results });
+        }
+    }
+
+    #[inline(always)]
+    fn skip_by_rank(&mut self, segment: Segment, shape: Option<Shape>) {
+        let Selection { rule, level, .. } = *self.selection;
+        let Workspace { ranking, cursor, skip_cursor, moves, .. } = &mut self.work;
+        ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
+        let live = &mut cursor.members;
+        match shape {
+            Some(shape @ Shape { skip: 0, .. }) => {
+                ranks::select_fixed::<false>(segment, ranking, shape, live, moves)
+            }
+            Some(shape) => ranks::select_fixed::<true>(segment, ranking, shape, live, moves),
+            None => ranks::select_between(segment, ranking, rule, [skip_cursor, cursor], moves),
         }
     }
 
@@ -253,35 +286,16 @@ impl Sliding<'_> {
                 walk::select(segment, ranking, Quota::new(top), ends, cursor, moves)
             }
             (top, _) => match shape {
-                Some(shape) => {
-                    ranks::select_fixed(segment, ranking, shape, &mut cursor.members, moves)
-                }
+                Some(shape) => ranks::select_fixed::<false>(
+                    segment,
+                    ranking,
+                    shape,
+                    &mut cursor.members,
+                    moves,
+                ),
                 None => ranks::select(segment, ranking, top, cursor, moves),
             },
         }
-    }
-}
-
-/// Chooses every candidate.
-struct Everyone<'a> {
-    segment: Segment<'a>,
-    moves: &'a mut Moves,
-}
-
-impl Observer for Everyone<'_> {
-    #[inline(always)]
-    fn arrive(&mut self, position: usize) {
-        self.moves.enter(self.segment.id(position));
-    }
-
-    #[inline(always)]
-    fn expire(&mut self, position: usize) {
-        self.moves.leave(self.segment.id(position));
-    }
-
-    #[inline(always)]
-    fn settle(&mut self) {
-        self.moves.finish_result();
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the chosen rows add up to.
 
+mod age;
 mod arithmetic;
 mod bounded;
 mod digits;
@@ -10,10 +11,13 @@ mod exact;
 mod fold;
 mod integer_sum;
 mod lanes;
+mod logarithm;
 mod moment;
 mod non_finite;
 mod order;
 mod percentile;
+mod product;
+mod sole;
 mod tile;
 mod totals;
 
@@ -26,6 +30,7 @@ pub use moment::Moment;
 pub use non_finite::Tally;
 pub use order::Order;
 pub use percentile::{Interpolation, Percentile};
+pub use product::RunningProduct;
 use serde::{Deserialize, Serialize};
 pub use totals::Totals;
 
@@ -45,6 +50,10 @@ pub enum Statistic {
     Count,
     /// How many rows are chosen.
     Length,
+    /// The bits of a float.
+    Product,
+    /// The bits of a float: the mean distance of the chosen rows from the last row of the window.
+    Age,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +72,8 @@ impl Statistic {
         }
     }
 
-    /// Rescales results that were computed from the mantissas of decimals with these scales.
+    /// Rescales results that were computed from the mantissas of decimals with these scales. A
+    /// [`RunningProduct`] places its own point.
     pub fn place_decimal_point(&self, scales: [u8; 2], results: &mut [u64]) {
         let powers = match self {
             Self::Moment(moment) => moment.dimensions(),

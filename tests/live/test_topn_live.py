@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import reference
 import strategies
 from feeding import feed, in_batch, uneven_cuts
 from hypothesis import given
@@ -12,7 +13,7 @@ from test_types import ANY, BASE
 
 from polars_topn import stream
 
-MOVING = [method for method in METHODS if method.startswith(("m", "tm", "cum"))]
+MOVING = [method for method in METHODS if reference.split(method)[0]]
 
 
 @pytest.mark.parametrize("method", MOVING)

@@ -9,7 +9,7 @@ use super::lists::Lists;
 use super::moments::Moments;
 use super::order::Order;
 use super::sorted::Sorted;
-use super::summaries::{Chosen, Finish, Integers, Ranked, Summary};
+use super::summaries::{Ages, Chosen, Finish, Integers, Products, Ranked, Summary};
 use super::wave::{Moves, NONE, Wave};
 use super::{Measure, Member, Role, Start, replay};
 use crate::keys::Slot;
@@ -39,6 +39,7 @@ pub struct Group<S> {
     choices: Vec<Choice>,
     /// The members that read the order itself.
     readers: Vec<usize>,
+    can_replay: bool,
     /// The rows of each key that the order and the summaries are of.
     windows: Vec<Range<u64>>,
     results: Vec<Words>,
@@ -87,8 +88,9 @@ impl<S: Sorted> Group<S> {
         let order =
             order.map(|input| Box::new(Order::new(members[0].histories[input], weight, readings)));
         let results = members.iter().map(|member| Words::new(member.codec(histories))).collect();
+        let can_replay = readers.is_empty() && !members.iter().any(|member| member.call.ages_a_shortlist());
         let (windows, wave, moves, rows) = Default::default();
-        Self { start, members, order, choices, readers, windows, results, wave, moves, rows }
+        Self { start, members, order, choices, readers, can_replay, windows, results, wave, moves, rows }
     }
 
     fn grow(&mut self, slots: usize) {
@@ -114,7 +116,7 @@ impl<S: Sorted> Group<S> {
         for &run in runs {
             let (lane, end) = (run.slot as usize % LANES, batch.track.seen.now[run.slot as usize]);
             if run.rows >= replay::FEWEST_ROWS
-                && self.readers.is_empty()
+                && self.can_replay
                 && replay::pays(self.start, batch, run, self.choices.len())
             {
                 long.push(run);
@@ -395,6 +397,8 @@ fn summaries(
                     trees: Vec::new(),
                 })
             }
+            (Some(Statistic::Age), _) => Box::new(Ages { positions: x, output, totals: Vec::new() }),
+            (Some(Statistic::Product), Some(x)) => Box::new(Products { x, output, products: Vec::new() }),
             (Some(_), Some(x)) => {
                 let measures =
                     shared.into_iter().map(|(output, measure)| (output, measure.clone())).collect();

@@ -34,6 +34,8 @@ pub enum Role {
     Value,
     Other,
     By,
+    /// A key that settles ties, by its place after `By`. Live, all keys are made one beforehand.
+    Then(usize),
     Weight,
     Time,
 }

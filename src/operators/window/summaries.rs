@@ -7,8 +7,9 @@ use super::wave::{Moves, Wave};
 use super::{Measure, Rolling};
 use crate::error::Fault;
 use crate::keys::Slot;
+use crate::operand::NULL;
 use crate::operators::Refusal;
-use crate::stat::{Extreme, Percentile, Scalar, Statistic, lanes_of};
+use crate::stat::{Extreme, Percentile, RunningProduct, Scalar, Statistic, lanes_of};
 use crate::state::{History, NULL_WORD, Words};
 
 /// Can say which rows are chosen.
@@ -111,6 +112,95 @@ impl Summary for Integers {
 
     fn heap_bytes(&self) -> usize {
         size_of_val(&self.totals[..])
+    }
+}
+
+/// How long ago the chosen rows came, on average.
+pub struct Ages {
+    /// For rows that may have been renumbered.
+    pub positions: Option<usize>,
+    pub output: usize,
+    /// The count, and the sum of the positions. It wraps, which leaves a sum of distances exact.
+    pub totals: Vec<[u64; 2]>,
+}
+
+impl Ages {
+    #[inline(always)]
+    fn update(&mut self, histories: &[History], slot: Slot, row: u64, sign: i64) {
+        let position = self.positions.map_or(row as i64, |positions| histories[positions].ring(slot).word(row));
+        let [count, sum] = &mut self.totals[slot as usize];
+        (*count, *sum) = (count.wrapping_add_signed(sign), sum.wrapping_add_signed(sign.wrapping_mul(position)));
+    }
+}
+
+impl Summary for Ages {
+    fn grow(&mut self, slots: usize) {
+        self.totals.resize(slots, [0; 2]);
+    }
+
+    fn rebuild(&mut self, histories: &[History], slot: Slot, rows: &[u64]) {
+        self.totals[slot as usize] = [0; 2];
+        rows.iter().for_each(|&row| self.update(histories, slot, row, 1));
+    }
+
+    fn apply(&mut self, histories: &[History], wave: &Wave, moves: &Moves) {
+        moves.for_each(|lane, row, sign| self.update(histories, wave.slot(lane), row, sign));
+    }
+
+    fn finish(&mut self, &Finish { wave, mask, .. }: &Finish, results: &mut [Words]) -> Result<(), Refusal> {
+        for lane in lanes_of(mask) {
+            let [count, sum] = self.totals[wave.slot(lane) as usize];
+            let distances = count.wrapping_mul(wave.rows[lane]).wrapping_sub(sum);
+            results[self.output].set_float(wave.place(lane), if count == 0 { NULL } else { distances as f64 / count as f64 });
+        }
+        Ok(())
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of_val(&self.totals[..])
+    }
+}
+
+pub struct Products {
+    pub x: usize,
+    pub output: usize,
+    /// Each with its value, unless that has changed.
+    pub products: Vec<(RunningProduct, Option<f64>)>,
+}
+
+impl Products {
+    fn update(&mut self, x: &History, slot: Slot, row: u64, sign: i64) {
+        if let (Some(value), (product, known)) = (x.scalar(x.ring(slot), row), &mut self.products[slot as usize]) {
+            product.update(value, sign);
+            *known = None;
+        }
+    }
+}
+
+impl Summary for Products {
+    fn grow(&mut self, slots: usize) {
+        self.products.resize(slots, Default::default());
+    }
+
+    fn rebuild(&mut self, histories: &[History], slot: Slot, rows: &[u64]) {
+        self.products[slot as usize] = (RunningProduct::with_scale(histories[self.x].ty.scale), None);
+        rows.iter().for_each(|&row| self.update(&histories[self.x], slot, row, 1));
+    }
+
+    fn apply(&mut self, histories: &[History], wave: &Wave, moves: &Moves) {
+        moves.for_each(|lane, row, sign| self.update(&histories[self.x], wave.slot(lane), row, sign));
+    }
+
+    fn finish(&mut self, &Finish { wave, mask, .. }: &Finish, results: &mut [Words]) -> Result<(), Refusal> {
+        for lane in lanes_of(mask) {
+            let (product, known) = &mut self.products[wave.slot(lane) as usize];
+            results[self.output].set_float(wave.place(lane), *known.get_or_insert_with(|| product.value()));
+        }
+        Ok(())
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of_val(&self.products[..])
     }
 }
 
