@@ -378,9 +378,12 @@ fn restore_track(
         }
         history.grow(room);
         for (key, slot) in keys() {
-            let (ranges, words) =
-                columns.iter().max_by_key(|(ranges, _)| ranges[key].len()).ok_or(DAMAGED)?;
-            history.replace(slot, seen[key], words, ranges[key].clone());
+            // A shift by no rows keeps none.
+            if let Some((ranges, words)) =
+                columns.iter().max_by_key(|(ranges, _)| ranges[key].len())
+            {
+                history.replace(slot, seen[key], words, ranges[key].clone());
+            }
         }
     }
     for (starts, within) in within.iter().enumerate() {

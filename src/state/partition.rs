@@ -110,7 +110,8 @@ impl Partition {
         loop {
             let next = self.forgettings.first().zip(numbers);
             let end = next.map_or(rows, |(next, numbers)| {
-                i64::slice(numbers).partition_point(|&number| (number as u64) < next.rows_seen)
+                let later = &i64::slice(numbers)[start..];
+                start + later.partition_point(|&number| (number as u64) < next.rows_seen)
             });
             let mut parts: Vec<_> = parts.iter().map(|part| part.gather(start..end)).collect();
             parts.iter_mut().zip(&self.shapes).for_each(|(part, shape)| part.unify_floats(shape));

@@ -131,7 +131,7 @@ pub fn cases(most_rows: usize) -> impl Strategy<Value = Case> {
 }
 
 /// As likely to be under ten as between ten and a hundred.
-fn size(most: usize, rng: &mut TestRng) -> usize {
+pub fn size(most: usize, rng: &mut TestRng) -> usize {
     (most as f64 + 1.0).powf(rng.random()) as usize
 }
 

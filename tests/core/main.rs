@@ -1,6 +1,7 @@
 //! Property tests of the core against plain exact references.
 
 mod cases;
+mod engine;
 mod moments;
 mod selection;
 mod sums;

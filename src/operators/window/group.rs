@@ -39,6 +39,8 @@ pub struct Group<S> {
     choices: Vec<Choice>,
     /// The members that read the order itself.
     readers: Vec<usize>,
+    /// The batch kernels keep no order to read, and sort only numbers.
+    can_replay: bool,
     /// The rows of each key that the order and the summaries are of.
     windows: Vec<Range<u64>>,
     results: Vec<Words>,
@@ -86,9 +88,23 @@ impl<S: Sorted> Group<S> {
         let order = members[0].call.ordered_by();
         let order =
             order.map(|input| Box::new(Order::new(members[0].histories[input], weight, readings)));
+        let can_replay = readers.is_empty()
+            && order.as_ref().is_none_or(|order| histories[order.by].codec != Codec::Bytes);
         let results = members.iter().map(|member| Words::new(member.codec(histories))).collect();
         let (windows, wave, moves, rows) = Default::default();
-        Self { start, members, order, choices, readers, windows, results, wave, moves, rows }
+        Self {
+            start,
+            members,
+            order,
+            choices,
+            readers,
+            can_replay,
+            windows,
+            results,
+            wave,
+            moves,
+            rows,
+        }
     }
 
     fn grow(&mut self, slots: usize) {
@@ -114,7 +130,7 @@ impl<S: Sorted> Group<S> {
         for &run in runs {
             let (lane, end) = (run.slot as usize % LANES, batch.track.seen.now[run.slot as usize]);
             if run.rows >= replay::FEWEST_ROWS
-                && self.readers.is_empty()
+                && self.can_replay
                 && replay::pays(self.start, batch, run, self.choices.len())
             {
                 long.push(run);

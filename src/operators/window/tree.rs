@@ -172,3 +172,45 @@ impl Tree {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{RngAlgorithm, TestRng};
+
+    use super::Tree;
+
+    #[test]
+    fn a_tree_acts_as_a_sorted_vector_while_it_grows_and_shrinks() {
+        let mut rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+        for (rows, spread) in [(0, 1), (128, 50), (129, i64::MAX), (5000, 1), (30_000, 1000)] {
+            let mut entries: Vec<_> =
+                (0..rows).map(|row| (rng.random_range(0..spread), row)).collect();
+            entries.sort_unstable();
+            let mut tree = Tree::of(&entries);
+            for row in rows.. {
+                let is_growing = row < rows + 12_000;
+                if rng.random_bool(if is_growing { 0.8 } else { 0.1 }) || entries.is_empty() {
+                    let entry = (rng.random_range(0..spread), row);
+                    let place = entries.partition_point(|&other| other < entry);
+                    assert_eq!(tree.partition_point(|other| other < entry), place);
+                    entries.insert(place, entry);
+                    tree.insert(place, entry);
+                } else {
+                    let place = if rng.random() { 0 } else { rng.random_range(0..entries.len()) };
+                    assert_eq!(tree.at(place), entries.remove(place));
+                    tree.remove(place);
+                }
+                assert_eq!(tree.size(), entries.len());
+                if row % 1000 == 0 {
+                    assert!(
+                        (0..tree.size()).map(|place| tree.at(place)).eq(entries.iter().copied())
+                    );
+                }
+                if entries.is_empty() && !is_growing {
+                    break;
+                }
+            }
+        }
+    }
+}
