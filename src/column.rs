@@ -83,7 +83,8 @@ macro_rules! integer_number {
             }
             #[inline(always)]
             fn has_sort_key(self) -> bool {
-                i64::try_from(self).is_ok_and(|key| key != i64::MIN && key != i64::MAX)
+                // The two greatest keys stand for null and NaN.
+                i64::try_from(self).is_ok_and(|key| key != i64::MIN && key < i64::MAX - 1)
             }
         }
     )*};

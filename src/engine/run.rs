@@ -21,7 +21,8 @@ impl Engine {
         self.heights[0] = rows;
         let mut height = None;
         'levels: for level in 0..self.levels.len() {
-            let mut tasks = self.levels[level].clone();
+            // If sharing a level does not pay, sharing less of it cannot.
+            let (mut tasks, mut may_share) = (self.levels[level].clone(), true);
             while let Some(index) = tasks.next() {
                 let task = &self.program.tasks[index];
                 match task.work {
@@ -34,7 +35,10 @@ impl Engine {
                             break 'levels;
                         }
                     }
-                    Work::Record(_) | Work::Compute(_) if self.pays_to_share(index..tasks.end) => {
+                    Work::Record(_) | Work::Compute(_)
+                        if std::mem::take(&mut may_share)
+                            && self.pays_to_share(index..tasks.end) =>
+                    {
                         self.run_side_by_side(index..tasks.end)?;
                         break;
                     }

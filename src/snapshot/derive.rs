@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::family::{Family, Keys};
+use super::family::{Family, Keys, Member};
 use super::{Latest, Snapshot};
 use crate::engine::{Engine, Failure, Host, Settings};
 use crate::keys::frame_parts;
@@ -64,6 +64,22 @@ impl<'a, 'h> Deriver<'a, 'h> {
 
     fn stored(&self, extent: &Extent<NodeId>) -> Extent<Fingerprint> {
         extent.map(|&column| self.plan.nodes[column].fingerprint)
+    }
+
+    /// The families with a node's keys: one that it read before the snapshot, then the oldest first.
+    pub fn families_of(&self, id: NodeId) -> Vec<usize> {
+        let tracks = || self.snapshot.partitions.iter().flat_map(|partition| &partition.tracks);
+        let has_read = |member: &Member| {
+            member.track.windows.contains(&self.plan.nodes[id].fingerprint)
+                && tracks().any(|track| std::ptr::eq(track, member.track))
+        };
+        let mut families: Vec<_> = (0..self.families.len())
+            .filter(|&family| {
+                self.families[family].partition == self.plan.partition_fingerprint(id)
+            })
+            .collect();
+        families.sort_by_key(|&family| !self.families[family].members.iter().any(has_read));
+        families
     }
 
     fn deeper<T: Default>(&mut self, derive: impl FnOnce(&mut Self) -> T) -> T {
@@ -290,13 +306,10 @@ impl<'a, 'h> Deriver<'a, 'h> {
         }
         let extent = Extent::Rows(later.iter().copied().max().unwrap_or(0).max(1) as u64);
         let is_own = |family: &Family| family.has_served(plan.nodes[id].fingerprint);
-        let mut families: Vec<_> = (0..self.families.len())
-            .filter(|&family| self.families[family].partition == partition)
-            .collect();
+        let mut families = self.families_of(id);
         families.retain(|&family| {
             is_own(&self.families[family]) || !self.families[family].lineage().is_private
         });
-        families.sort_by_key(|&family| !is_own(&self.families[family]));
         let family =
             derived!(families.into_iter().find(|&family| self.reaches(family, id, &extent)));
         let latest = derived!(self.latest(family, id, &extent)?);

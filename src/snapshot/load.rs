@@ -71,7 +71,7 @@ pub fn load(
             {
                 missing.push(id)
             }
-            (_, Some(_)) => match family_for(&mut deriver, id, snapshot) {
+            (_, Some(_)) => match family_for(&mut deriver, id) {
                 Some(family) => plan.nodes[id].lineage = family,
                 None => missing.push(id),
             },
@@ -149,20 +149,10 @@ fn accumulator<'a>(
 }
 
 /// The family that a window has been reading, or else the oldest that has all the rows that it needs.
-fn family_for(deriver: &mut Deriver, id: NodeId, snapshot: &Snapshot) -> Option<usize> {
+fn family_for(deriver: &mut Deriver, id: NodeId) -> Option<usize> {
     let (plan, families) = (deriver.plan, deriver.families);
     let (need, fingerprint) = (plan.need(id)?, plan.nodes[id].fingerprint);
-    let tracks = || snapshot.partitions.iter().flat_map(|partition| &partition.tracks);
-    let is_old = |family: &Family| {
-        let served =
-            family.members.iter().filter(|member| member.track.windows.contains(&fingerprint));
-        served.into_iter().any(|member| tracks().any(|track| std::ptr::eq(track, member.track)))
-    };
-    let mut candidates: Vec<_> = (0..families.len())
-        .filter(|&family| families[family].partition == plan.partition_fingerprint(id))
-        .collect();
-    candidates.sort_by_key(|&family| !is_old(&families[family]));
-    candidates.into_iter().find(|&index| {
+    deriver.families_of(id).into_iter().find(|&index| {
         let (family, lineage) = (&families[index], families[index].lineage());
         let may_share = !lineage.is_private && (lineage.is_counted || !need.counts_rows);
         let is_alike = !family.is_shortlist()

@@ -92,14 +92,14 @@ impl Codec {
         }
     }
 
-    /// A number as a float, or [`NULL`]. An integer that no float holds becomes the largest float.
+    /// A number as a float, or [`NULL`]. An integer too long for one is the largest of its sign.
     #[inline(always)]
     pub fn float(self, word: Word) -> f64 {
         match self {
             _ if word == NULL_WORD => NULL,
             Self::Float => f64::from_bits(ordered(word) as u64),
             _ if word.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => word as f64,
-            _ => f64::MAX,
+            _ => f64::MAX.copysign(word as f64),
         }
     }
 

@@ -83,7 +83,8 @@ impl Driver {
         for (results, owed) in self.results.iter_mut().zip(self.engine.progress.owed.drain(..)) {
             results.extend((0..owed.rows()).map(|row| cell(&owed, row)));
         }
-        for (output, results) in self.results.iter_mut().enumerate().filter(|_| height > 0) {
+        let has_results = height > 0 && self.engine.settings.wants_results;
+        for (output, results) in self.results.iter_mut().enumerate().filter(|_| has_results) {
             let values = self.engine.output(output);
             assert_eq!(values.rows(), height);
             results.extend((0..height).map(|row| cell(values, row)));

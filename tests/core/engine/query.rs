@@ -23,7 +23,7 @@ pub enum Expr {
     Accumulate(Accumulator, Box<Expr>),
     Window(Call, Vec<Expr>),
     /// Of each timestamp and sector.
-    Section(Aggregate, Box<Expr>),
+    Section(Aggregate, Vec<Expr>),
 }
 
 impl std::fmt::Debug for Expr {
@@ -36,7 +36,7 @@ impl std::fmt::Debug for Expr {
             Self::Window(call, inputs) => {
                 write!(out, "{}{inputs:?}", json(Op::Window(call.clone())))
             }
-            Self::Section(op, input) => write!(out, "{}[{input:?}]", json(Op::Section(op.clone()))),
+            Self::Section(op, inputs) => write!(out, "{}{inputs:?}", json(Op::Section(op.clone()))),
         }
     }
 }
@@ -210,7 +210,7 @@ pub fn random_section(x: Expr, rng: &mut TestRng) -> Expr {
         3 => Aggregate::First,
         _ => Aggregate::Last,
     };
-    Expr::Section(aggregate, x.into())
+    Expr::Section(aggregate, vec![x])
 }
 
 impl Expr {
@@ -221,8 +221,11 @@ impl Expr {
             | Self::Accumulate(Accumulator::CumCount, _)
             | Self::Section(Aggregate::Count, _) => Kind::Int,
             Self::Section(Aggregate::Rank { .. }, _) => Kind::Float,
-            Self::RowWise(_, inputs) => return inputs[0].ty(),
-            Self::Accumulate(_, input) | Self::Section(_, input) => return input.ty(),
+            Self::Section(Aggregate::Whole(call), inputs) => {
+                return Self::Window(call.clone(), inputs.clone()).ty();
+            }
+            Self::RowWise(_, inputs) | Self::Section(_, inputs) => return inputs[0].ty(),
+            Self::Accumulate(_, input) => return input.ty(),
             Self::Window(Call { measure, .. }, inputs) => match (measure, measure.statistic()) {
                 (
                     Measure::Shift | Measure::Rolling { statistic: Rolling::Extreme { .. }, .. },
@@ -268,7 +271,7 @@ impl Query {
         }
         if rng.random_bool(0.3) {
             let [x, y] = [Column::X, Column::Y].map(Expr::Column);
-            let y = if has_sections { Expr::Section(Aggregate::Last, y.into()) } else { y };
+            let y = if has_sections { Expr::Section(Aggregate::Last, vec![y]) } else { y };
             query.later_filter = Some(Expr::RowWise(RowWise::Less, vec![x, y]));
             query.later_outputs =
                 (0..size(3, rng)).map(|_| palette.step(has_sections, rng)).collect();
@@ -355,9 +358,11 @@ impl Builder<'_> {
             Expr::Accumulate(op, x) => {
                 (Op::Accumulate(op.clone()), vec![self.keys(), self.lower(x)])
             }
-            Expr::Section(aggregate, x) => {
+            Expr::Section(aggregate, columns) => {
                 let parts = vec![Column::Time as NodeId, Column::Sector as NodeId];
-                (Op::Section(aggregate.clone()), vec![self.mark(Op::Groups, parts), self.lower(x)])
+                let mut inputs = vec![self.mark(Op::Groups, parts)];
+                inputs.extend(columns.iter().map(|column| self.lower(column)));
+                (Op::Section(aggregate.clone()), inputs)
             }
             Expr::Window(call, columns) => {
                 let mut inputs = vec![self.keys()];

@@ -141,12 +141,24 @@ proptest! {
         shuffle(&mut new.outputs, rng);
         let stopped = Stopped::new(&old, feed, rng);
         let held = &stopped.feed.keys[stopped.first_held()..stopped.cut];
-        // The earlier of a key's held rows saw rows that are gone, and a shortlist drops its latest.
-        let may_lack_rows = (1..held.len()).any(|row| held[..row].contains(&held[row]))
-            || !held.is_empty() && palette.spans.iter().any(|span| matches!(span, Span::All));
+        // The earlier of a key's held rows saw rows that are gone.
+        let has_repeats = (1..held.len()).any(|row| held[..row].contains(&held[row]));
+        let may_lack_rows = |output: &Expr| match output {
+            Expr::Window(call, inputs) if !held.is_empty() => match call.measure {
+                Measure::Index => true,
+                // The row that it gave may have just left the history.
+                Measure::Shift if matches!(inputs[0], Expr::RowWise(..)) => true,
+                _ => has_repeats || call.shortlist().is_some(),
+            },
+            _ => false,
+        };
         match Driver::load(&new, &stopped.bytes, None, rng) {
             Ok(loaded) => assert_same(&new, &stopped.go_on(&new, loaded, rng), &stopped.expected(&new, 0)),
-            Err(Refusal::NeedsHistory(_)) if may_lack_rows => {}
+            Err(Refusal::NeedsHistory(outputs)) => {
+                for output in outputs.into_iter().map(|output| &new.outputs[output]) {
+                    assert!(may_lack_rows(output), "{output:?} from {old:?}");
+                }
+            }
             Err(refusal) => panic!("{refusal:?} from {old:?} to {new:?}"),
         }
     }

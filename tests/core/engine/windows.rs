@@ -1,12 +1,15 @@
 use polars_topn::engine::Settings;
 use polars_topn::operators::section::Aggregate;
-use polars_topn::operators::window::Span;
+use polars_topn::operators::window::{Call, Measure, Role, Span};
+use polars_topn::select::{Rule, Ties, Top};
 use polars_topn::simd::levels;
+use polars_topn::stat::{Extreme, Moment, Statistic};
+use polars_topn::vector::Vector;
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
 
 use super::driver::{Driver, assert_same, assert_same_column, cell, random_settings, show};
-use super::feed::{Column, Feed};
+use super::feed::{Column, Feed, vector};
 use super::query::{Expr, Palette, Query, random_rule, time_span};
 use super::{reference, seeded, seeds};
 use crate::cases::size;
@@ -37,6 +40,49 @@ fn check(feed: &Feed, palette: &Palette, calls: usize, samples: usize, rng: &mut
     }
 }
 
+/// Checks the last result of one key's rows, both in a run and one by one.
+fn assert_last(statistic: Statistic, columns: &[(Column, Vector)], expected: [u8; 8]) {
+    let (rng, rows) = (&mut seeded(0), columns[0].1.rows());
+    let mut feed = Feed::random(1, 100, rng).gather(&(0..100).collect::<Vec<_>>());
+    for (column, values) in columns {
+        feed.columns[*column as usize] = values.gather((0..100).map(|row| row % rows));
+    }
+    let call = Call {
+        span: Span::Rows(rows as u64),
+        rule: Some(Rule {
+            top: Top::Count(rows),
+            ascending: true,
+            ties: Ties::Oldest,
+            min_samples: 1,
+        }),
+        measure: Measure::Statistic(statistic),
+        roles: [&[Role::Value, Role::Other][..columns.len()], &[Role::By]].concat(),
+        most_items: 0,
+    };
+    let inputs = columns.iter().map(|(column, _)| *column).chain([Column::Time]);
+    let outputs = vec![Expr::Window(call, inputs.map(Expr::Column).collect())];
+    let mut driver = Driver::new(&Query { outputs, ..Query::default() }, random_settings(rng));
+    for batch in [0..99, 99..100] {
+        driver.run(&feed, batch, false).unwrap();
+        assert_eq!(driver.results[0].last().unwrap()[1..], expected);
+    }
+}
+
+#[test]
+fn the_second_greatest_integer_is_not_taken_for_nan() {
+    let values = vector([Some(5), Some(i64::MAX - 1)].into_iter());
+    assert_last(Statistic::Extreme(Extreme::Min), &[(Column::Int, values)], 5_i64.to_le_bytes());
+}
+
+#[test]
+fn a_long_integer_gives_an_infinite_product_its_sign() {
+    let columns = [
+        (Column::X, vector([Some(f64::INFINITY)].into_iter())),
+        (Column::Int, vector([Some(-1_i64 << 60)].into_iter())),
+    ];
+    assert_last(Statistic::Moment(Moment::Wsum), &columns, f64::NEG_INFINITY.to_le_bytes());
+}
+
 proptest! {
     #![proptest_config(crate::config(200))]
 
@@ -59,6 +105,77 @@ proptest! {
     }
 
     #[test]
+    fn a_warm_up_without_results_leaves_the_same_state(seed in seeds()) {
+        let rng = &mut seeded(seed);
+        let feed = Feed::random(12, rng.random_range(1..400), rng);
+        let (query, _) = Query::random(&feed, rng);
+        let [mut driver, mut twin] = [(); 2].map(|()| Driver::new(&query, random_settings(rng)));
+        let mut start = 0;
+        while start < feed.rows() {
+            let end = feed.timestamp(rng.random_range(start..feed.rows())).end;
+            driver.engine.settings.wants_results = rng.random();
+            for each in [&mut driver, &mut twin] {
+                each.results.iter_mut().for_each(Vec::clear);
+                each.push(&feed, start..end, rng);
+                each.flush(&feed);
+            }
+            if driver.engine.settings.wants_results {
+                assert_same(&query, &driver.results, &twin.results);
+            }
+            assert!(driver.save() == twin.save(), "snapshots at row {end} of {query:?}");
+            start = end;
+        }
+    }
+
+    #[test]
+    fn rows_are_held_until_their_timestamp_is_full(seed in seeds()) {
+        let rng = &mut seeded(seed);
+        let feed = Feed::random(6, rng.random_range(1..100), rng);
+        let fullest = (0..feed.rows()).map(|row| feed.timestamp(row).len()).max().unwrap();
+        let query = Query {
+            outputs: vec![Expr::Section(Aggregate::Count, vec![Expr::Column(Column::X)])],
+            filters_first: true,
+            section_size: Some(fullest as u64),
+            ..Query::default()
+        };
+        let (mut driver, mut passed) = (Driver::new(&query, random_settings(rng)), Vec::new());
+        for batch in feed.batches(0..feed.rows(), rng) {
+            driver.push(&feed, batch.clone(), rng);
+            passed.extend(batch.clone().filter(|&row| feed[Column::Passes].integer(row) == Some(1)));
+            let last = passed.last().map_or(0..0, |&row| feed.timestamp(row));
+            let is_full = last.len() == fullest && last.end <= batch.end;
+            let held = passed.iter().filter(|row| last.contains(row) && !is_full).count();
+            assert_eq!((driver.engine.held_rows(), driver.results[0].len()), (held, passed.len() - held));
+        }
+    }
+
+    #[test]
+    fn a_whole_section_matches_the_reference(seed in seeds()) {
+        let rng = &mut seeded(seed);
+        let feed = Feed::random(60, rng.random_range(1..300), rng);
+        let mut palette = Palette { spans: vec![Span::All], ..Palette::random(20, rng) };
+        palette.columns.retain(|column| !matches!(column, Expr::Column(Column::Text)));
+        palette.columns.push(Expr::Column(Column::X));
+        let is_whole = |measure: &Measure| measure.is_list() || measure.statistic().is_some();
+        let whole = |window| match &window {
+            Expr::Window(call, inputs) if is_whole(&call.measure) => {
+                Some((Expr::Section(Aggregate::Whole(call.clone()), inputs.clone()), window))
+            }
+            _ => None,
+        };
+        let (outputs, windows): (_, Vec<_>) = std::iter::repeat_with(|| palette.window(rng)).filter_map(whole).take(4).unzip();
+        let mut driver = Driver::new(&Query { outputs, ..Query::default() }, random_settings(rng));
+        driver.push(&feed, 0..feed.rows(), rng);
+        driver.flush(&feed);
+        for row in (0..10).map(|_| rng.random_range(0..feed.rows())) {
+            let group: Vec<_> = feed.timestamp(row).filter(|&other| feed.keys[other] % 3 == feed.keys[row] % 3).collect();
+            for (window, results) in windows.iter().zip(&driver.results) {
+                assert_eq!(results[row], reference::window(&feed, window, &group), "{window:?}");
+            }
+        }
+    }
+
+    #[test]
     fn a_window_after_a_filter_and_a_section_reads_what_they_give(seed in seeds()) {
         let rng = &mut seeded(seed);
         let feed = Feed::random(12, rng.random_range(1..300), rng);
@@ -67,7 +184,7 @@ proptest! {
         let last = |row| staged.timestamp(row).rfind(|&other| staged.keys[other] % 3 == staged.keys[row] % 3).unwrap();
         staged.columns[Column::X as usize] = staged[Column::X].gather((0..staged.rows()).map(last));
 
-        let section = Expr::Section(Aggregate::Last, Expr::Column(Column::X).into());
+        let section = Expr::Section(Aggregate::Last, vec![Expr::Column(Column::X)]);
         let [direct, after] = [Expr::Column(Column::X), section.clone()].map(|x| {
             let rng = &mut seeded(seed);
             Palette { columns: vec![x], ..Palette::random(12, rng) }.window(rng)
