@@ -2,6 +2,7 @@
 
 mod cases;
 mod keys;
+mod engine;
 mod moments;
 mod selection;
 mod statistics;

@@ -75,8 +75,10 @@ def test_the_limit_on_depth():
 
 
 def test_shared_parts_are_computed_once():
-    nodes = Engine(factors.one_factor, factors.ticks(1, 1).schema)._machine.nodes
-    assert sum("EwmMean" in str(node.op) for node in nodes) == 4
+    schema = factors.ticks(1, 1).schema
+    assert "4 accumulators" in Engine(factors.one_factor, schema).explain()
+    text = Engine(factors.many_topn, schema).explain()
+    assert (text.count("history of"), text.count("order by")) == (3, 6)
 
 
 def test_a_section_is_held_until_it_closes():

@@ -39,6 +39,7 @@ pub struct Group<S> {
     choices: Vec<Choice>,
     /// The members that read the order itself.
     readers: Vec<usize>,
+    /// The batch kernels keep no order to read, and take rows to be consecutive.
     can_replay: bool,
     /// The rows of each key that the order and the summaries are of.
     windows: Vec<Range<u64>>,
