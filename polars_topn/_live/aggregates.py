@@ -77,6 +77,8 @@ class Aggregate:
         moment: object = {"Sum": "Sum", "Mean": "Avg"}.get(name) or {
             name: {"ddof": named["ddof"]} if "ddof" in named else {"biased": named["bias"]}
         }
+        if name == "Kurtosis" and named["bias"]:
+            moment = "FourthRatio"
         result = self._total(stateful.moment(moment), x, FLOAT)
         if named.get("fisher"):
             return self.graph.row_wise("Subtract", FLOAT, result, self.graph.literal(3.0, FLOAT))

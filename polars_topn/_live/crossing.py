@@ -68,7 +68,9 @@ def _converted(expr: Any, source: Any, target: Any) -> Any:
         return _converted(expr, source, _entries(target)).list.to_map()
     if isinstance(source, pl.Struct):
         pairs = zip(source.fields, target.fields, strict=True)
-        return expr.struct.with_fields(_converted(pl.field(a.name), a.dtype, b.dtype) for a, b in pairs)
+        return expr.struct.with_fields(
+            _converted(pl.field(a.name), a.dtype, b.dtype) for a, b in pairs
+        )
     items = _converted(pl.element(), source.inner, target.inner)
     return (expr.arr if isinstance(source, pl.Array) else expr.list).eval(items)
 

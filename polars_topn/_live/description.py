@@ -35,7 +35,9 @@ class Description:
             order = int(saved.get("enum_order", 0))
             return cls(schema, saved["time"], size, order, saved.get("position"))
         except (ValueError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
-            raise ValueError(f"is damaged, or has a type that this Polars lacks: {error!r}") from None
+            raise ValueError(
+                f"is damaged, or has a type that this Polars lacks: {error!r}"
+            ) from None
 
     def widened(self, given: Mapping[str, Any]) -> Description:
         """With more columns, or more categories in its Enums."""

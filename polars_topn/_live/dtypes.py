@@ -55,7 +55,9 @@ def is_map(dtype: Any) -> bool:
 
 def is_foreign(dtype: Any) -> bool:
     """Whether the type holds a Map, an extension or an Object, which our Rust cannot be given."""
-    return any(isinstance(part, pl.BaseExtension | pl.Object) or is_map(part) for part in _parts(dtype))
+    return any(
+        isinstance(part, pl.BaseExtension | pl.Object) or is_map(part) for part in _parts(dtype)
+    )
 
 
 def holds(dtype: Any, kind: type[pl.DataType]) -> bool:
@@ -80,6 +82,8 @@ def meaning(dtype: Any) -> str:
             return [name, [[field, plain(inner)] for field, inner in arguments[0]]]
         if name in ("List", "Array"):
             return [name, plain(arguments[0]), *arguments[1:]]
-        return {"Enum": [name], "Categorical": [name], "Decimal": [name, *arguments[1:]]}.get(name, description)
+        return {"Enum": [name], "Categorical": [name], "Decimal": [name, *arguments[1:]]}.get(
+            name, description
+        )
 
     return json.dumps(plain(describe_type(dtype)))

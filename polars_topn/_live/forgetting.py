@@ -26,7 +26,9 @@ def parts_to_forget(
     for table in tables:
         names = {part: _columns(part, meant, lowered) for part in table.inputs}
         if meant and {name for each in names.values() for name in each.values()} == meant.keys():
-            found[table] = {part: _values(part, each, frame) for part, each in names.items() if each}
+            found[table] = {
+                part: _values(part, each, frame) for part, each in names.items() if each
+            }
     if not found:
         known = [[str(key.term) for key in spellings[0]] for spellings in tables.values()]
         raise ValueError(
@@ -38,13 +40,17 @@ def parts_to_forget(
 
 def _meaning(name: str, keys: Sequence[Key], lowered: Lowering) -> set[Node]:
     """What the name stands for where it is a key; or else all that it ever stood for."""
-    as_key = {key.node for key in keys if key.term.name == "Column" and key.term.columns() == [name]}
+    as_key = {
+        key.node for key in keys if key.term.name == "Column" and key.term.columns() == [name]
+    }
     return as_key or lowered.named.get(name, set())
 
 
 def _columns(part: Node, meant: Mapping[str, set[Node]], lowered: Lowering) -> dict[Node, str]:
     """The columns of the frame that give a part of a key: itself, or all that it is made of."""
-    sources = [lowered.graph.inputs[name] for name in part.formula.columns()] if part.formula else []
+    sources = (
+        [lowered.graph.inputs[name] for name in part.formula.columns()] if part.formula else []
+    )
     for nodes in ([part], sources):
         names = {node: name for node in nodes for name, each in meant.items() if node in each}
         if len(names) == len(nodes):
@@ -53,7 +59,9 @@ def _columns(part: Node, meant: Mapping[str, set[Node]], lowered: Lowering) -> d
 
 
 def _values(part: Node, names: Mapping[Node, str], frame: pl.DataFrame) -> pl.Series:
-    columns = {node: schemas.cast_without_loss(frame[name], node.dtype) for node, name in names.items()}
+    columns = {
+        node: schemas.cast_without_loss(frame[name], node.dtype) for node, name in names.items()
+    }
     if part in columns or part.formula is None:
         return columns[part]
     feed = pl.DataFrame({node.name: column for node, column in columns.items()})

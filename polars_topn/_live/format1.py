@@ -82,7 +82,11 @@ class _AsInFormat1(Lowering):
         tables = [table for table in self.key_tables if table in live]
         operators: dict[object, list[Node]] = {}
         for node in self.graph.nodes:
-            if node in live and node.kind in ("Accumulate", "Window", "TopN") and node.inputs[0] in self.key_tables:
+            if (
+                node in live
+                and node.kind in ("Accumulate", "Window", "TopN")
+                and node.inputs[0] in self.key_tables
+            ):
                 is_topn = node.kind == "TopN"
                 call = (json.dumps(node.options["spec"]), node.inputs) if is_topn else node
                 operators.setdefault(call, []).append(node)

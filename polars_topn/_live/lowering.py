@@ -65,7 +65,9 @@ class Lowering:
         self.time = None if time is None else graph.inputs[time]
         self.columns: Mapping[str, Node] = graph.inputs
         # The nodes that each name has stood for.
-        self.named: dict[str, set[Node]] = defaultdict(set, {n: {c} for n, c in graph.inputs.items()})
+        self.named: dict[str, set[Node]] = defaultdict(
+            set, {n: {c} for n, c in graph.inputs.items()}
+        )
         # Checks that hold whichever results are wanted.
         self.checks: list[Node] = []
         # Each way in which the parts of each set of keys were written.
@@ -234,7 +236,9 @@ class Lowering:
     def key_table(self, context: Context) -> Node:
         self.partitions[-1].append(context.keys)
         keys = tuple({key.node: key for key in context.keys if not key.node.constant}.values())
-        rising = ((part, times.zones_if_rising(key.node, self.time)) for part, key in enumerate(keys))
+        rising = (
+            (part, times.zones_if_rising(key.node, self.time)) for part, key in enumerate(keys)
+        )
         rate = times.TICKS_PER_SECOND[getattr(self.time and self.time.dtype, "time_unit", "ns")]
         periods = (
             {"part": part, "zones": zones, "ticks_per_second": rate}
@@ -333,8 +337,12 @@ class Lowering:
         if any(part.dtype.is_nested() or part.dtype == pl.UInt128 for part in parts):
             refuse(term, "`order_by` must be numbers, times or text")
         parts = [self._in_its_order(part) for part in parts]
-        op = {"CheckOrder": {"descending": term.over.descending, "nulls_last": term.over.nulls_last}}
-        self.checks.append(self.graph.add("Accumulate", op, [self.key_table(context), *parts], pl.Int64))
+        op = {
+            "CheckOrder": {"descending": term.over.descending, "nulls_last": term.over.nulls_last}
+        }
+        self.checks.append(
+            self.graph.add("Accumulate", op, [self.key_table(context), *parts], pl.Int64)
+        )
 
     def section(self, term: Term, outer: Context, inner: Context) -> Node:
         """Its keys and its order are those of the feed, and only its function sees a section."""
@@ -343,7 +351,9 @@ class Lowering:
         self.partitions[-1].append(inner.keys)
         order = [self.lower(part, outer) for part in term.over.order]
         time = next(key.node for key in inner.keys if self.is_time(key.node))
-        others = {key.node: None for key in inner.keys if not (key.node.constant or key.node is time)}
+        others = {
+            key.node: None for key in inner.keys if not (key.node.constant or key.node is time)
+        }
         if not order:
             groups = self.graph.add("Groups", None, [time, *others], pl.Null)
             try:
@@ -398,7 +408,14 @@ def _waits_on(node: Node, groups: Node) -> bool:
     while waiting:
         if (node := waiting.pop()) is groups:
             return True
-        if node not in seen and node.kind in ("RowWise", "IsIn", "JointKey", "Host", "Section", "TopN"):
+        if node not in seen and node.kind in (
+            "RowWise",
+            "IsIn",
+            "JointKey",
+            "Host",
+            "Section",
+            "TopN",
+        ):
             seen.add(node)
             waiting += node.inputs
     return False

@@ -65,7 +65,9 @@ class Machine:
         nodes = [
             {
                 "op": self._op(node, literals, callables, enum_order),
-                "inputs": [self.places[n] for n in node.inputs[: 1 if node.kind == "IsIn" else None]],
+                "inputs": [
+                    self.places[n] for n in node.inputs[: 1 if node.kind == "IsIn" else None]
+                ],
                 "scope": self._place(node.scope),
                 "ty": types[node.dtype],
                 "name": node.name,
@@ -121,7 +123,10 @@ class Machine:
         """For each set of keys, the values of some of its parts."""
         self.core.forget(
             [
-                (self.places[keys], [(self.places[n], self._to_rust(n, c)) for n, c in parts.items()])
+                (
+                    self.places[keys],
+                    [(self.places[n], self._to_rust(n, c)) for n, c in parts.items()],
+                )
                 for keys, parts in tables.items()
             ]
         )
@@ -172,7 +177,9 @@ def _across(evaluator: Evaluator, ways: Sequence[Crossing | None]) -> Evaluator:
 
     def evaluate(columns: list[pl.Series], rows: int) -> pl.Series:
         pairs = zip(columns, ways[1:], strict=True)
-        result = evaluator([way.from_rust(column) if way else column for column, way in pairs], rows)
+        result = evaluator(
+            [way.from_rust(column) if way else column for column, way in pairs], rows
+        )
         return ways[0].to_rust(result) if ways[0] else result
 
     return evaluate if any(ways) else evaluator

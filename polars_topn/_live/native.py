@@ -215,7 +215,9 @@ class _Native:
             below = self.compare("LtEq" if closed in ("Both", "Right") else "Lt", first, inputs[2])
             return self.add("And", BOOLEAN, above, below)
         if name == "IsIn" and inputs[1].constant and inputs[1].dtype == pl.List:
-            return self.is_in(first, inputs[1].constant.value[0], options.named(term)["nulls_equal"])
+            return self.is_in(
+                first, inputs[1].constant.value[0], options.named(term)["nulls_equal"]
+            )
         raise _LeftToPolars
 
     def is_in(self, node: Node, values: pl.Series | None, nulls_equal: bool) -> Node:

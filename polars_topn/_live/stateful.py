@@ -76,7 +76,9 @@ class Stateful:
     def given(self, *names: str) -> dict[str, Any]:
         return {name: self.named[name] for name in names}
 
-    def accumulate(self, op: object, x: Node | None = None, dtype: pl.DataType | None = None) -> Node:
+    def accumulate(
+        self, op: object, x: Node | None = None, dtype: pl.DataType | None = None
+    ) -> Node:
         """By default, of the first input as it is."""
         return self.graph.add("Accumulate", op, [self.keys, x or self.x], dtype or self.dtype)
 
@@ -181,7 +183,9 @@ def _ewm_variance(op: Stateful) -> Node:
 
 _OPERATIONS: dict[str, Callable[[Stateful], Node]] = {
     **dict.fromkeys(("Shift", "ShiftAndFill", "Diff", "PctChange"), Stateful.look_back),
-    "FillNullWithStrategy.Forward": lambda op: op.accumulate({"ForwardFill": op.given("limit")}),
+    "FillNullWithStrategy.Forward": lambda op: op.accumulate(
+        {"ForwardFill": {"limit": op.named.get("limit")}}
+    ),
     "Agg.First": lambda op: op.accumulate("First"),
     "CumCount": Stateful.cum_count,
     "CumSum": Stateful.cum_sum,

@@ -106,7 +106,9 @@ class ShardedEngine:
             "schema": [[name, describe_type(dtype)] for name, dtype in schema.items()],
             "time": time,
             "shards": self._shards,
-            "query": [[step.adds, [*step.columns], [*map(canonical, step.terms())]] for step in steps],
+            "query": [
+                [step.adds, [*step.columns], [*map(canonical, step.terms())]] for step in steps
+            ],
         }
         self._pickled_stages = [pickle.dumps(stage) for stage in self._stages]
         self._owners: dict[int, str] = {}
@@ -323,7 +325,9 @@ class ShardedEngine:
             self._start_machines(None)
             return _State(self._clock.core.save(""))
         try:
-            clock, held, seen = (generation.read(entries, name) for name in ("clock", "held", "seen"))
+            clock, held, seen = (
+                generation.read(entries, name) for name in ("clock", "held", "seen")
+            )
         except FileNotFoundError:
             is_lost = self._head.is_owned
             raise _checkpoints.lost_files(self._root) if is_lost else self._taken_over() from None

@@ -37,7 +37,9 @@ class Stage:
         machine = Machine(lower(self.steps, self.schema, time), outputs=self.outputs)
         if snapshot is not None:
             if _core.describe_snapshot(snapshot)[0] == 1:
-                snapshot = format1.migrate(snapshot, self.steps, self.schema, time, outputs=self.outputs)
+                snapshot = format1.migrate(
+                    snapshot, self.steps, self.schema, time, outputs=self.outputs
+                )
             machine.core.load(snapshot, None)
         return machine
 
@@ -60,7 +62,9 @@ def split(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> list[St
         if partitions := lowered.partitions[-1]:
             fresh.keys, fresh.has_sections = _common_keys(partitions, lowered)
             last = stages[-1]
-            shared = [key for key in last.keys if any(key.node is other.node for other in fresh.keys)]
+            shared = [
+                key for key in last.keys if any(key.node is other.node for other in fresh.keys)
+            ]
             if shared and (last.has_sections or not fresh.has_sections):
                 last.keys = shared
             elif fresh.keys or last.keys or not last.has_sections:
@@ -85,7 +89,9 @@ def split(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> list[St
 
 def clock(stages: Sequence[Stage]) -> Stage:
     """A stage that only checks the times of the rows that the first has let through."""
-    schema = pl.Schema({name: stages[0].schema[name] for name in (ROW, TIME) if name in stages[0].schema})
+    schema = pl.Schema(
+        {name: stages[0].schema[name] for name in (ROW, TIME) if name in stages[0].schema}
+    )
     has_sections = any(stage.has_sections for stage in stages)
     steps = record(pl.col(TIME).first().over(TIME), schema) if has_sections else []
     return Stage(schema, steps, outputs=schema.names()[-1:], is_clock=True)

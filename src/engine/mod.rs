@@ -38,7 +38,7 @@ pub enum Failure {
     /// The row at `position` in the feed has this `time`.
     Untimely {
         position: u64,
-        time: Vector,
+        time: Box<Vector>,
         cause: Untimely,
     },
     /// The node's operator cannot take the type of its input.

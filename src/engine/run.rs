@@ -4,9 +4,9 @@ use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use super::program::{Program, Task, Work};
-use super::{Engine, Failure, Host};
+use super::{Engine, Failure, Host, HostError};
 use crate::operators::{Batch, Cause, Refusal};
-use crate::plan::{Op, Plan};
+use crate::plan::{NodeId, Op, Plan};
 use crate::state::History;
 use crate::vector::{Kind, Numeric, Value, Vector};
 
@@ -18,6 +18,26 @@ impl Engine {
     /// many rows the outputs have. After a failure, only [`Self::roll_back`] makes it usable again.
     pub fn run(&mut self, rows: usize, closes: bool, host: Host) -> Result<usize, Failure> {
         self.begin();
+        let mut first = None;
+        match (self.run_levels(rows, closes, host, &mut first), first) {
+            (Err(failure @ Failure::Untimely { .. }), _) => Err(failure),
+            (Err(failure @ Failure::Refused { node, .. }), Some((later, _))) if node < later => {
+                Err(failure)
+            }
+            (_, Some((_, error))) => Err(Failure::Host(error)),
+            (outcome, None) => outcome,
+        }
+    }
+
+    /// The host's nodes may run before those of earlier steps. So its first error is kept in
+    /// `failed`, and the rest goes on, to learn whether an earlier step refuses the batch too.
+    fn run_levels(
+        &mut self,
+        rows: usize,
+        closes: bool,
+        host: Host,
+        failed: &mut Option<(NodeId, HostError)>,
+    ) -> Result<usize, Failure> {
         self.heights[0] = rows;
         let mut height = None;
         'levels: for level in 0..self.levels.len() {
@@ -42,7 +62,8 @@ impl Engine {
                         self.run_side_by_side(index..tasks.end)?;
                         break;
                     }
-                    _ => self.run_task(index, host)?,
+                    Work::Host => self.ask_host(index, host, failed),
+                    _ => self.run_task(index)?,
                 }
             }
         }
@@ -95,7 +116,19 @@ impl Engine {
         partitions.iter_mut().for_each(|partition| partition.forget_waiting());
     }
 
-    fn run_task(&mut self, index: usize, host: Host) -> Result<(), Failure> {
+    fn ask_host(&mut self, index: usize, host: Host, failed: &mut Option<(NodeId, HostError)>) {
+        let task = &self.program.tasks[index];
+        let (node, rows) = (&self.plan.nodes[task.nodes[0]], self.heights[task.frame]);
+        let Op::Host { callable, .. } = node.op else { return };
+        let inputs: Vec<_> = task.inputs.iter().map(|&input| &self.registers[input]).collect();
+        let values = failed.is_none().then(|| host(callable, &inputs, rows));
+        let values = values
+            .and_then(|values| values.map_err(|error| *failed = Some((task.nodes[0], error))).ok());
+        self.registers[task.outputs[0]] =
+            values.unwrap_or_else(|| Vector::nulls(node.ty.kind, rows));
+    }
+
+    fn run_task(&mut self, index: usize) -> Result<(), Failure> {
         let Self { plan, settings, progress, program, registers, heights, .. } = self;
         let Program {
             tasks,
@@ -114,7 +147,7 @@ impl Engine {
         let input = |input: usize| &registers[task.inputs[input]];
         let inputs = || task.inputs.iter().map(|&input| &registers[input]).collect::<Vec<_>>();
         match &mut task.work {
-            Work::Input | Work::Close => {}
+            Work::Input | Work::Close | Work::Host => {}
             Work::RowNumber => {
                 let numbers =
                     (0..rows as u64).map(|row| Some(progress.rows_seen.wrapping_add(row) as i64));
@@ -134,7 +167,7 @@ impl Engine {
                 };
                 outcome.map_err(|(row, cause)| Failure::Untimely {
                     position: first.wrapping_add(row as u64),
-                    time: times.gather(row..row + 1),
+                    time: times.gather(row..row + 1).into(),
                     cause,
                 })?;
             }
@@ -172,11 +205,6 @@ impl Engine {
             }
             Work::Hold(index) => held[*index].values.append(input(0), 0..rows),
             Work::Release(index) => held[*index].release(rows, &mut registers[task.outputs[0]]),
-            Work::Host => {
-                let Op::Host { callable, .. } = plan.nodes[task.nodes[0]].op else { return Ok(()) };
-                registers[task.outputs[0]] =
-                    host(callable, &inputs(), rows).map_err(Failure::Host)?;
-            }
             Work::Compute(_) => {
                 task.take_outputs(registers);
                 let (level, is_durable) = (settings.level, settings.is_durable);

@@ -124,7 +124,7 @@ fn refuse(
     let width = if values.kind() == Kind::Wide { 16 } else { 8 };
     both.push_bytes(bytes.as_ref().map(|bytes| &bytes[..width]));
     both.append(values, row..row + 1);
-    Cause::Data { fault, position, values: both }
+    Cause::Data { fault, position, values: both.into() }
 }
 
 #[inline(always)]
@@ -193,7 +193,10 @@ impl Direction {
             if parts.map(|pair| self.compare(pair)).find(|order| order.is_ne())
                 == Some(Ordering::Greater)
             {
-                return Err(Cause::OutOfOrder { row, value: batch.input(0).gather(row..row + 1) });
+                return Err(Cause::OutOfOrder {
+                    row,
+                    value: batch.input(0).gather(row..row + 1).into(),
+                });
             }
         }
         *latest = Some(place);

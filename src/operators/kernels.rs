@@ -15,8 +15,13 @@ use crate::stat::{Inputs, Statistic};
 use crate::vector::{Data, Kind, Type, Value, Vector};
 use crate::window::{Groups, Window};
 
-const EVERY_ROW: Rule =
-    Rule { top: Top::Count(1 << 62), skip: [Skip::NONE; 2], ascending: true, ties: Ties::Oldest, min_samples: 1 };
+const EVERY_ROW: Rule = Rule {
+    top: Top::Count(1 << 62),
+    skip: [Skip::NONE; 2],
+    ascending: true,
+    ties: Ties::Oldest,
+    min_samples: 1,
+};
 
 /// A column in the form that the kernels borrow.
 pub struct Operand<'a> {
@@ -38,9 +43,10 @@ impl<'a> Operand<'a> {
             Data::Int(values) => Values::I64(values),
             Data::Wide(values) if self.ty.unsigned => Values::U128(bytemuck::cast_slice(values)),
             Data::Wide(values) => Values::I128(values),
-            Data::Bytes { .. } => {
- Values::I64(self.ranks.get_or_init(|| text_keys(self.vector.rows(), |row| self.vector.bytes(row))))
-}
+            Data::Bytes { .. } => Values::I64(
+                self.ranks
+                    .get_or_init(|| text_keys(self.vector.rows(), |row| self.vector.bytes(row))),
+            ),
         };
         let validity = self.bitmap.as_deref().map(|bytes| Validity { bytes, offset: 0 });
         Column { values, validity, scale: self.ty.scale }
@@ -83,7 +89,13 @@ impl<'a> Job<'a> {
             Some(selection) => batch::evaluate(selection, &inputs, &statistics, 1)?,
             None => {
                 let keys = vec![0; self.groups.total_rows()];
-                let mut all = Selection::new(self.groups, self.window, EVERY_ROW, Values::I32(&keys).into(), self.level);
+                let mut all = Selection::new(
+                    self.groups,
+                    self.window,
+                    EVERY_ROW,
+                    Values::I32(&keys).into(),
+                    self.level,
+                );
                 all.muted = self.muted;
                 batch::evaluate(&all, &inputs, &statistics, 1)?
             }
@@ -120,7 +132,6 @@ impl<'a> Job<'a> {
         }));
         windows.map(|rows| before[rows.end] - before[rows.start]).collect()
     }
-
 }
 
 /// Lists of `items`, which has one for each row.

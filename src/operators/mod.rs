@@ -71,14 +71,14 @@ pub enum Cause {
     Data {
         fault: Fault,
         position: u64,
-        values: Vector,
+        values: Box<Vector>,
     },
     OutOfOrder {
         row: usize,
-        value: Vector,
+        value: Box<Vector>,
     },
     NoSuchTime {
-        time: Vector,
+        time: Box<Vector>,
     },
     /// A running total has outgrown its type.
     Unfit,
@@ -100,7 +100,7 @@ impl From<Cause> for Refusal {
 
 impl Refusal {
     fn fault(output: usize, fault: Fault, position: u64) -> Self {
-        Self { output, cause: Cause::Data { fault, position, values: Vector::default() } }
+        Self { output, cause: Cause::Data { fault, position, values: Box::default() } }
     }
 }
 

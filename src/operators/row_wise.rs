@@ -79,7 +79,9 @@ impl Operator for RowWise {
             && let Some(row) =
                 (0..batch.rows).find(|&row| batch.input(0).valid[row] && !outputs[0].valid[row])
         {
-            return Err(Cause::NoSuchTime { time: batch.input(0).gather(row..row + 1) }.into());
+            return Err(
+                Cause::NoSuchTime { time: batch.input(0).gather(row..row + 1).into() }.into()
+            );
         }
         Ok(())
     }
@@ -260,12 +262,18 @@ impl KeyPart {
         match &key.data {
             _ if !key.valid[row] => return false,
             Data::Float(values) if values[row].is_nan() => return false,
-            Data::Float(values) => into.extend((Number::sort_key(values[row], 0) ^ i64::MIN).to_be_bytes()),
+            Data::Float(values) => {
+                into.extend((Number::sort_key(values[row], 0) ^ i64::MIN).to_be_bytes())
+            }
             Data::Int(values) => into.extend((values[row] ^ i64::MIN).to_be_bytes()),
-            Data::Wide(values) => into.extend((values[row] ^ if self.unsigned { 0 } else { i128::MIN }).to_be_bytes()),
+            Data::Wide(values) => {
+                into.extend((values[row] ^ if self.unsigned { 0 } else { i128::MIN }).to_be_bytes())
+            }
             Data::Bytes { .. } => {
                 // Two zeros end it, so a zero within is followed by a one.
-                key.bytes(row).iter().for_each(|&byte| into.extend(&[byte, 1][..1 + usize::from(byte == 0)]));
+                key.bytes(row)
+                    .iter()
+                    .for_each(|&byte| into.extend(&[byte, 1][..1 + usize::from(byte == 0)]));
                 into.extend([0, 0]);
             }
         }
@@ -280,7 +288,9 @@ impl Operator for JointKey {
         for row in 0..batch.rows {
             outputs[0].push_with(|bytes| {
                 let is_candidate = self.0[0].write(batch.input(0), row, bytes);
-                for (part, key) in self.0.iter().zip(batch.all_inputs()).skip(1).filter(|_| is_candidate) {
+                for (part, key) in
+                    self.0.iter().zip(batch.all_inputs()).skip(1).filter(|_| is_candidate)
+                {
                     let flag = bytes.len();
                     bytes.push(0);
                     bytes[flag] = u8::from(!part.write(key, row, bytes));

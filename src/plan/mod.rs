@@ -60,7 +60,13 @@ pub enum Op {
 impl Op {
     /// Whether each result follows from the inputs of its own row.
     pub fn is_row_wise(&self) -> bool {
-        matches!(self, Self::RowWise(_) | Self::JointKey(_) | Self::IsIn { .. } | Self::Host { is_section: false, .. })
+        matches!(
+            self,
+            Self::RowWise(_)
+                | Self::JointKey(_)
+                | Self::IsIn { .. }
+                | Self::Host { is_section: false, .. }
+        )
     }
 
     pub fn is_check(&self) -> bool {
@@ -160,7 +166,8 @@ impl Plan {
             }
             // A shortlist renumbers its rows, so their positions must be a column of it.
             Op::Window(call)
-                if call.ages_a_shortlist() || (matches!(call.measure, Measure::Index) && call.shortlist().is_some()) =>
+                if call.ages_a_shortlist()
+                    || (matches!(call.measure, Measure::Index) && call.shortlist().is_some()) =>
             {
                 let count = Call {
                     span: Span::Rows(0),
@@ -176,8 +183,8 @@ impl Plan {
                     Type::plain(Kind::Int),
                 );
                 if let Measure::Index = call.measure {
- call.measure = Measure::Values;
-}
+                    call.measure = Measure::Values;
+                }
                 call.roles.insert(0, Role::Value);
                 node.inputs
                     .insert(1, self.add(Node { name: "position".into(), ..positions }, known));

@@ -47,7 +47,8 @@ impl Plan {
             }
             (&Span::Rows(rows), _) => (Extent::Rows(rows), rows.saturating_sub(1)),
         };
-        let counts_rows = matches!(call.measure, Measure::Index | Measure::Position) || call.ages_a_shortlist();
+        let counts_rows =
+            matches!(call.measure, Measure::Index | Measure::Position) || call.ages_a_shortlist();
         Some(Need { columns, extent, looks_back, counts_rows })
     }
 }

@@ -81,7 +81,9 @@ impl Span {
     pub fn bounds(&self) -> [u128; 2] {
         let [months, days, nanoseconds] = self.parts();
         let days = [(28 * months + days).saturating_sub(1), 31 * months + days + 1];
-        days.map(|days| nanoseconds.saturating_add(days * NANOSECONDS_PER_DAY as u128).min(u128::MAX - 1))
+        days.map(|days| {
+            nanoseconds.saturating_add(days * NANOSECONDS_PER_DAY as u128).min(u128::MAX - 1)
+        })
     }
 
     /// Refuses a unit that the time column cannot have.

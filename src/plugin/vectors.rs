@@ -21,7 +21,9 @@ pub fn kind_of(dtype: &DataType) -> Kind {
 fn shape_of(dtype: &DataType) -> Shape {
     match dtype {
         DataType::List(item) | DataType::Array(item, _) => Shape::List(Box::new(shape_of(item))),
-        DataType::Struct(fields) => Shape::Struct(fields.iter().map(|field| shape_of(field.dtype())).collect()),
+        DataType::Struct(fields) => {
+            Shape::Struct(fields.iter().map(|field| shape_of(field.dtype())).collect())
+        }
         _ if dtype.is_float() => Shape::Float,
         _ => Shape::Other,
     }
@@ -35,7 +37,14 @@ pub fn type_of(dtype: &DataType, name: String) -> Type {
         }
         _ => (0, None),
     };
-    Type { name, kind: kind_of(dtype), shape: shape_of(dtype), unsigned: *dtype == DataType::UInt128, scale, range }
+    Type {
+        name,
+        kind: kind_of(dtype),
+        shape: shape_of(dtype),
+        unsigned: *dtype == DataType::UInt128,
+        scale,
+        range,
+    }
 }
 
 /// Replaces the contents of `vector`.
@@ -154,22 +163,38 @@ fn validity(vector: &Vector) -> Option<Bitmap> {
 
 /// Fails if a number does not fit the type.
 pub fn to_series(vector: Vector, dtype: &DataType) -> PolarsResult<Series> {
-    fn primitive<P: PolarsNumericType>(values: Vec<P::Native>, validity: Option<Bitmap>) -> ChunkedArray<P> {
+    fn primitive<P: PolarsNumericType>(
+        values: Vec<P::Native>,
+        validity: Option<Bitmap>,
+    ) -> ChunkedArray<P> {
         ChunkedArray::from_vec_validity(PlSmallStr::EMPTY, values, validity)
     }
     let (validity, overflow) = (validity(&vector), |_| faults::unfit(dtype));
     match (vector.data, dtype) {
         (_, DataType::Null) => Ok(Series::new_null(PlSmallStr::EMPTY, vector.valid.len())),
-        (Data::Float(values), _) => primitive::<Float64Type>(values, validity).into_series().cast(dtype),
+        (Data::Float(values), _) => {
+            primitive::<Float64Type>(values, validity).into_series().cast(dtype)
+        }
         (Data::Int(values), _) if dtype.is_temporal() => {
             primitive::<Int64Type>(values, validity).cast(&dtype.to_physical())?.cast(dtype)
         }
-        (Data::Int(values), _) => primitive::<Int64Type>(values, validity).into_series().strict_cast(dtype).map_err(overflow),
-        (Data::Wide(values), DataType::UInt128) => Ok(primitive::<UInt128Type>(bytemuck::cast_vec(values), validity).into_series()),
-        (Data::Wide(values), &DataType::Decimal(precision, scale)) => {
-            Ok(primitive::<Int128Type>(values, validity).into_decimal(precision, scale).map_err(overflow)?.into_series())
+        (Data::Int(values), _) => primitive::<Int64Type>(values, validity)
+            .into_series()
+            .strict_cast(dtype)
+            .map_err(overflow),
+        (Data::Wide(values), DataType::UInt128) => {
+            Ok(primitive::<UInt128Type>(bytemuck::cast_vec(values), validity).into_series())
         }
-        (Data::Wide(values), _) => primitive::<Int128Type>(values, validity).into_series().strict_cast(dtype).map_err(overflow),
+        (Data::Wide(values), &DataType::Decimal(precision, scale)) => {
+            Ok(primitive::<Int128Type>(values, validity)
+                .into_decimal(precision, scale)
+                .map_err(overflow)?
+                .into_series())
+        }
+        (Data::Wide(values), _) => primitive::<Int128Type>(values, validity)
+            .into_series()
+            .strict_cast(dtype)
+            .map_err(overflow),
         (data, _) => decode(&Vector { data, valid: vector.valid }, dtype),
     }
 }
@@ -192,8 +217,11 @@ fn decode(vector: &Vector, dtype: &DataType) -> PolarsResult<Series> {
                 let mut contents = frames(row.unwrap_or_default());
                 parts.iter_mut().for_each(|part| part.push_bytes(contents.next().flatten()));
             }
-            let column = |(part, field): (_, &Field)| Ok(to_series(part, field.dtype())?.with_name(field.name.clone()));
-            let columns = parts.into_iter().zip(fields).map(column).collect::<PolarsResult<Vec<_>>>()?;
+            let column = |(part, field): (_, &Field)| {
+                Ok(to_series(part, field.dtype())?.with_name(field.name.clone()))
+            };
+            let columns =
+                parts.into_iter().zip(fields).map(column).collect::<PolarsResult<Vec<_>>>()?;
             Ok(StructChunked::from_series(PlSmallStr::EMPTY, vector.rows(), columns.iter())?
                 .with_outer_validity(validity(vector))
                 .into_series())

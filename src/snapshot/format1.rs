@@ -1,6 +1,7 @@
 //! Migrates snapshots of format 1, which list each operator's own state in the order of the planner
 //! of that release. The caller says which nodes of today's plan those operators and columns are.
 
+use hashbrown::HashSet;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::load::{Refusal, load};
@@ -9,7 +10,7 @@ use crate::engine::{Clock, Host, Lineage, Settings};
 use crate::operand::is_null;
 use crate::operators::accumulators::{Accumulator, Progress};
 use crate::operators::window::{Call, Measure, Role, Rolling};
-use crate::plan::{NodeId, Op, Plan, Scope};
+use crate::plan::{Fingerprint, NodeId, Op, Plan, Scope};
 use crate::stat::Statistic;
 use crate::state::{Extent, Periods};
 use crate::vector::{Kind, Value, Vector, frame, frames, with_kind};
@@ -132,7 +133,45 @@ pub fn migrate(
         held.into_iter().map(|(node, values)| (plan.nodes[node].fingerprint, values)).collect();
     before.held.push(HeldRows { scope: plan.nodes[barrier].fingerprint, columns });
     before.held.extend(after.held);
-    Ok(before.checked()?)
+
+    // Held results of rolling sums are found again where they can be, since they are exact now.
+    let (mut before, inexact) = (before.checked()?, inexact_results(plan));
+    let stored = before.held.clone();
+    before
+        .held
+        .iter_mut()
+        .for_each(|held| held.columns.retain(|(node, _)| !inexact.contains(node)));
+    Ok(match load(plan.clone(), settings, &before, None, host) {
+        Ok(mut engine) => Snapshot { description: before.description, ..Snapshot::of(&mut engine) },
+        Err(_) => Snapshot { held: stored, ..before },
+    })
+}
+
+/// Polars' rolling sums of floats, and what is computed from them row by row.
+fn inexact_results(plan: &Plan) -> HashSet<Fingerprint> {
+    let mut inexact = HashSet::new();
+    for node in &plan.nodes {
+        let is_sum = matches!(
+            &node.op,
+            Op::Window(Call {
+                measure: Measure::Rolling {
+                    statistic: Rolling::Total(Statistic::Moment(_)) | Rolling::Weighted { .. },
+                    ..
+                },
+                ..
+            })
+        );
+        if is_sum
+            || (node.op.is_row_wise()
+                && node
+                    .inputs
+                    .iter()
+                    .any(|&input| inexact.contains(&plan.nodes[input].fingerprint)))
+        {
+            inexact.insert(node.fingerprint);
+        }
+    }
+    inexact
 }
 
 /// The steps from the barrier on, with the held columns as inputs. Fingerprints stay as they are.

@@ -88,7 +88,7 @@ struct Latest {
     values: Vector,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct HeldRows {
     scope: Fingerprint,
     columns: Vec<(Fingerprint, Vector)>,

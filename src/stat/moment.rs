@@ -13,11 +13,23 @@ use crate::operand::NULL;
 pub enum Moment {
     Sum,
     Avg,
-    Var { ddof: u8 },
-    Std { ddof: u8 },
-    Skew { biased: bool },
-    Kurtosis { biased: bool },
-    Covar { ddof: u8 },
+    Var {
+        ddof: u8,
+    },
+    Std {
+        ddof: u8,
+    },
+    Skew {
+        biased: bool,
+    },
+    Kurtosis {
+        biased: bool,
+    },
+    /// The biased kurtosis, which Polars gives for two values too.
+    FourthRatio,
+    Covar {
+        ddof: u8,
+    },
     Corr,
     Beta,
     Wsum,
@@ -29,7 +41,7 @@ pub enum Moment {
 macro_rules! specialise {
     ($moment:ident => $body:expr) => {
         specialise!($moment => $body; Sum, Avg, Var { ddof }, Std { ddof }, Skew { biased },
-            Kurtosis { biased }, Covar { ddof }, Corr, Beta, Wsum, Wavg)
+            Kurtosis { biased }, FourthRatio, Covar { ddof }, Corr, Beta, Wsum, Wavg)
     };
     ($moment:ident => $body:expr; $($variant:ident $({ $option:ident })?),*) => {
         match $moment {
@@ -77,7 +89,7 @@ impl Moment {
         match self {
             Self::Sum | Self::Avg | Self::Wsum | Self::Wavg => 1,
             Self::Var { ddof } | Self::Std { ddof } | Self::Covar { ddof } => 1 + u32::from(ddof),
-            Self::Corr | Self::Beta => 2,
+            Self::Corr | Self::Beta | Self::FourthRatio => 2,
             Self::Skew { biased } => 3 - u32::from(biased),
             Self::Kurtosis { biased } => 4 - u32::from(biased),
         }
@@ -90,7 +102,7 @@ impl Moment {
             Self::Var { .. } => [2, 0],
             Self::Covar { .. } | Self::Wsum => [1, 1],
             Self::Beta => [1, -1],
-            Self::Skew { .. } | Self::Kurtosis { .. } | Self::Corr => [0, 0],
+            Self::Skew { .. } | Self::Kurtosis { .. } | Self::FourthRatio | Self::Corr => [0, 0],
         }
     }
 
@@ -101,9 +113,11 @@ impl Moment {
             Self::Sum | Self::Avg => [Some(a.total(1, 0)), None, None],
             Self::Wsum => [Some(a.total(1, 1)), None, None],
             Self::Wavg => [Some(a.total(1, 1)), Some(a.total(0, 1)), None],
-            Self::Var { .. } | Self::Std { .. } | Self::Skew { .. } | Self::Kurtosis { .. } => {
-                self.central_moments(a)
-            }
+            Self::Var { .. }
+            | Self::Std { .. }
+            | Self::Skew { .. }
+            | Self::Kurtosis { .. }
+            | Self::FourthRatio => self.central_moments(a),
             Self::Covar { .. } | Self::Beta | Self::Corr => self.comoments(a),
         }
     }
@@ -169,10 +183,10 @@ impl Moment {
                 let skew = (b / (a * a.sqrt())).value();
                 if biased { skew } else { skew * (n * (n - 1.0)).sqrt() / (n - 2.0) }
             }
-            Self::Kurtosis { biased } => {
+            Self::Kurtosis { .. } | Self::FourthRatio => {
                 undefined |= a.is_zero();
                 let ratio = (b / (a * a)).value();
-                if biased {
+                if self != (Self::Kurtosis { biased: false }) {
                     ratio
                 } else {
                     ((n + 1.0) * ratio - (n - 1.0) * 3.0) * (n - 1.0) / ((n - 2.0) * (n - 3.0))

@@ -1,8 +1,8 @@
 //! Property tests of the core against plain exact references.
 
 mod cases;
-mod keys;
 mod engine;
+mod keys;
 mod moments;
 mod selection;
 mod statistics;

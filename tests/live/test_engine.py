@@ -156,11 +156,14 @@ def fragile(frame):
 @pytest.mark.parametrize("method", ["push", "warm_up"])
 def test_a_refused_batch_leaves_no_trace(bad, error, message, method):
     good = rows(*((row // 100, "abc"[row % 3], row % 50) for row in range(4000)))
+    ends = [good.slice(3500, 30), good.slice(3530)] if method == "push" else [good.slice(3500)]
     engine, twin = (Engine(fragile, SCHEMA, time="t") for _ in range(2))
-    for batch in [*good.head(3500).iter_slices(700), good.slice(3500, 30), good.slice(3530)]:
+    for batch in [*good.head(3500).iter_slices(700), *ends]:
         assert engine.push(batch).equals(twin.push(batch))
         for either in (engine, twin):
             either.forget(pl.DataFrame({"k": ["b"]}))
+            if method == "warm_up":
+                either.flush()
         before = snapshot(engine)
         with pytest.raises(error, match=message):
             getattr(engine, method)(bad)
@@ -213,7 +216,7 @@ def test_the_room_of_forgotten_keys_is_used_again():
         batch = pl.select(t=0, k=pl.format(f"a long key {lot} of {{}}", pl.int_range(500)), x=1)
         engine.push(batch)
         sizes.append(len(snapshot(engine)))
-        engine.forget(batch)
+        engine.forget(batch.select("k"))
     assert max(sizes) <= sizes[0] + 8
 
 

@@ -89,9 +89,22 @@ impl<S: Sorted> Group<S> {
         let order =
             order.map(|input| Box::new(Order::new(members[0].histories[input], weight, readings)));
         let results = members.iter().map(|member| Words::new(member.codec(histories))).collect();
-        let can_replay = readers.is_empty() && !members.iter().any(|member| member.call.ages_a_shortlist());
+        let can_replay =
+            readers.is_empty() && !members.iter().any(|member| member.call.ages_a_shortlist());
         let (windows, wave, moves, rows) = Default::default();
-        Self { start, members, order, choices, readers, can_replay, windows, results, wave, moves, rows }
+        Self {
+            start,
+            members,
+            order,
+            choices,
+            readers,
+            can_replay,
+            windows,
+            results,
+            wave,
+            moves,
+            rows,
+        }
     }
 
     fn grow(&mut self, slots: usize) {
@@ -398,8 +411,12 @@ fn summaries(
                     trees: Vec::new(),
                 })
             }
-            (Some(Statistic::Age), _) => Box::new(Ages { positions: x, output, totals: Vec::new() }),
-            (Some(Statistic::Product), Some(x)) => Box::new(Products { x, output, products: Vec::new() }),
+            (Some(Statistic::Age), _) => {
+                Box::new(Ages { positions: x, output, totals: Vec::new() })
+            }
+            (Some(Statistic::Product), Some(x)) => {
+                Box::new(Products { x, output, products: Vec::new() })
+            }
             (Some(_), Some(x)) => {
                 let measures =
                     shared.into_iter().map(|(output, measure)| (output, measure.clone())).collect();

@@ -97,9 +97,7 @@ impl Rolling {
             Statistic::Moment(Moment::Sum) | Statistic::IntegerSum(_) => Some((0.0, 0)),
             Statistic::Moment(Moment::Corr) => Some((f64::NAN, 2)),
             Statistic::Moment(
-                Moment::Covar { .. }
-                | Moment::Skew { biased: true }
-                | Moment::Kurtosis { biased: true },
+                Moment::Covar { .. } | Moment::Skew { biased: true } | Moment::FourthRatio,
             ) => Some((f64::NAN, 1)),
             Statistic::Moment(moment @ (Moment::Skew { .. } | Moment::Kurtosis { .. })) => {
                 Some((f64::NAN, moment.fewest_values()))

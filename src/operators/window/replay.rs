@@ -120,7 +120,10 @@ fn run_job(
         let outputs: Vec<_> = rest.extract_if(.., shares).collect();
         let selection = call.rule.zip(operand(Role::By));
         let selection = selection.map(|(rule, by)| job.selection(rule, by, operand(Role::Weight)));
-        let vectors = match (operand(Role::Value).or(operand(Role::By).filter(|_| !call.measure.is_list())), &selection) {
+        let vectors = match (
+            operand(Role::Value).or(operand(Role::By).filter(|_| !call.measure.is_list())),
+            &selection,
+        ) {
             (Some(x), Some(selection)) if call.measure.is_list() => {
                 kernels::lists(selection, x.vector, call.most_items).map(|lists| vec![lists])
             }

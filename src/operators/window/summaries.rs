@@ -127,9 +127,12 @@ pub struct Ages {
 impl Ages {
     #[inline(always)]
     fn update(&mut self, histories: &[History], slot: Slot, row: u64, sign: i64) {
-        let position = self.positions.map_or(row as i64, |positions| histories[positions].ring(slot).word(row));
+        let position = self
+            .positions
+            .map_or(row as i64, |positions| histories[positions].ring(slot).word(row));
         let [count, sum] = &mut self.totals[slot as usize];
-        (*count, *sum) = (count.wrapping_add_signed(sign), sum.wrapping_add_signed(sign.wrapping_mul(position)));
+        (*count, *sum) =
+            (count.wrapping_add_signed(sign), sum.wrapping_add_signed(sign.wrapping_mul(position)));
     }
 }
 
@@ -147,11 +150,18 @@ impl Summary for Ages {
         moves.for_each(|lane, row, sign| self.update(histories, wave.slot(lane), row, sign));
     }
 
-    fn finish(&mut self, &Finish { wave, mask, .. }: &Finish, results: &mut [Words]) -> Result<(), Refusal> {
+    fn finish(
+        &mut self,
+        &Finish { wave, mask, .. }: &Finish,
+        results: &mut [Words],
+    ) -> Result<(), Refusal> {
         for lane in lanes_of(mask) {
             let [count, sum] = self.totals[wave.slot(lane) as usize];
             let distances = count.wrapping_mul(wave.rows[lane]).wrapping_sub(sum);
-            results[self.output].set_float(wave.place(lane), if count == 0 { NULL } else { distances as f64 / count as f64 });
+            results[self.output].set_float(
+                wave.place(lane),
+                if count == 0 { NULL } else { distances as f64 / count as f64 },
+            );
         }
         Ok(())
     }
@@ -170,7 +180,9 @@ pub struct Products {
 
 impl Products {
     fn update(&mut self, x: &History, slot: Slot, row: u64, sign: i64) {
-        if let (Some(value), (product, known)) = (x.scalar(x.ring(slot), row), &mut self.products[slot as usize]) {
+        if let (Some(value), (product, known)) =
+            (x.scalar(x.ring(slot), row), &mut self.products[slot as usize])
+        {
             product.update(value, sign);
             *known = None;
         }
@@ -183,18 +195,26 @@ impl Summary for Products {
     }
 
     fn rebuild(&mut self, histories: &[History], slot: Slot, rows: &[u64]) {
-        self.products[slot as usize] = (RunningProduct::with_scale(histories[self.x].ty.scale), None);
+        self.products[slot as usize] =
+            (RunningProduct::with_scale(histories[self.x].ty.scale), None);
         rows.iter().for_each(|&row| self.update(&histories[self.x], slot, row, 1));
     }
 
     fn apply(&mut self, histories: &[History], wave: &Wave, moves: &Moves) {
-        moves.for_each(|lane, row, sign| self.update(&histories[self.x], wave.slot(lane), row, sign));
+        moves.for_each(|lane, row, sign| {
+            self.update(&histories[self.x], wave.slot(lane), row, sign)
+        });
     }
 
-    fn finish(&mut self, &Finish { wave, mask, .. }: &Finish, results: &mut [Words]) -> Result<(), Refusal> {
+    fn finish(
+        &mut self,
+        &Finish { wave, mask, .. }: &Finish,
+        results: &mut [Words],
+    ) -> Result<(), Refusal> {
         for lane in lanes_of(mask) {
             let (product, known) = &mut self.products[wave.slot(lane) as usize];
-            results[self.output].set_float(wave.place(lane), *known.get_or_insert_with(|| product.value()));
+            results[self.output]
+                .set_float(wave.place(lane), *known.get_or_insert_with(|| product.value()));
         }
         Ok(())
     }

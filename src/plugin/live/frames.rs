@@ -27,7 +27,10 @@ pub struct Routes {
 impl Routes {
     pub fn of(engine: &Engine, inputs: usize) -> Self {
         let mut first = HashMap::new();
-        let source = |(output, &node)| match (engine.input_behind(output), *first.entry(node).or_insert(output)) {
+        let source = |(output, &node)| match (
+            engine.input_behind(output),
+            *first.entry(node).or_insert(output),
+        ) {
             (Some(input), _) => Source::Input(input),
             (_, first) if first < output => Source::Copy(first),
             _ => Source::Engine,
@@ -38,7 +41,12 @@ impl Routes {
 }
 
 impl Machine {
-    pub(super) fn push_columns(&mut self, columns: &[Series], rows: usize, closes: bool) -> PyResult<PySeries> {
+    pub(super) fn push_columns(
+        &mut self,
+        columns: &[Series],
+        rows: usize,
+        closes: bool,
+    ) -> PyResult<PySeries> {
         let (query, size) = (self.query.clone(), self.engine.rows_per_batch());
         let mut results: Vec<Option<Series>> = vec![None; query.names.len()];
         let mut add = |output: usize, part: PolarsResult<Series>| match &mut results[output] {
@@ -48,11 +56,20 @@ impl Machine {
         let (owed, mut height) = (self.engine.take_owed(), 0);
         for (output, values) in owed.into_iter().enumerate() {
             height = values.rows();
-            add(output, vectors::to_series(values, query.dtype(query.plan.outputs[output]))).map_err(raise)?;
+            add(output, vectors::to_series(values, query.dtype(query.plan.outputs[output])))
+                .map_err(raise)?;
         }
         let batches = rows.div_ceil(size).max(1);
-        for (start, end) in (0..batches).map(|batch| (rows * batch / batches, rows * (batch + 1) / batches)) {
-            let slice = |input: usize| if batches == 1 { columns[input].clone() } else { columns[input].slice(start as i64, end - start) };
+        for (start, end) in
+            (0..batches).map(|batch| (rows * batch / batches, rows * (batch + 1) / batches))
+        {
+            let slice = |input: usize| {
+                if batches == 1 {
+                    columns[input].clone()
+                } else {
+                    columns[input].slice(start as i64, end - start)
+                }
+            };
             for input in (0..columns.len()).filter(|&input| self.routes.is_read[input]) {
                 vectors::read(&slice(input), self.engine.input(input)).map_err(raise)?;
             }
@@ -67,11 +84,16 @@ impl Machine {
                         Source::Engine => {
                             let values = self.engine.output(output);
                             let values = std::mem::replace(values, Vector::new(values.kind()));
-                            vectors::to_series(values, query.dtype(query.plan.outputs[output])).map_err(raise)?
+                            vectors::to_series(values, query.dtype(query.plan.outputs[output]))
+                                .map_err(raise)?
                         }
                     });
                 }
-                parts.into_iter().enumerate().try_for_each(|(output, part)| add(output, Ok(part))).map_err(raise)?;
+                parts
+                    .into_iter()
+                    .enumerate()
+                    .try_for_each(|(output, part)| add(output, Ok(part)))
+                    .map_err(raise)?;
             }
             if end < rows {
                 Python::attach(|py| py.check_signals())?;
@@ -81,10 +103,16 @@ impl Machine {
             }
         }
         let column = |(output, result): (usize, Option<Series>)| {
-            let result = result.unwrap_or_else(|| Series::new_empty(PlSmallStr::EMPTY, query.dtype(query.plan.outputs[output])));
+            let result = result.unwrap_or_else(|| {
+                Series::new_empty(PlSmallStr::EMPTY, query.dtype(query.plan.outputs[output]))
+            });
             to_wire(result).0.with_name(query.names[output].clone())
         };
         let columns: Vec<_> = results.into_iter().enumerate().map(column).collect();
-        Ok(PySeries(StructChunked::from_series(PlSmallStr::EMPTY, height, columns.iter()).map_err(raise)?.into_series()))
+        Ok(PySeries(
+            StructChunked::from_series(PlSmallStr::EMPTY, height, columns.iter())
+                .map_err(raise)?
+                .into_series(),
+        ))
     }
 }

@@ -23,9 +23,9 @@ pub use refusals::NeedsHistory;
 
 use super::{raise, simd, vectors};
 use crate::engine::{Engine, Settings};
+use crate::keys;
 use crate::plan::NodeId;
 use crate::snapshot::{self, Refusal, Snapshot, format1};
-use crate::keys;
 use crate::vector::Vector;
 
 #[pyclass(module = "polars_topn._core")]
@@ -48,16 +48,29 @@ impl Machine {
         row_columns: (Vec<RowColumn>, Vec<RowColumn>),
         is_durable: bool,
     ) -> PyResult<Self> {
-        let plan: wire::WirePlan = serde_json::from_str(plan).map_err(|error| raise(to_compute_err(error)))?;
-        let [samples, literals] = [samples, literals].map(|all| all.into_iter().map(|series| series.0).collect::<Vec<_>>());
-        let query = Query::new(plan.read(&samples, &literals).map_err(raise)?, callables, row_columns.0, row_columns.1);
+        let plan: wire::WirePlan =
+            serde_json::from_str(plan).map_err(|error| raise(to_compute_err(error)))?;
+        let [samples, literals] = [samples, literals]
+            .map(|all| all.into_iter().map(|series| series.0).collect::<Vec<_>>());
+        let query = Query::new(
+            plan.read(&samples, &literals).map_err(raise)?,
+            callables,
+            row_columns.0,
+            row_columns.1,
+        );
         let threads = Some(&*THREAD_POOL).filter(|pool| pool.current_num_threads() > 1);
-        Self::of(Arc::new(query), Settings { level: simd().map_err(raise)?.1, threads, is_durable, wants_results: true })
+        Self::of(
+            Arc::new(query),
+            Settings { level: simd().map_err(raise)?.1, threads, is_durable, wants_results: true },
+        )
     }
 
     /// A machine of the same query that has seen nothing, and is not durable.
     fn blank(&self, wants_results: bool) -> PyResult<Self> {
-        Self::of(self.query.clone(), Settings { is_durable: false, wants_results, ..self.engine.settings })
+        Self::of(
+            self.query.clone(),
+            Settings { is_durable: false, wants_results, ..self.engine.settings },
+        )
     }
 
     /// Makes it durable, and as quick on its next batch as on any.
@@ -95,9 +108,19 @@ impl Machine {
 
     /// Gives the results as one struct, which is the cheapest way across. Returns nothing, and does
     /// nothing, unless each input has its exact type.
-    fn push(&mut self, py: Python, columns: Vec<Bound<PyAny>>, rows: usize, closes: bool) -> PyResult<Option<PySeries>> {
-        let read = |(column, &input): (&Bound<PyAny>, _)| query::from_wire(column.extract::<PySeries>().ok()?.0, self.query.dtype(input));
-        let Some(columns) = columns.iter().zip(&self.query.inputs).map(read).collect::<Option<Vec<_>>>() else {
+    fn push(
+        &mut self,
+        py: Python,
+        columns: Vec<Bound<PyAny>>,
+        rows: usize,
+        closes: bool,
+    ) -> PyResult<Option<PySeries>> {
+        let read = |(column, &input): (&Bound<PyAny>, _)| {
+            query::from_wire(column.extract::<PySeries>().ok()?.0, self.query.dtype(input))
+        };
+        let Some(columns) =
+            columns.iter().zip(&self.query.inputs).map(read).collect::<Option<Vec<_>>>()
+        else {
             return Ok(None);
         };
         py.detach(|| {
@@ -107,7 +130,10 @@ impl Machine {
     }
 
     /// Returns nothing, and does nothing, unless each input is a plain value of its type.
-    fn push_row<'py>(&mut self, row: &Bound<'py, PyDict>) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
+    fn push_row<'py>(
+        &mut self,
+        row: &Bound<'py, PyDict>,
+    ) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
         self.settle();
         if !self.engine.progress.owed.is_empty() || !self.read_row(row)? {
             return Ok(None);
@@ -128,9 +154,17 @@ impl Machine {
             let merged = &self.query.plan.merged;
             let read = |(part, values): (NodeId, PySeries)| {
                 let values = query::from_wire(values.0, self.query.dtype(merged[part]));
-                Ok((merged[part], vectors::to_vector(&values.ok_or(polars_err!(SchemaMismatch: "a key has the wrong type"))?)?))
+                Ok((
+                    merged[part],
+                    vectors::to_vector(
+                        &values.ok_or(polars_err!(SchemaMismatch: "a key has the wrong type"))?,
+                    )?,
+                ))
             };
-            self.engine.forget(merged[keys], &parts.into_iter().map(read).collect::<PolarsResult<Vec<_>>>().map_err(raise)?);
+            self.engine.forget(
+                merged[keys],
+                &parts.into_iter().map(read).collect::<PolarsResult<Vec<_>>>().map_err(raise)?,
+            );
         }
         Ok(())
     }
@@ -155,28 +189,70 @@ impl Machine {
     }
 
     /// Goes on from a snapshot of the present format. `warmed` has had the latest rows.
-    fn load(&mut self, py: Python, bytes: &[u8], mut warmed: Option<PyRefMut<Self>>) -> PyResult<()> {
-        let (query, settings, warmed) = (&*self.query, self.engine.settings, warmed.as_mut().map(|warmed| &mut warmed.engine));
+    fn load(
+        &mut self,
+        py: Python,
+        bytes: &[u8],
+        mut warmed: Option<PyRefMut<Self>>,
+    ) -> PyResult<()> {
+        let (query, settings, warmed) =
+            (&*self.query, self.engine.settings, warmed.as_mut().map(|warmed| &mut warmed.engine));
         let host = &mut |callable, inputs: &[&Vector], rows| query.evaluate(callable, inputs, rows);
-        let engine = py.detach(|| snapshot::load(query.plan.clone(), settings, &Snapshot::from_bytes(bytes)?, warmed, host));
-        self.engine = engine.map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
+        let engine = py.detach(|| {
+            snapshot::load(
+                query.plan.clone(),
+                settings,
+                &Snapshot::from_bytes(bytes)?,
+                warmed,
+                host,
+            )
+        });
+        self.engine =
+            engine.map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
         Ok(())
     }
 
     /// A snapshot of format 1 in the present format.
-    fn migrate<'py>(&self, py: Python<'py>, bytes: &[u8], layout: &str) -> PyResult<Bound<'py, PyBytes>> {
-        let (query, layout) = (&*self.query, serde_json::from_str(layout).map_err(|error| raise(to_compute_err(error)))?);
+    fn migrate<'py>(
+        &self,
+        py: Python<'py>,
+        bytes: &[u8],
+        layout: &str,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let (query, layout) = (
+            &*self.query,
+            serde_json::from_str(layout).map_err(|error| raise(to_compute_err(error)))?,
+        );
         let host = &mut |callable, inputs: &[&Vector], rows| query.evaluate(callable, inputs, rows);
-        let migrate = || Ok::<_, Refusal>(format1::migrate(bytes, &query.plan, &layout, Settings::plain(self.engine.settings.level), host)?.to_bytes());
-        let bytes = py.detach(migrate).map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
+        let migrate = || {
+            Ok::<_, Refusal>(
+                format1::migrate(
+                    bytes,
+                    &query.plan,
+                    &layout,
+                    Settings::plain(self.engine.settings.level),
+                    host,
+                )?
+                .to_bytes(),
+            )
+        };
+        let bytes = py
+            .detach(migrate)
+            .map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
         Ok(PyBytes::new(py, &bytes))
     }
 }
 
 impl Machine {
     fn of(query: Arc<Query>, settings: Settings) -> PyResult<Self> {
-        let engine = Engine::new(query.plan.clone(), settings).map_err(|failure| query.explain(failure))?;
-        Ok(Self { routes: frames::Routes::of(&engine, query.inputs.len()), query, engine, accepted: None })
+        let engine =
+            Engine::new(query.plan.clone(), settings).map_err(|failure| query.explain(failure))?;
+        Ok(Self {
+            routes: frames::Routes::of(&engine, query.inputs.len()),
+            query,
+            engine,
+            accepted: None,
+        })
     }
 
     /// Ends the trial of the last call.
@@ -205,8 +281,16 @@ pub fn describe_snapshot(bytes: &[u8]) -> PyResult<(u32, String)> {
 #[pyfunction]
 pub fn shards(py: Python, keys: Vec<PySeries>, count: u32) -> PyResult<PySeries> {
     py.detach(|| {
-        let parts = keys.iter().map(|key| vectors::to_key(&key.0)).collect::<PolarsResult<Vec<_>>>().map_err(raise)?;
-        let shards = keys::shards(&parts.iter().collect::<Vec<_>>(), parts.first().map_or(0, Vector::rows), count);
+        let parts = keys
+            .iter()
+            .map(|key| vectors::to_key(&key.0))
+            .collect::<PolarsResult<Vec<_>>>()
+            .map_err(raise)?;
+        let shards = keys::shards(
+            &parts.iter().collect::<Vec<_>>(),
+            parts.first().map_or(0, Vector::rows),
+            count,
+        );
         Ok(PySeries(UInt32Chunked::from_vec("shard".into(), shards).into_series()))
     })
 }

@@ -17,7 +17,9 @@ pub struct RowColumn(pub Py<PyString>, pub Option<Py<PyAny>>);
 impl Machine {
     /// Returns false if some value is missing or needs Polars to convert it.
     pub(super) fn read_row(&mut self, row: &Bound<PyDict>) -> PyResult<bool> {
-        for (input, (&node, RowColumn(name, convert))) in self.query.inputs.iter().zip(&self.query.row_inputs).enumerate() {
+        for (input, (&node, RowColumn(name, convert))) in
+            self.query.inputs.iter().zip(&self.query.row_inputs).enumerate()
+        {
             let Some(mut value) = row.get_item(name)? else { return Ok(false) };
             let mut dtype = self.query.dtype(node);
             if let Some(convert) = convert.as_ref().filter(|_| !value.is_none()) {
@@ -31,7 +33,11 @@ impl Machine {
         Ok(true)
     }
 
-    pub(super) fn write_rows<'py>(&mut self, py: Python<'py>, height: usize) -> PyResult<Vec<Bound<'py, PyDict>>> {
+    pub(super) fn write_rows<'py>(
+        &mut self,
+        py: Python<'py>,
+        height: usize,
+    ) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let rows: Vec<_> = (0..height).map(|_| PyDict::new(py)).collect();
         let outputs = self.query.plan.outputs.iter().zip(&self.query.row_outputs).enumerate();
         for (output, (&node, RowColumn(name, convert))) in outputs.filter(|_| height > 0) {
@@ -44,7 +50,9 @@ impl Machine {
             let series = || vectors::to_series(vector.clone(), dtype).map_err(raise);
             if !(is_plain || convert.is_some()) {
                 let values = PySeries(series()?).into_pyobject(py)?.call_method0("to_list")?;
-                rows.iter().zip(values.try_iter()?).try_for_each(|(row, value)| row.set_item(name, value?))?;
+                rows.iter()
+                    .zip(values.try_iter()?)
+                    .try_for_each(|(row, value)| row.set_item(name, value?))?;
                 continue;
             }
             if vector.kind() == Kind::Wide {
@@ -56,7 +64,9 @@ impl Machine {
                     _ if !vector.valid[at] => py.None(),
                     (Data::Float(values), _) => values[at].into_py_any(py)?,
                     (Data::Int(values), Some(convert)) => convert.call1(py, (values[at],))?,
-                    (Data::Int(values), _) if dtype.is_bool() => (values[at] != 0).into_py_any(py)?,
+                    (Data::Int(values), _) if dtype.is_bool() => {
+                        (values[at] != 0).into_py_any(py)?
+                    }
                     (Data::Int(values), _) => values[at].into_py_any(py)?,
                     (Data::Wide(values), Some(convert)) => convert.call1(py, (values[at],))?,
                     (Data::Wide(values), _) => values[at].into_py_any(py)?,
@@ -89,7 +99,11 @@ fn read_value(value: &Bound<PyAny>, dtype: &DataType, vector: &mut Vector) -> Op
         DataType::Float64 => put(float(f64::MANTISSA_DIGITS)?, vector),
         DataType::Float32 => {
             let wide = float(f32::MANTISSA_DIGITS)?;
-            put(Some(f64::from(wide as f32)).filter(|narrow| narrow.is_finite() == wide.is_finite())?, vector)
+            put(
+                Some(f64::from(wide as f32))
+                    .filter(|narrow| narrow.is_finite() == wide.is_finite())?,
+                vector,
+            )
         }
         DataType::Int64 => put(integer()?, vector),
         DataType::Int128 => put(value.cast_exact::<PyInt>().ok()?.extract::<i128>().ok()?, vector),

@@ -30,8 +30,11 @@ impl Query {
         row_inputs: Vec<RowColumn>,
         row_outputs: Vec<RowColumn>,
     ) -> Self {
-        let inputs = (0..plan.nodes.len()).filter(|&node| matches!(plan.nodes[node].op, Op::Input(_))).collect();
-        let callables = callables.into_iter().map(|(callable, node)| (callable, plan.merged[node])).collect();
+        let inputs = (0..plan.nodes.len())
+            .filter(|&node| matches!(plan.nodes[node].op, Op::Input(_)))
+            .collect();
+        let callables =
+            callables.into_iter().map(|(callable, node)| (callable, plan.merged[node])).collect();
         let names = row_outputs.iter().map(|column| column.0.to_string().into()).collect();
         Self { plan, labels, inputs, row_inputs, row_outputs, names, callables }
     }
@@ -45,14 +48,24 @@ impl Query {
     }
 
     /// Has Polars evaluate a node.
-    pub fn evaluate(&self, callable: usize, inputs: &[&Vector], rows: usize) -> Result<Vector, HostError> {
+    pub fn evaluate(
+        &self,
+        callable: usize,
+        inputs: &[&Vector],
+        rows: usize,
+    ) -> Result<Vector, HostError> {
         let (callable, node) = &self.callables[callable];
         let columns = inputs.iter().zip(&self.plan.nodes[*node].inputs);
-        let columns = columns.map(|(&values, &input)| vectors::to_series(values.clone(), self.dtype(input)).map(to_wire));
+        let columns = columns.map(|(&values, &input)| {
+            vectors::to_series(values.clone(), self.dtype(input)).map(to_wire)
+        });
         let columns = columns.collect::<PolarsResult<Vec<_>>>().map_err(raise)?;
-        let result: PySeries = Python::attach(|py| callable.call1(py, (columns, rows))?.extract(py))?;
+        let result: PySeries =
+            Python::attach(|py| callable.call1(py, (columns, rows))?.extract(py))?;
         let result = from_wire(result.0, self.dtype(*node)).filter(|result| result.len() == rows);
-        let result = result.ok_or_else(|| format!("Polars gave another type than the {} that it announced", self.dtype(*node)))?;
+        let result = result.ok_or_else(|| {
+            format!("Polars gave another type than the {} that it announced", self.dtype(*node))
+        })?;
         Ok(vectors::to_vector(&result).map_err(raise)?)
     }
 }

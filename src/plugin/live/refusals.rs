@@ -13,10 +13,16 @@ use crate::plugin::{faults, raise};
 use crate::snapshot::{Damage, Refusal, VERSION};
 use crate::vector::Vector;
 
-pyo3::create_exception!(polars_topn._core, NeedsHistory, PyValueError, "Its argument has the places of the outputs that do.");
+pyo3::create_exception!(
+    polars_topn._core,
+    NeedsHistory,
+    PyValueError,
+    "Its argument has the places of the outputs that do."
+);
 
 fn value_at(vector: &Vector, row: usize, dtype: &DataType) -> AnyValue<'static> {
-    let value = (row < vector.rows()).then(|| to_series(vector.gather(row..row + 1), dtype).ok()).flatten();
+    let value =
+        (row < vector.rows()).then(|| to_series(vector.gather(row..row + 1), dtype).ok()).flatten();
     value.and_then(|series| Some(series.get(0).ok()?.into_static())).unwrap_or_default()
 }
 
@@ -35,12 +41,21 @@ pub fn failed(failure: Failure, plan: &Plan, labels: &[Label]) -> PyErr {
         }
         Failure::Refused { node, cause } => {
             let error = refused(cause, node, plan, labels);
-            labels[node].method.as_ref().map_or(error.clone(), |method| faults::blame(method, &error))
+            labels[node]
+                .method
+                .as_ref()
+                .map_or(error.clone(), |method| faults::blame(method, &error))
         }
     })
 }
 
-fn untimely(untimely: Untimely, name: &str, dtype: &DataType, time: &Vector, position: u64) -> PolarsError {
+fn untimely(
+    untimely: Untimely,
+    name: &str,
+    dtype: &DataType,
+    time: &Vector,
+    position: u64,
+) -> PolarsError {
     let value = value_at(time, 0, dtype);
     let cause = match untimely {
         Untimely::Null => format!("is null at position {position}; drop or fill such rows"),
@@ -74,7 +89,12 @@ fn refused(cause: Cause, node: NodeId, plan: &Plan, labels: &[Label]) -> PolarsE
         ),
         Cause::Data { fault, position, values } => {
             let values = [0, 1].map(|row| value_at(&values, row, dtype));
-            faults::explain(fault, &faults::culprit(fault).0.describe(name), &faults::position(position), &values)
+            faults::explain(
+                fault,
+                &faults::culprit(fault).0.describe(name),
+                &faults::position(position),
+                &values,
+            )
         }
     }
 }

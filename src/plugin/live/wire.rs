@@ -41,9 +41,15 @@ struct WireNode {
 enum WireOp {
     Core(Op),
     Literal(usize),
-    IsIn { values: usize, nulls_equal: bool },
+    IsIn {
+        values: usize,
+        nulls_equal: bool,
+    },
     /// One call, or one field of a `stats`.
-    TopN { spec: Spec, field: usize },
+    TopN {
+        spec: Spec,
+        field: usize,
+    },
 }
 
 /// What the core does not know of a node.
@@ -61,22 +67,32 @@ impl WirePlan {
             (0..values.rows()).for_each(|row| values.frame(row, &mut framed));
             PolarsResult::Ok(framed)
         };
-        let types: Vec<_> = samples.iter().zip(self.types).map(|(sample, name)| vectors::type_of(sample.dtype(), name)).collect();
+        let types: Vec<_> = samples
+            .iter()
+            .zip(self.types)
+            .map(|(sample, name)| vectors::type_of(sample.dtype(), name))
+            .collect();
         let (mut nodes, mut labels) = (Vec::new(), Vec::<Label>::new());
         for WireNode { op, inputs, scope, ty, name, method } in self.nodes {
             let op = match op {
                 WireOp::Core(op) => op,
                 WireOp::Literal(value) => Op::Constant(framed(value)?),
-                WireOp::IsIn { values, nulls_equal } => Op::IsIn { values: framed(values)?, nulls_equal },
-                WireOp::TopN { spec, field } => {
-                    topn(&spec, field, &inputs[1..].iter().map(|&input| &labels[input].dtype).collect::<Vec<_>>())?
+                WireOp::IsIn { values, nulls_equal } => {
+                    Op::IsIn { values: framed(values)?, nulls_equal }
                 }
+                WireOp::TopN { spec, field } => topn(
+                    &spec,
+                    field,
+                    &inputs[1..].iter().map(|&input| &labels[input].dtype).collect::<Vec<_>>(),
+                )?,
             };
             nodes.push(Node { name, ..Node::new(op, inputs, scope, types[ty].clone()) });
             labels.push(Label { dtype: samples[ty].dtype().clone(), method });
         }
         let Self { outputs, last_scope, time, clock_scope, section_size, .. } = self;
-        let plan = Plan { nodes, outputs, last_scope, time, clock_scope, section_size, ..Plan::default() }.share();
+        let plan =
+            Plan { nodes, outputs, last_scope, time, clock_scope, section_size, ..Plan::default() }
+                .share();
         let mut merged = vec![Label { dtype: DataType::Int64, method: None }; plan.nodes.len()];
         labels.into_iter().zip(&plan.merged).rev().for_each(|(label, &node)| merged[node] = label);
         Ok((plan, merged))
@@ -95,22 +111,37 @@ fn topn(spec: &Spec, field: usize, dtypes: &[&DataType]) -> PolarsResult<Op> {
         Product::Index => Measure::Index,
     };
     let most_items = results::most_list_items(size_of::<i128>());
-    let call = Call { span, rule: Some(spec.rule()), measure, roles: spec.roles.clone(), most_items };
-    Ok(if spec.window == WindowSpec::Group { Op::Section(Aggregate::Whole(call)) } else { Op::Window(call) })
+    let call =
+        Call { span, rule: Some(spec.rule()), measure, roles: spec.roles.clone(), most_items };
+    Ok(if spec.window == WindowSpec::Group {
+        Op::Section(Aggregate::Whole(call))
+    } else {
+        Op::Window(call)
+    })
 }
 
 fn time_span(text: &str, dtype: &DataType) -> PolarsResult<TimeSpan> {
     let span = span::Span::parse(text)?;
     let horizon = span.horizon(dtype)?;
     Ok(match horizon {
-        span::Horizon::Fixed(ticks) => TimeSpan { shortest: ticks, longest: ticks, ..TimeSpan::default() },
+        span::Horizon::Fixed(ticks) => {
+            TimeSpan { shortest: ticks, longest: ticks, ..TimeSpan::default() }
+        }
         span::Horizon::Calendar { unit, .. } => {
             let horizons = move |times: &[i128]| {
                 let mut horizons = span::Horizons::new(horizon);
-                times.iter().map(|&time| horizons.of(time).map_err(|error| error.to_string())).collect()
+                times
+                    .iter()
+                    .map(|&time| horizons.of(time).map_err(|error| error.to_string()))
+                    .collect()
             };
             let [shortest, longest] = span.bounds().map(|nanoseconds| nanoseconds / unit as u128);
-            TimeSpan { calendar: span.parts(), shortest, longest: longest + 1, horizons: Some(Arc::new(horizons)) }
+            TimeSpan {
+                calendar: span.parts(),
+                shortest,
+                longest: longest + 1,
+                horizons: Some(Arc::new(horizons)),
+            }
         }
     })
 }
