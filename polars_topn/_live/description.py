@@ -65,7 +65,7 @@ def as_position(position: Any) -> Any:
         return json.loads(json.dumps(position))
     except (TypeError, ValueError, RecursionError) as error:
         raise TypeError(
-            f"`position` must be a JSON value, but {error}; use dicts, lists, text and plain numbers"
+            f"`position` must be a JSON value, but {error}; use dicts, lists, text and numbers"
         ) from None
 
 

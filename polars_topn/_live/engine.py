@@ -148,7 +148,7 @@ class Engine:
         self._change(Machine.forget, tables)
 
     def explain(self) -> str:
-        """Each step, what is shared, what runs in Polars, the history needed, and the state's size."""
+        """Each step, what is shared, what runs in Polars, the history needed, the state's size."""
         with self._lock:
             return explaining.explain(self._steps, self._machine)
 
@@ -220,7 +220,7 @@ class Engine:
         while True:
             try:
                 with _naming(name):
-                    machine.core.load(snapshot, warmed and warmed.core)
+                    machine.core.load(snapshot, warmed.core if warmed else None)
                 return machine.core.go_live()
             except _core.NeedsHistory as error:
                 if history is None or warmed is not None:

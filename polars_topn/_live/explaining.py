@@ -35,7 +35,8 @@ def explain(steps: Sequence[Step], machine: Machine) -> str:
 def _step(step: Step) -> str:
     if step.predicate:
         return f"filter: {step.predicate}"
-    return f"{step.method}{':' if step.method in ('select', 'with_columns') else ', leaving'} {_some(list(step.columns))}"
+    gives = ":" if step.method in ("select", "with_columns") else ", leaving"
+    return f"{step.method}{gives} {_some(list(step.columns))}"
 
 
 def _some(names: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Opens snapshots of format 1, which hold their state by its place in the plan of that release.
 
-This finds the nodes of today's plan that had those places. `src/snapshot/format1.rs` moves the state.
+This finds the nodes of today's plan that had those places; `src/snapshot/format1.rs` does the rest.
 """
 
 from __future__ import annotations
@@ -46,13 +46,13 @@ def migrate(
 
 
 class _AsInFormat1(Lowering):
-    """Format 1 held all rows before the first step with a cross-section. A filter stands for that."""
+    """Format 1 held all rows before the first step with a cross-section. A filter marks that."""
 
     def __init__(self, schema: pl.Schema, time: str | None) -> None:
         super().__init__(Graph(schema), time)
         self._barrier: Node | None = None
         self._before_barrier: set[Node] = set()
-        # What each cross-section read, all of it being Polars' then; and where that was in the order.
+        # What each cross-section read when Polars evaluated all of it, and when in the order.
         self._sections: dict[Node, list[Node]] = {}
         self._read_at: dict[int, list[Node]] = {}
 
@@ -157,7 +157,8 @@ def _describe(steps: Sequence[Step], schema: pl.Schema) -> dict[str, Any]:
             operation = [name, options, [place(inner) for inner in term.inputs]]
         return places.setdefault(json.dumps(operation), len(places))
 
-    names, described = schema.names(), []
+    names = schema.names()
+    described: list[list[Any]] = []
     for step in steps:
         if step.predicate:
             described.append([[], [place(step.predicate)]])

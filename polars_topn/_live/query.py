@@ -24,7 +24,7 @@ _VARIADIC = frozenset(
 
 @dataclass(frozen=True)
 class Step:
-    """Keeps the rows where `predicate` holds; or gives `columns`, beside the others if it `adds`."""
+    """Keeps the rows where `predicate` holds; or gives `columns`, with the rest if it `adds`."""
 
     method: str
     columns: Mapping[str, Term] = field(default_factory=dict)

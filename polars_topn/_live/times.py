@@ -36,13 +36,15 @@ def calendar(term: Term, inputs: Sequence[Node]) -> dict[str, Any] | None:
     if name == term.name or dtype not in (pl.Date, pl.Datetime, pl.Time):
         return None
     rate = 0 if dtype == pl.Date else TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
-    part: object = name
+    part: object
     if name == "Truncate" and dtype != pl.Time and inputs[1].constant:
         part = _truncation(inputs[1].constant.value.item(), 10**9 // rate if rate else _DAY)
-    elif name not in {pl.Date: _OF_DATES, pl.Time: _OF_TIMES}.get(
-        dtype.base_type(), _OF_DATES | _OF_TIMES | {"Date", "Time"}
-    ):
-        return None
+    elif name in _OF_DATES:
+        part = dtype != pl.Time and name
+    elif name in _OF_TIMES:
+        part = dtype != pl.Date and name
+    else:
+        part = dtype == pl.Datetime and name in ("Date", "Time") and name
     zone = getattr(dtype, "time_zone", None)
     known = {"part": part, "ticks_per_second": rate, "zone": None if zone == "UTC" else zone}
     return known if part else None

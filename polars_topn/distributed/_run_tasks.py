@@ -74,7 +74,8 @@ class Job:
         frame = pl.concat(map(first.push, batches(frame)))
         if self.time is not None and frame[TIME].has_nulls():
             raise pl.exceptions.ComputeError(
-                f"`time` (column {self.time!r}) is null in {piece.file.path}; drop or fill such rows"
+                f"`time` (column {self.time!r}) is null in {piece.file.path}; "
+                "drop or fill such rows"
             )
         if bucket_starts is None or frame.is_empty():
             return list(self._write(frame, 1, piece.number))

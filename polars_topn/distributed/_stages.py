@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -69,10 +69,10 @@ def split(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> list[St
                 last.keys = shared
             elif fresh.keys or last.keys or not last.has_sections:
                 stages.append(fresh)
-        if not step.adds:
-            step = replace(
-                step, columns={**step.columns, **{name: Term.column(name) for name in hidden}}
-            )
+        if not step.predicate:
+            # The hidden columns stay last.
+            columns = {name: Term.column(name) for name in [*lowered.columns, *hidden]}
+            step = Step("select", columns | {**step.columns})
         stages[-1].steps.append(step)
     lowered.refuse_keys_of_codes()
     if len(stages) == 1:
