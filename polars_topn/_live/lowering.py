@@ -328,10 +328,28 @@ class Lowering:
         keys = (*context.keys, *(Key(key, self.lower(key, context)) for key in over.partition))
         inner = Context(context.columns, keys)
         if self.is_section(term, context):
+            self._refuse_nesting(term, context, keys[len(context.keys) :])
             return self.section(term, context, inner)
         if over.order:
             self._check_order(term, [self.lower(part, context) for part in over.order], inner)
         return self.lower(over.function, inner)
+
+    def _refuse_nesting(self, section: Term, context: Context, own: Sequence[Key]) -> None:
+        """Polars splits by the keys of both, which leaves each group about one row."""
+        nodes = {key.node for key in own}
+        is_inside = any(not (key.node in nodes or key.node.constant) for key in context.keys)
+        windows = (
+            inner.over.function
+            for inner in section.over.function.walk()
+            if inner.name == "Over" and not self.is_section(inner, context)
+        )
+        if is_inside or any(_looks_back(part) for window in windows for part in window.walk()):
+            refuse(
+                section,
+                "it nests a cross-section and a window on another key, so each would see only "
+                "the rows of the other's group; use `polars_topn.staged`, or give the inner one "
+                "a name in an earlier `with_columns`",
+            )
 
     def _check_order(self, term: Term, parts: list[Node], context: Context) -> None:
         if any(part.dtype.is_nested() or part.dtype == pl.UInt128 for part in parts):
@@ -400,6 +418,11 @@ class Lowering:
         schema = schema_of([node.dtype for node in nodes])
         exact = with_exact_sums(section, schema)
         return self._in_polars(section, nodes, dtype_of(section, schema), places[keys[0]], exact)
+
+
+def _looks_back(term: Term) -> bool:
+    spec = term.topn_spec()
+    return spec["window"] != "group" if spec else term.name in stateful.NAMES
 
 
 def _waits_on(node: Node, groups: Node) -> bool:

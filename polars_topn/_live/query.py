@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any, NoReturn, TypeAlias, cast
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_topn import _tree
+from polars_topn._live.frame_advice import advice
 from polars_topn._tree import Term
 
 Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame] | pl.Expr | Sequence[pl.Expr]
@@ -90,7 +92,7 @@ class _Recorder:
         return function(self, *args, **kwargs)
 
     def filter(self, *predicates: Any, **constraints: Any) -> _Recorder:
-        exprs = [*_expressions(predicates), *(pl.col(k) == v for k, v in constraints.items())]
+        exprs = _conditions(predicates, constraints)
         read = [_read(expr) for expr in exprs]
         _schema(self._frame_for(read).filter(exprs))
         terms = [term for whole in read for term in self._expand(whole)]
@@ -121,10 +123,82 @@ class _Recorder:
         pairs = zip(dtypes, self._dtypes, strict=True)
         return self._then("rename", dtypes, {new: Term.column(old) for new, old in pairs})
 
+    def remove(self, *predicates: Any, **constraints: Any) -> _Recorder:
+        exprs = _conditions(predicates, constraints) or [pl.lit(True)]
+        _schema(self._part(exprs).remove(exprs))
+        return self.filter(pl.all_horizontal(exprs).ne_missing(True))
+
+    def drop_nulls(self, subset: Any = None) -> _Recorder:
+        names = self._dtypes if subset is None else self._matching(subset)
+        return self._keep([_column(name).is_not_null() for name in names])
+
+    def drop_nans(self, subset: Any = None) -> _Recorder:
+        names = self._matching(cs.float() if subset is None else subset)
+        return self._keep([_column(name).is_nan().ne_missing(True) for name in names])
+
+    def fill_null(self, *args: Any, **kwargs: Any) -> Any:
+        # Polars chooses the columns by the value's type, and then calls the steps above.
+        return pl.LazyFrame.fill_null(cast(pl.LazyFrame, self), *args, **kwargs)
+
+    def _height_preserving_select(self, change: Callable[[pl.Expr], pl.Expr]) -> _Recorder:
+        """What `fill_null` of Polars 2 calls in place of `select`."""
+        return self.with_columns(change(pl.all()))
+
+    def fill_nan(self, value: Any) -> _Recorder:
+        filler = value if isinstance(value, pl.Expr) else pl.lit(value)
+        return self.with_columns(cs.float().as_expr().fill_nan(filler))
+
+    def cast(self, dtypes: Any, *, strict: bool = True) -> _Recorder:
+        given = dtypes.items() if isinstance(dtypes, Mapping) else [(cs.all(), dtypes)]
+        targets = {name: dtype for columns, dtype in given for name in self._matching(columns)}
+        return self.with_columns(
+            _column(name).cast(dtype, strict=strict) for name, dtype in targets.items()
+        )
+
+    def unnest(
+        self, columns: Any = None, *more_columns: Any, separator: str | None = None
+    ) -> _Recorder:
+        given = more_columns if columns is None else (columns, *more_columns)
+        structs = self._matching(*given or [cs.struct()])
+        dtypes: dict[str, pl.DataType] = {}
+        terms: dict[str, Term] = {}
+        for name, dtype in self._dtypes.items():
+            made, parts = {name: dtype}, [Term.column(name)]
+            if name in structs:
+                alone = pl.LazyFrame(schema=made)
+                made = _schema(alone.unnest(cs.all(), separator=separator))
+                parts = [_read(_column(name).struct.field(f)) for f in _fields(dtype)]
+            _refuse_repeats(made, dtypes)
+            dtypes |= made
+            terms |= zip(made, parts, strict=True)
+        return self._then("unnest", dtypes, terms)
+
+    def with_row_index(self, name: str = "index", offset: int = 0) -> _Recorder:
+        index = _schema(pl.LazyFrame().with_row_index(name, offset))
+        _refuse_repeats(index, self._dtypes)
+        rows = pl.int_range(pl.len(), dtype=pl.Int64)
+        columns = {name: _read((rows + offset).cast(index[name]))}
+        columns |= {name: Term.column(name) for name in self._dtypes}
+        return self._then("with_row_index", index | self._dtypes, columns)
+
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        refuse(name, "a query is made of `filter`, `with_columns`, `select`, `drop` and `rename`")
+        refuse(name, advice(name))
+
+    def _part(self, columns: Iterable[Any]) -> pl.LazyFrame:
+        """An empty frame with these columns; with all, if those are not plain names."""
+        return self._frame_for([_read(expr) for expr in _expressions(columns)])
+
+    def _matching(self, *columns: Any) -> dict[str, pl.DataType]:
+        """The columns that names, types or selectors stand for, in the frame's order."""
+        wanted = [cs.by_dtype(c) if _is_dtype(c) else c for c in _flattened(columns)]
+        part = self._part(wanted)
+        others = _schema(part.drop(wanted))
+        return {name: dtype for name, dtype in _schema(part).items() if name not in others}
+
+    def _keep(self, conditions: Sequence[pl.Expr]) -> _Recorder:
+        return self.filter(pl.all_horizontal(conditions)) if conditions else self
 
     def _then(
         self, method: str, dtypes: dict[str, pl.DataType], columns: Mapping[str, Term]
@@ -192,6 +266,31 @@ def _schema(frame: pl.LazyFrame) -> dict[str, pl.DataType]:
         ) from None
 
 
+def _column(name: str) -> pl.Expr:
+    """Unlike `pl.col`, this never takes the name for a pattern."""
+    return Term.column(name).to_expr()
+
+
+def _fields(dtype: pl.DataType) -> list[str]:
+    return [part.name for part in cast(pl.Struct, dtype).fields]
+
+
+def _is_dtype(value: Any) -> bool:
+    return isinstance(value, pl.DataType | type)
+
+
+def _refuse_repeats(names: Iterable[str], taken: Mapping[str, object]) -> None:
+    for name in names:
+        if name in taken:
+            raise pl.exceptions.DuplicateError(
+                f"the query would have two columns named {name!r}; rename or drop one first"
+            )
+
+
+def _conditions(predicates: Iterable[Any], constraints: Mapping[str, Any]) -> list[pl.Expr]:
+    return [*_expressions(predicates), *(pl.col(k) == v for k, v in constraints.items())]
+
+
 def _expression(value: Any) -> pl.Expr:
     if isinstance(value, pl.Expr):
         return value
@@ -199,9 +298,14 @@ def _expression(value: Any) -> pl.Expr:
 
 
 def _expressions(values: Iterable[Any]) -> Iterator[pl.Expr]:
+    return map(_expression, _flattened(values))
+
+
+def _flattened(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | pl.Series)
-        yield from map(_expression, value) if is_many else [_expression(value)]
+        is_one = isinstance(value, str | bytes | pl.Series | pl.DataType)
+        is_many = isinstance(value, Iterable) and not is_one
+        yield from value if is_many else [value]
 
 
 def _all_expressions(exprs: Iterable[Any], named: Mapping[str, Any]) -> list[pl.Expr]:

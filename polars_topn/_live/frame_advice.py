@@ -1,0 +1,41 @@
+"""Why each LazyFrame method that is not a step cannot be one, and what to use instead."""
+
+from __future__ import annotations
+
+_STEPS = (
+    "a query is made of `filter`, `remove`, `with_columns`, `select`, `drop`, `rename`, `cast`, "
+    "`unnest`, `drop_nulls`, `drop_nans`, `fill_null`, `fill_nan` and `with_row_index`"
+)
+_METHODS = {
+    "it needs every row, future ones included; use a rolling or cumulative expression, or a "
+    "cross-section with `.over(time)`": """approx_n_unique count describe group_by group_by_dynamic
+        last max mean median min null_count quantile std sum var""",
+    "rows stay in the order of the feed; sort the feed or the result": "reverse sort",
+    "it needs every row; filter on a `rank` within `.over(time)`": "bottom_k top_k",
+    "it picks rows by position; use `with_row_index` and `filter`": """clear first gather
+        gather_every head limit slice""",
+    "the last rows are not known yet; apply it to the result": "tail",
+    "it may keep any of the equal rows; filter on `is_first_distinct()`": "unique",
+    "it needs future rows; use `fill_null(strategy='forward')`": "interpolate",
+    "it changes the rows; apply it to the feed or the result": "explode melt pivot unpivot",
+    "it reads another frame; apply it to the feed or the result": """join join_asof join_where
+        merge_sorted update with_context""",
+    "use `with_columns` with `rolling_*_by` or a `tm` method": "rolling",
+    "use `with_columns(pl.all().shift(...))`": "shift",
+    "use `select`": "match_to_schema select_seq sql",
+    "use `with_columns`": "with_columns_seq",
+    "use `with_row_index`": "with_row_count",
+    "it may look at other rows; use an expression's `map_batches` with "
+    "`is_elementwise=True`": "map_batches",
+    "use `collect_schema()`": "dtypes pipe_with_schema width",
+    "it does nothing to a feed; leave it out": "cache clone inspect set_sorted",
+    "a query only describes its steps; return the frame, and call this on the result of "
+    "`stream`": """collect collect_async collect_batches execute explain fetch profile remote
+        serialize show show_graph sink_batches sink_csv sink_delta sink_iceberg sink_ipc
+        sink_ndjson sink_parquet""",
+}
+_ADVICE = {name: advice for advice, names in _METHODS.items() for name in names.split()}
+
+
+def advice(method: str) -> str:
+    return _ADVICE.get(method, _STEPS)
