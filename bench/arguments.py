@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import polars as pl
-from measure import ROWS, SHAPES, Table, assert_agree, columns, selecting
+from measure import ROWS, SHAPES, Table, assert_agree, by_name, columns, selecting
 
 from polars_topn import topn
 
@@ -89,5 +89,4 @@ def plain_windows() -> Table:
     return sorted(table, key=lambda row: row["method"])
 
 
-def tables() -> dict[str, Table]:
-    return {"skips": skips(), "keys": keys(), "plain_windows": plain_windows()}
+TABLES = by_name(skips, keys, plain_windows)

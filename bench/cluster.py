@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -95,6 +95,12 @@ def live(folder: Path) -> Table:
     return table
 
 
-def tables() -> dict[str, Table]:
+def in_new_folder(table: Callable[[Path], Table]) -> Table:
     with tempfile.TemporaryDirectory() as folder:
-        return {"cluster_batch": batch(Path(folder)), "cluster_live": live(Path(folder))}
+        return table(Path(folder))
+
+
+TABLES = {
+    "cluster_batch": partial(in_new_folder, batch),
+    "cluster_live": partial(in_new_folder, live),
+}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import tempfile
 import timeit
@@ -18,6 +17,7 @@ from measure import (
     assert_agree,
     columns,
     in_new_process,
+    on_threads,
     peak_megabytes,
     per_row,
     selecting,
@@ -139,13 +139,8 @@ def records_memory() -> Table:
     return table
 
 
-def tables() -> dict[str, Table]:
-    two_threads = os.environ | {"POLARS_MAX_THREADS": "2"}
-    return {
-        **{
-            name: in_new_process(f"groups.{name}", environment=two_threads)
-            for name in ("over", "small", "aggregates")
-        },
-        "records": records() + in_new_process("groups.records", environment=two_threads),
-        "records_memory": records_memory(),
-    }
+TABLES = {
+    **{name: partial(on_threads, 2, f"groups.{name}") for name in ("over", "small", "aggregates")},
+    "records": lambda: records() + on_threads(2, "groups.records"),
+    "records_memory": records_memory,
+}

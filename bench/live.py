@@ -1,66 +1,99 @@
-"""The live engine, and `stream`."""
+"""How long the live engine takes for a round, and for one row."""
 
 from __future__ import annotations
 
-import tempfile
-import time
+from datetime import datetime
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import factors
 import live_peers
 import numpy as np
 import polars as pl
-from live_peers import INPUTS, WARM_UP
-from measure import Table, assert_agree, in_new_process, peak_megabytes, per_row, seconds
+from live_peers import INPUTS
+from measure import Table, assert_agree, by_name, columns, selecting
+from turns import Rival, in_turn, medians, pushing, spans, stepping, timed
 
-from polars_topn import Engine, stream
+from polars_topn import Engine, topn
+
+MANY, FEW = 4000, 200
+WARM_UP, ROUNDS, SINGLE_ROWS = 125, 200, 2000
+# The baseline recomputes this many rows of each symbol.
+RECENT = 100
 
 
-def rounds_of(query: object, ticks: pl.DataFrame, symbols: int) -> tuple[np.ndarray, pl.DataFrame]:
-    """The milliseconds that each round takes after the warm-up, and the last round's results."""
-    engine, times = Engine(query, ticks.schema), []
-    engine.warm_up(ticks.head(WARM_UP * symbols))
-    rest = ticks.slice(WARM_UP * symbols)
-    push, rounds = (
-        (engine.push_row, rest.to_dicts())
-        if symbols == 1
-        else (engine.push, list(rest.iter_slices(symbols)))
-    )
-    for rows in rounds:
-        start = time.perf_counter()
-        results = push(rows)
-        times.append(time.perf_counter() - start)
-    return np.array(times) * 1e3, pl.DataFrame(results)
+def assert_as_in_polars(query: Any, feed: pl.DataFrame, rounds: int, results: Any) -> None:
+    """`results` are those of the last of the feed's first rounds."""
+    found, head = pl.DataFrame(results), feed.filter(pl.col("ts") < rounds)
+    # Symbols are independent, so a few spare Polars most of the work.
+    found = found.head(50)
+    head = head.filter(pl.col("symbol").is_in(found["symbol"].implode()))
+    expected = query(head.lazy()).collect().tail(found.height)
+    assert_agree(found.drop("symbol"), expected.drop("symbol"))
+
+
+def shuffled(feed: pl.DataFrame, share: float = 1) -> pl.DataFrame:
+    """Each round has about this share of its symbols, in an order of its own."""
+    return feed.sample(fraction=share, shuffle=True, seed=0).sort("ts", maintain_order=True)
+
+
+def check_feeds(query: Any, feeds: dict[str, pl.DataFrame], results: dict[str, Any]) -> None:
+    for name, feed in feeds.items():
+        assert_as_in_polars(query, feed, WARM_UP, results[name])
+
+
+def recomputing(query: Any, ticks: pl.DataFrame, symbols: int) -> Rival:
+    """Polars is too slow for every round, so it takes the last of each turn."""
+    for _, end in spans(ticks.height // symbols, WARM_UP):
+        recent = query(ticks.head(end * symbols).tail(RECENT * symbols).lazy())
+        yield timed(partial(pl.LazyFrame.collect, engine="in-memory"), [recent])
 
 
 def latency() -> Table:
     table = []
     for query, symbols in [
-        (factors.twenty_factors, 4000),
-        (factors.twenty_factors, 200),
-        (factors.one_factor, 4000),
+        (factors.twenty_factors, MANY),
+        (factors.twenty_factors, FEW),
+        (factors.one_factor, MANY),
         (factors.twenty_factors, 1),
-        (factors.busiest_minutes, 4000),
+        (factors.busiest_minutes, MANY),
     ]:
-        ticks = factors.ticks(symbols, WARM_UP + 500)
-        times, last = rounds_of(query, ticks, symbols)
-        assert_agree(
-            last.drop("symbol"), query(ticks.lazy()).collect().tail(symbols).drop("symbol")
-        )
-        recent = ticks.tail(WARM_UP * symbols).lazy()
-        baseline = seconds({"": partial(query(recent).collect, engine="in-memory")}, 3)[""] * 1e3
-        median, p99 = np.percentile(times, [50, 99])
-        shuffled = ticks.sample(fraction=1, shuffle=True, seed=0).sort("ts", maintain_order=True)
-        labels = {"query": f"`{query.__name__}`", "symbols": f"{symbols:,}"}
+        ticks = factors.ticks(symbols, WARM_UP + ROUNDS)
+        feeds = {"in order": ticks, "shuffled": shuffled(ticks)}
+        rivals = {name: pushing(query, feed, WARM_UP) for name, feed in feeds.items()}
+        rivals["Polars"] = recomputing(query, ticks, symbols)
+        times = in_turn(rivals, partial(check_feeds, query, feeds))
+        median, baseline = np.median(times["in order"]), np.median(times["Polars"])
         table.append(
             {
-                **labels,
+                "query": f"`{query.__name__}`",
+                "symbols": f"{symbols:,}",
                 "median": median,
-                "p99": p99,
+                "p99": np.percentile(times["in order"], 99),
                 "Polars recomputing": baseline,
                 "ratio": baseline / median,
-                "median, shuffled": np.median(rounds_of(query, shuffled, symbols)[0]),
+                "median, shuffled": np.median(times["shuffled"]),
+            }
+        )
+    return table
+
+
+def rounds() -> Table:
+    ticks, table = factors.ticks(MANY, WARM_UP + ROUNDS), []
+    feeds = {"full": ticks, "gaps": shuffled(ticks, 0.9)}
+    for query in (factors.many_topn, factors.twenty_factors):
+        rivals = {name: pushing(query, feed, WARM_UP) for name, feed in feeds.items()}
+        full, gaps = medians(rivals, partial(check_feeds, query, feeds)).values()
+        unit = selecting(columns(), {"": pl.col("x").rolling_mean(20)})[""]
+        count = len(query(ticks.lazy()).collect_schema()) - 1
+        table.append(
+            {
+                "query": f"`{query.__name__}`",
+                "full round": full,
+                "`rolling_mean`, ns": unit,
+                "rolling means for each factor and symbol": full * 1e6 / count / MANY / unit,
+                "a tenth missing, shuffled": gaps,
+                "over a full round": gaps / full,
             }
         )
     return table
@@ -80,6 +113,13 @@ def six_windows(frame: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
+def check_libraries(results: dict[str, Any]) -> None:
+    ours = pl.DataFrame(results.pop("ours")).drop("symbol").to_numpy()
+    for name, theirs in results.items():
+        # Only screamer gives a row for each symbol.
+        assert_agree(ours, theirs if name == "screamer" else np.vstack(theirs).T)
+
+
 def libraries() -> Table:
     peers = {
         "screamer": live_peers.with_screamer,
@@ -87,57 +127,69 @@ def libraries() -> Table:
         "KunQuant": live_peers.with_kunquant,
     }
     table = []
-    for workload, query in {"six windows": six_windows, "`one_factor`": factors.one_factor}.items():
-        for symbols in (4000, 200, 1):
-            ticks = factors.ticks(symbols, WARM_UP + 300).cast({"volume": pl.Float64})
+    # The libraries start an EMA differently, and that takes hundreds of rounds to fade.
+    for workload, query, warm_up in [
+        ("six windows", six_windows, WARM_UP),
+        ("`one_factor`", factors.one_factor, 400),
+    ]:
+        for symbols in (MANY, FEW, 1):
+            ticks = factors.ticks(symbols, warm_up + ROUNDS).cast({"volume": pl.Float64})
             arrays = {name: ticks[name].to_numpy().reshape(-1, symbols).copy() for name in INPUTS}
-            times, last = rounds_of(query, ticks, symbols)
-            row = {"factors": workload, "symbols": f"{symbols:,}", "ours": float(np.median(times))}
+            rivals = {"ours": pushing(query, ticks, warm_up)}
             for name, peer in peers.items():
-                if outcome := peer(arrays, workload):
-                    assert_agree(last.drop("symbol").to_numpy().T, outcome[1])
-                    row[name] = outcome[0] * 1e3
-            table.append(row)
+                if rival := peer(arrays, workload, warm_up):
+                    rivals[name] = rival
+            times = medians(rivals, check_libraries)
+            row = {"factors": workload, "symbols": f"{symbols:,}", **times}
+            table.append({**row, "csp over ours": times["csp"] / times["ours"]})
     return table
 
 
-def factor_only(frame: pl.LazyFrame) -> pl.LazyFrame:
-    return factors.busiest_minutes(frame).select("symbol", "factor")
-
-
-def memory_of_stream(paths: list[str]) -> float:
-    return peak_megabytes(
-        stream(pl.scan_parquet(paths), factor_only).select(pl.col("factor").sum()).collect
+def single_rows() -> Table:
+    """Each case against the plainest query of its kind, on the same rows."""
+    ticks = factors.ticks(MANY, 20 + SINGLE_ROWS // MANY + 1).select(
+        "symbol", "close", "volume", ts=pl.lit(datetime(2024, 1, 2, 10)) + pl.duration(seconds="ts")
     )
+    as_enum = ticks.cast({"symbol": pl.Enum(ticks["symbol"].head(MANY))})
+    close, at = topn("close"), pl.col("ts")
+    mean = close.mavg("volume", 20, 5)
+    plain = mean.over("symbol")
+    field = close.mstats("volume", 20, 5, stats=["avg", "std"]).struct.field("avg")
+    first = close.mvalues("volume", 20, 5).list.first()
 
+    def giving(expr: pl.Expr, *conditions: pl.Expr) -> Any:
+        return lambda frame: (frame.filter(conditions) if conditions else frame).select(factor=expr)
 
-def streaming() -> Table:
-    table, rows = [], 10**7
-    with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "ticks.parquet"))
-        for symbols in (50, 4000):
-            factors.ticks(symbols, rows // symbols).select(
-                "symbol", "close", "volume"
-            ).write_parquet(path)
-            scan = pl.scan_parquet(path)
-            for name, query in {
-                "busiest_minutes": factor_only,
-                "one_factor": factors.one_factor,
-            }.items():
-                work = {
-                    "`stream`": stream(scan, query).collect,
-                    "in memory": partial(query(scan).collect, engine="in-memory"),
-                }
-                assert_agree(*(run()["factor"].tail(10_000) for run in work.values()))
-                row = {"query": f"`{name}`", "symbols": f"{symbols:,}", **per_row(rows, work, 2)}
-                if query is factor_only:
-                    for copies in (1, 10):
-                        row[f"MB at {10 * copies} million rows"] = in_new_process(
-                            "live.memory_of_stream", [[path] * copies]
-                        )
-                table.append(row)
+    cases = [
+        ("push_row", "a date key", giving(mean.over("symbol", at.dt.date())), ticks),
+        ("push_row", "an hour filter", giving(plain, at.dt.hour() >= 9), ticks),
+        ("push_row", "a `stats` field", giving(field.over("symbol")), ticks),
+        ("push_row", "`list.first()`", giving(first.over("symbol")), ticks),
+        ("push_row", "an Enum key", giving(plain), as_enum),
+        ("push", "an Enum key", giving(plain), as_enum),
+    ]
+    table = []
+    for method, label, query, feed in cases:
+        pair = {"time": (query, feed), "plain": (giving(plain), ticks)}
+        rivals = {name: row_by_row(method, *case) for name, case in pair.items()}
+        times = {
+            name: 1e3 * time for name, time in medians(rivals, partial(check_rows, pair)).items()
+        }
+        ratio = times["time"] / times["plain"]
+        table.append({"call": f"`{method}`", "with": label, **times, "ratio": ratio})
     return table
 
 
-def tables() -> dict[str, Table]:
-    return {table.__name__: table() for table in (latency, libraries, streaming)}
+def row_by_row(method: str, query: Any, feed: pl.DataFrame) -> Rival:
+    engine, last = Engine(query, feed.schema), feed.tail(SINGLE_ROWS)
+    engine.warm_up(feed.head(-SINGLE_ROWS))
+    rows = last.to_dicts() if method == "push_row" else list(last.iter_slices(1))
+    return stepping(getattr(engine, method), rows, 1)
+
+
+def check_rows(cases: dict[str, tuple[Any, pl.DataFrame]], results: dict[str, Any]) -> None:
+    for name, (query, feed) in cases.items():
+        assert_agree(pl.DataFrame(results[name]), query(feed)[-SINGLE_ROWS])
+
+
+TABLES = by_name(latency, rounds, libraries, single_rows)

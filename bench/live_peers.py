@@ -1,7 +1,6 @@
 """Other streaming libraries, on the factors that all of them can express.
 
-Each takes arrays with a row for each round and a column for each symbol, and returns the seconds a
-round takes after the warm-up, with the last round's factors.
+Each takes arrays with a row for each round and a column for each symbol.
 """
 
 from __future__ import annotations
@@ -14,17 +13,12 @@ from typing import Any
 import csp
 import numpy as np
 import screamer
+from compiled import BLOCK, Compiled
 from KunQuant import ops
-from KunQuant.Driver import KunCompilerConfig
-from KunQuant.jit import cfake
-from KunQuant.Op import Builder, Input, Output
-from KunQuant.runner import KunRunner
-from KunQuant.Stage import Function
+from turns import Rival, Turn, spans, stepping
 
-WARM_UP = 100
 INPUTS = ("high", "low", "close", "value", "volume")
 Arrays = Mapping[str, np.ndarray]
-Outcome = tuple[float, np.ndarray]
 
 
 def six_windows(
@@ -57,16 +51,7 @@ def nested_ema(close: Any, ema: Any) -> list[Any]:
     return [ema(gap, 10) - ema(gap, 20)]
 
 
-def _rounds(step: Callable[[Any], Any], rounds: list[Any]) -> Outcome:
-    times = []
-    for inputs in rounds:
-        start = time.perf_counter()
-        factors = step(inputs)
-        times.append(time.perf_counter() - start)
-    return float(np.median(times[WARM_UP:])), np.array(factors)
-
-
-def with_screamer(arrays: Arrays, workload: str) -> Outcome | None:
+def with_screamer(arrays: Arrays, workload: str, warm_up: int) -> Rival | None:
     """Its objects keep state for one series each. Its EMA has no `adjust=False`."""
     if workload != "six windows":
         return None
@@ -90,19 +75,29 @@ def with_screamer(arrays: Arrays, workload: str) -> Outcome | None:
 
     rounds = np.stack([arrays[name] for name in INPUTS], axis=2).tolist()
     symbols = [symbol() for _ in rounds[0]]
-    seconds, factors = _rounds(
-        lambda rows: [step(*row) for step, row in zip(symbols, rows, strict=True)], rounds
-    )
-    return seconds, factors.T
+
+    def step(rows: list[list[float]]) -> list[tuple[float, ...]]:
+        return [factors(*row) for factors, row in zip(symbols, rows, strict=True)]
+
+    return stepping(step, rounds, warm_up)
 
 
-def with_csp(arrays: Arrays, workload: str) -> Outcome:
-    """A replay with all symbols in one array; one symbol goes as plain floats, which is faster."""
+def with_csp(arrays: Arrays, workload: str, warm_up: int) -> Rival:
+    """Its graph cannot pause, so each turn replays the earlier rounds, untimed."""
+    for start, end in spans(len(arrays["close"]), warm_up):
+        times, factors = _replay({name: rows[:end] for name, rows in arrays.items()}, workload)
+        yield Turn(times[start - end :], factors)
+
+
+def _replay(arrays: Arrays, workload: str) -> Turn:
+    """All symbols go in one array; one symbol goes as plain floats, which is faster."""
     stats, start, (rounds, symbols) = csp.stats, datetime(2020, 1, 1), arrays["close"].shape
     moments: list[float] = []
+    latest: list[Any] = []
 
     @csp.node
-    def stopwatch(tick: csp.ts[object]) -> None:
+    def receive(factors: list[csp.ts[object]]) -> None:
+        latest[:] = factors.validvalues()
         moments.append(time.perf_counter())
 
     def series(name: str) -> Any:
@@ -128,27 +123,23 @@ def with_csp(arrays: Arrays, workload: str) -> Outcome:
                 series("close"),
                 lambda x, span: stats.ema(x, span=span, adjust=False, ignore_na=True),
             )
-        stopwatch(factors[-1])
-        for place, factor in enumerate(factors):
-            csp.add_graph_output(place, factor, tick_count=1)
+        receive(factors)
 
-    outputs = csp.run(graph, starttime=start, endtime=timedelta(seconds=rounds))
-    factors = [np.atleast_1d(outputs[place][-1][1]) for place in sorted(outputs)]
-    return float(np.median(np.diff(moments[WARM_UP:]))), np.array(factors)
+    csp.run(graph, starttime=start, endtime=timedelta(seconds=rounds))
+    return Turn(np.diff(moments).tolist(), latest)
 
 
-def with_kunquant(arrays: Arrays, workload: str) -> Outcome | None:
-    """Compiles C++ for bars that all arrive together, in blocks of four symbols."""
+def with_kunquant(arrays: Arrays, workload: str, warm_up: int) -> Rival | None:
+    """Compiles C++ for bars that all arrive together, in blocks of symbols."""
     symbols = arrays["close"].shape[1]
-    if symbols % 4:
+    if symbols % BLOCK:
         return None
     names = INPUTS if workload == "six windows" else ("close",)
-    builder = Builder()
-    with builder:
-        inputs = [Input(name) for name in names]
+
+    def build(**inputs: Any) -> dict[str, Any]:
         if workload == "six windows":
             factors = six_windows(
-                *inputs,
+                **inputs,
                 slope=lambda y, x, size: (
                     ops.WindowedCovariance(y, size, x) / ops.WindowedVar(x, size)
                 ),
@@ -158,23 +149,8 @@ def with_kunquant(arrays: Arrays, workload: str) -> Outcome | None:
                 mean=ops.WindowedAvg,
             )
         else:
-            factors = nested_ema(inputs[0], ops.ExpMovingAvg)
-        for place, factor in enumerate(factors):
-            Output(factor, f"f{place}")
-    config = KunCompilerConfig(dtype="double", input_layout="STREAM", output_layout="STREAM")
-    library = cfake.compileit(
-        [("factors", Function(builder.ops), config)], "factors", cfake.CppCompilerConfig()
-    )
-    stream = KunRunner.StreamContext(
-        KunRunner.createSingleThreadExecutor(), library.getModule("factors"), symbols
-    )
-    sources = [stream.queryBufferHandle(name) for name in names]
-    results = [stream.queryBufferHandle(f"f{place}") for place in range(len(factors))]
+            factors = nested_ema(inputs["close"], ops.ExpMovingAvg)
+        return {f"f{place}": factor for place, factor in enumerate(factors)}
 
-    def step(rows: tuple[np.ndarray, ...]) -> list[np.ndarray]:
-        for handle, row in zip(sources, rows, strict=True):
-            stream.pushData(handle, row)
-        stream.run()
-        return [stream.getCurrentBuffer(handle).copy() for handle in results]
-
-    return _rounds(step, list(zip(*(arrays[name] for name in names), strict=True)))
+    rounds = list(zip(*(arrays[name] for name in names), strict=True))
+    return stepping(Compiled(names, build, "STREAM").stream(symbols), rounds, warm_up)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -86,14 +88,38 @@ def in_new_process(
     return json.loads(output.splitlines()[-1])
 
 
+def on_threads(threads: int, function: str, arguments: Sequence[object] = ()) -> Any:
+    """As `in_new_process`. qweave follows the second variable."""
+    counts = dict.fromkeys(("POLARS_MAX_THREADS", "RAYON_NUM_THREADS"), str(threads))
+    return in_new_process(function, arguments, os.environ | counts)
+
+
+def by_name(*tables: Callable[[], Table]) -> dict[str, Callable[[], Table]]:
+    return {table.__name__: table for table in tables}
+
+
+def tables(choice: str) -> dict[str, Table]:
+    """Measures the `TABLES` of a suite, or with "suite.table" one of them."""
+    suite, _, name = choice.partition(".")
+    known = import_module(suite).TABLES
+    if name and name not in known:
+        sys.exit(f"{suite} has no table {name!r}; choose from {list(known)}")
+    return {name: known[name]() for name in ([name] if name else known)}
+
+
+def private_megabytes() -> float:
+    """Mapped files are the system's to evict, so they do not count."""
+    memory = psutil.Process().memory_info()
+    return (memory.rss - getattr(memory, "shared", 0)) / 1e6
+
+
 def peak_megabytes(work: Callable[[], object]) -> float:
-    """The most private memory seen while `work` runs. Mapped files are the system's to evict."""
-    process, peak = psutil.Process(), 0
+    """The most private memory seen while `work` runs."""
+    peak = private_megabytes()
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(work)
         while not running.done():
-            memory = process.memory_info()
-            peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+            peak = max(peak, private_megabytes())
             time.sleep(0.002)
         running.result()
-    return peak / 1e6
+    return peak

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from statistics import geometric_mean
 
@@ -16,8 +16,10 @@ from measure import (
     SHAPES,
     Table,
     assert_agree,
+    by_name,
     columns,
     in_new_process,
+    on_threads,
     per_row,
     seconds,
     selecting,
@@ -40,6 +42,7 @@ def faster_kernel(frame: pl.DataFrame, window: int, top: int) -> Callable[..., N
     return min(times, key=times.get)
 
 
+@cache
 def grid() -> Table:
     every, table = columns(), []
     for (window, top), keys in product(SHAPES, KEY_ORDERS):
@@ -55,6 +58,7 @@ def grid() -> Table:
     return table
 
 
+@cache
 def queries() -> Table:
     """Against peers that take too long for a million rows, or for a top of 1,000."""
     every, table = columns(), []
@@ -74,7 +78,9 @@ def queries() -> Table:
     return table
 
 
-def summary(cells: Table, query_cells: Table) -> Table:
+def summary() -> Table:
+    cells, query_cells = grid(), queries()
+
     def ratios(peer: str, rows: Table) -> list[float]:
         return [row[peer] / row["mavg"] for row in rows]
 
@@ -186,10 +192,7 @@ def at_size(rows: int) -> float:
 def scaling() -> Table:
     table = []
     for rows in (10**6, 10**7, 10**8):
-        one, two = (
-            in_new_process("moving.at_size", [rows], os.environ | {"POLARS_MAX_THREADS": n})
-            for n in "12"
-        )
+        one, two = (on_threads(threads, "moving.at_size", [rows]) for threads in (1, 2))
         table.append(
             {"rows": f"{rows:,}", "one thread": one, "two threads": two, "speed-up": one / two}
         )
@@ -240,9 +243,4 @@ def lists() -> Table:
     ]
 
 
-def tables() -> dict[str, Table]:
-    cells, query_cells = grid(), queries()
-    others = {
-        table.__name__: table() for table in (statistics, rules, cumulative, types, scaling, lists)
-    }
-    return {"summary": summary(cells, query_cells), "grid": cells, "queries": query_cells, **others}
+TABLES = by_name(summary, grid, queries, statistics, rules, cumulative, types, scaling, lists)

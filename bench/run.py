@@ -1,6 +1,6 @@
 """Runs the benchmarks, and writes their tables into the docs and their chart for the README.
 
-Name suites to run only those: `python bench/run.py moving live`.
+Name suites or tables to run only those: `python bench/run.py moving live.rounds`.
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import polars as pl
-from measure import Table, in_new_process
+from measure import Table, on_threads
 
 import polars_topn
 
-SUITES = ["moving", "groups", "live", "cluster"]
+SUITES = ["moving", "arguments", "groups", "live", "state", "streams", "sets", "cluster"]
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
 SETTING = f"{polars_topn.simd_level().upper().replace('512', '-512')}, Polars {pl.__version__}"
@@ -74,17 +74,17 @@ def publish(tables: dict[str, Table]) -> None:
         )
         assert found == 1, f"{PAGE} has no place for {name}"
         PAGE.write_text(page)
-    if "grid" in tables:
+    if tables.keys() >= {"grid", "queries"}:
         draw(tables)
 
 
 def main() -> None:
-    suites = sys.argv[1:] or SUITES
-    if unknown := set(suites) - set(SUITES):
+    choices = sys.argv[1:] or SUITES
+    if unknown := {choice.partition(".")[0] for choice in choices} - set(SUITES):
         sys.exit(f"there is no suite {unknown.pop()!r}; choose from {SUITES}")
-    environment = os.environ | {"POLARS_MAX_THREADS": "1", "PYTHONPATH": str(ROOT / "tests")}
-    for suite in suites:
-        publish(in_new_process(f"{suite}.tables", environment=environment))
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
+    for choice in choices:
+        publish(on_threads(1, "measure.tables", [choice]))
 
 
 if __name__ == "__main__":
