@@ -120,7 +120,7 @@ class Term:
     @property
     def is_scalar(self) -> bool:
         """Whether it gives one value for each group."""
-        if self.name in ("Column", "Selector", "Series", "Over"):
+        if self.name in ("Column", "Selector", "Series", "Over", "Range.IntRange"):
             return False
         if self.name == "Explode" and self.topn_spec():
             return all(term.is_scalar for term in self.topn_inputs())

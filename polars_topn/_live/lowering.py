@@ -251,12 +251,8 @@ class Lowering:
         return table
 
     def _stateful(self, term: Term, context: Context) -> Node:
-        if term.name != "Agg.First" and term.inputs[0].is_scalar:
-            refuse(term, "its input is one value, not a column; name that in an earlier step")
-        inputs = [self.lower(inner, context) for inner in term.inputs]
-        if term.name != "RollingExpr.CorrCov" and not all(node.constant for node in inputs[1:]):
-            refuse(term, "its distance and fill value must be literals")
-        stateful.check_options(term)
+        inputs = [self.lower(inner, context) for inner in stateful.operands(term)]
+        stateful.check(term, inputs, self.is_time)
         schema = schema_of([node.dtype for node in inputs])
         # A fill value may widen the type, which Polars 1.44 does not announce.
         find_dtype = true_dtype_of if term.name == "ShiftAndFill" else dtype_of

@@ -390,6 +390,7 @@ fn rolling(plan: &Plan, id: NodeId, call: &Call, state: &[u8]) -> Result<Rows, D
             is_made_up = true;
             with_kind!(kind, T => contenders::<T>(state, need.looks_back as usize + 1)?)
         }
+        _ => return Err(DAMAGED),
     };
     columns.insert(0, (x, values));
     Ok(Rows { columns, seen: None, is_made_up })
