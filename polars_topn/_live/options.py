@@ -94,6 +94,7 @@ _BY_FAMILY = {
     "Range.": {
         "DateRanges": "interval closed arg_type",
         "DatetimeRanges": "interval closed time_unit time_zone arg_type",
+        "IntRange": "step dtype",
         "IntRanges": "dtype",
         "LinearSpaces": "closed array_width",
         "TimeRanges": "interval closed",
@@ -101,6 +102,7 @@ _BY_FAMILY = {
     "RollingExpr.": {
         "CorrCov": f"{_WINDOW} ddof is_corr",
         "Max Mean Min Sum": _WINDOW,
+        "Quantile": f"{_WINDOW} prob method",
         "Rank": f"{_WINDOW} method seed",
         "Std Var": f"{_WINDOW} ddof",
     },
@@ -150,6 +152,7 @@ _KNOWN = {
 }
 
 _RANKS = ["Average", "Min", "Max", "Dense", "Random"]
+_QUANTILES = ["Nearest", "Lower", "Higher", "Midpoint", "Linear", "Equiprobable"]
 _DIRECTIONS = [
     {"Ordered": {"descending": [descending], "nulls_last": [nulls_last]}}
     for descending in (False, True)
@@ -167,8 +170,9 @@ _VALUES: dict[tuple[str, str], list[Any]] = {
     ("Over", "limit"): [None],
     ("Over", "mapping"): ["GroupsToRows", "Explode", "Join"],
     ("Over", "may_reorder"): [False],
-    ("Quantile", "method"): ["Nearest", "Lower", "Higher", "Midpoint", "Linear", "Equiprobable"],
+    ("Quantile", "method"): _QUANTILES,
     ("Rank", "method"): [*_RANKS, "Ordinal"],
+    ("RollingExpr.Quantile", "method"): _QUANTILES,
     ("RollingExpr.Rank", "method"): _RANKS,
     ("RowEncode", "encode_nulls"): [None],
     ("RowEncode", "output"): ["AlwaysBinaryOffset"],

@@ -15,7 +15,18 @@ from polars_topn._live.query import refuse
 from polars_topn._tree import Term
 
 
-def check_options(term: Term) -> None:
+def operands(term: Term) -> Sequence[Term]:
+    """The inputs that are to be lowered."""
+    if term.name == "Range.IntRange":
+        return ()
+    if term.name != "Agg.First" and term.inputs[0].is_scalar:
+        refuse(term, "its input is one value, not a column; name that in an earlier step")
+    return term.inputs
+
+
+def check(term: Term, inputs: Sequence[Node], is_time: Callable[[Node], bool]) -> None:
+    if term.name != "RollingExpr.CorrCov" and not all(node.constant for node in inputs[1:]):
+        refuse(term, "its distance and fill value must be literals")
     named = options.named(term)
     if reason := options.objection(term):
         refuse(term, reason)
@@ -25,6 +36,8 @@ def check_options(term: Term) -> None:
         refuse(term, "its result is random")
     if "window_size" in named and not named["min_samples"] <= named["window_size"] > 0:
         refuse(term, "`window_size` must be at least 1, and at least `min_samples`")
+    if "prob" in named and not (named["prob"] is not None and 0 <= named["prob"] <= 1):
+        refuse(term, "`quantile` must be from 0 to 1")
     if (weights := named.get("weights")) is not None:
         takes_weights = term.name in ("RollingExpr.Sum", "RollingExpr.Mean")
         if not takes_weights or len(weights) != named["window_size"] or None in weights:
@@ -142,6 +155,15 @@ class Stateful:
         change = pl.col("a") - pl.col("b")
         return self.row_wise(change if name == "Diff" else change / pl.col("b"), x, earlier)
 
+    def row_number(self) -> Node:
+        start, step = self.term.inputs[0], self.named["step"]
+        if start.reads_frame or not _has_a_value_for_each_row(self.term):
+            refuse(self.term, "it is not one number for each row; write `pl.int_range(pl.len())`")
+        number = self.graph.add("Window", call({"Rows": 0}, "Position", 0), [self.keys], INT)
+        if (first := start.value.item()) != 0 or step != 1:
+            number = self.row_wise(pl.col("a") * step + first, number)
+        return self.cast(number)
+
     def cum_count(self) -> Node:
         dtype = self.dtype if self.dtype == pl.UInt32 else INT
         return self.cast(self.accumulate("CumCount", dtype=dtype))
@@ -167,10 +189,23 @@ class Stateful:
         x = self.number()
         return self.cast(self.roll({"Extreme": {"greatest": greatest}}, x.dtype, x))
 
+    def rolling_quantile(self) -> Node:
+        share = repr(float(self.named["prob"]))
+        return self.roll_floats({"Quantile": {"share": share} | self.given("method")})
+
     def rolling_rank(self) -> Node:
         ranks = self.roll({"Rank": self.named["method"]}, FLOAT, self.checked(self.x))
         is_count = self.dtype == pl.UInt32
         return self.graph.row_wise("ToInt", self.dtype, ranks) if is_count else self.cast(ranks)
+
+
+def _has_a_value_for_each_row(numbers: Term) -> bool:
+    """Its end must be linear in the number of rows. Two heights then settle it."""
+    names = [inner.name for inner in numbers.inputs[1].walk() if inner.reads_frame]
+    if names.count("Len") != 1 or not {*names} <= {"Len", "Plus", "Minus", "Multiply", "Cast"}:
+        return False
+    frames = (pl.DataFrame({"a": range(rows)}) for rows in (1, 100))
+    return all(frame.select(numbers.to_expr()).height == frame.height for frame in frames)
 
 
 def _variance(op: Stateful) -> Node:
@@ -187,6 +222,7 @@ _OPERATIONS: dict[str, Callable[[Stateful], Node]] = {
         {"ForwardFill": {"limit": op.named.get("limit")}}
     ),
     "Agg.First": lambda op: op.accumulate("First"),
+    "Range.IntRange": Stateful.row_number,
     "CumCount": Stateful.cum_count,
     "CumSum": Stateful.cum_sum,
     "CumMin": lambda op: op.of_numbers({"CumExtreme": {"greatest": False}}),
@@ -200,6 +236,7 @@ _OPERATIONS: dict[str, Callable[[Stateful], Node]] = {
     "RollingExpr.Var": _variance,
     "RollingExpr.Min": lambda op: op.rolling_extreme(greatest=False),
     "RollingExpr.Max": lambda op: op.rolling_extreme(greatest=True),
+    "RollingExpr.Quantile": Stateful.rolling_quantile,
     "RollingExpr.Rank": Stateful.rolling_rank,
     "RollingExpr.CorrCov": lambda op: op.roll_floats(
         moment("Corr" if op.named["is_corr"] else {"Covar": op.given("ddof")})

@@ -16,14 +16,19 @@ from table import assert_same_bits, call, sample
 from polars_topn import stream
 
 x, y = pl.col("x"), pl.col("other")
+QUANTILES = ["nearest", "lower", "higher", "midpoint", "linear", "equiprobable"]
 ANY_NUMBER = [
     x.shift(), x.shift(0), x.shift(3, fill_value=1), x.forward_fill(), x.forward_fill(1), x.first(),
     x.cum_sum(), x.cum_min(), x.cum_max(), x.cum_count(), x.diff(), x.diff(2), x.pct_change(),
+    pl.row_index(), pl.int_range(3, 2 * pl.len() + 3, 2, dtype=pl.Int16),
 ]  # fmt: skip
 WINDOWS = [
     *(getattr(x, f"rolling_{name}")(size, min_samples=fewest)
       for name in ("sum", "mean", "std", "var", "min", "max", "rank")
       for size, fewest in [(1, None), (3, None), (40, 2), (4, 0)]),
+    *(x.rolling_quantile(share, method, size, min_samples=1)
+      for method in QUANTILES for share, size in [(0, 2), (0.5, 4), (0.8, 41), (1, 3)]),
+    x.rolling_median(3), pl.rolling_cov(x, pl.int_range(pl.len()), window_size=5),
     x.rolling_var(5, ddof=0, min_samples=1), x.rolling_std(5, ddof=2, min_samples=1),
     *(x.rolling_rank(size, method=method, min_samples=1)
       for method in ("min", "max", "dense") for size in (5, 50)),

@@ -9,6 +9,7 @@ mod group;
 mod lists;
 mod moments;
 mod order;
+mod quantile;
 mod replay;
 mod scan;
 mod sorted;
@@ -17,6 +18,7 @@ mod tree;
 mod wave;
 
 use group::Group;
+pub use quantile::Quantile;
 use serde::{Deserialize, Serialize};
 use sorted::{MOST_SHORT_ROWS, Short};
 use tree::Tree;
@@ -88,6 +90,8 @@ pub enum Rolling {
     Rank(RankMethod),
     /// A window that is not yet full takes the last weights. One that holds a null is null.
     Weighted { mean: bool, weights: Vec<Written> },
+    /// Of floats.
+    Quantile(Quantile),
 }
 
 impl Rolling {
@@ -168,7 +172,7 @@ impl Call {
             (Measure::Rolling { statistic, .. }, &Span::Rows(rows)) => match statistic {
                 Rolling::Weighted { .. } => true,
                 Rolling::Extreme { .. } | Rolling::Rank(_) => rows <= scan::MOST_ROWS,
-                Rolling::Total(_) => false,
+                Rolling::Total(_) | Rolling::Quantile(_) => false,
             },
             _ => false,
         }

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::quantile::plain;
 use super::sorted::{Rows, Sorted};
 use super::tree::Entry;
 use super::wave::{NONE, Wave};
@@ -12,7 +13,7 @@ use super::{Measure, RankMethod, Rolling};
 use crate::keys::Slot;
 use crate::select::{Rule, Ties};
 use crate::stat::{LANES, lanes_of};
-use crate::state::{History, NULL_WORD, Words};
+use crate::state::{Codec, History, NULL_WORD, Words};
 
 /// The place of a row that is no candidate.
 pub const NOWHERE: u32 = u32::MAX;
@@ -235,6 +236,11 @@ impl<S: Sorted> Order<S> {
                 Rolling::Rank(method) if ring.word(wave.rows[lane]) != NULL_WORD => {
                     results.set_float(place, key.rank(method));
                 }
+                Rolling::Quantile(quantile) => {
+                    let value = |at| ring.word(key.latest_equal(at, self.views.start));
+                    let value = quantile.of(values, |at| Codec::Float.float(value(at)));
+                    results.set_float(place, plain(value));
+                }
                 _ => results.set_null(place),
             }
         }
@@ -277,6 +283,7 @@ impl<S: Sorted> Key<'_, S> {
     }
 
     /// The latest row whose key equals that at a place. Only zeros and NaNs can show which it is.
+    #[inline(always)]
     fn latest_equal(&self, place: usize, view: usize) -> u64 {
         let word = self.sorted.word(self.rows, place);
         if self.by.codec.equals(word) == (word..=word) {

@@ -128,7 +128,7 @@ impl Scan {
                 );
                 sums.finish(simd, results);
             }
-            Rolling::Total(_) => unreachable!("totals are followed, not scanned"),
+            _ => unreachable!("the others are followed, not scanned"),
         }
     }
 }
