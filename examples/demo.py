@@ -6,10 +6,10 @@ import argparse
 import sys
 from pathlib import Path
 
-import bars
 import polars as pl
 from matplotlib.figure import Figure
 
+import bars
 import polars_topn
 from polars_topn import topn
 

@@ -4,8 +4,9 @@
 //! they add up to. [`batch`] runs the three over whole columns.
 //!
 //! A live query is a [`plan`] of [`operators`] over shared [`state`], which the [`engine`] runs and
-//! a [`snapshot`] stores. Only `plugin` knows of Polars or Python.
+//! a [`snapshot`] stores. A [`pipeline`] joins engines by [`bars`]. Only `plugin` knows of Polars or Python.
 
+pub mod bars;
 pub mod batch;
 pub mod calendar;
 pub mod column;
@@ -14,6 +15,7 @@ pub mod error;
 pub mod keys;
 pub mod operand;
 pub mod operators;
+pub mod pipeline;
 pub mod plan;
 #[cfg(feature = "plugin")]
 mod plugin;

@@ -1,11 +1,16 @@
+import json
 import subprocess
 import sys
+import time
 from datetime import date
 from pathlib import Path
 
-import bars
+import live_feed
+import numpy as np
 import polars as pl
 import pytest
+
+import bars
 
 ROOT = Path(__file__).parent.parent
 CLEAN = "symbol,date,close,volume\n007,2024-01-13,1.5,20\n007,2024-01-02,2.5,\n"
@@ -65,11 +70,53 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, text, message):
         bars.read(tmp_path / "bars.csv")
 
 
-def test_the_live_feed_is_killed_and_goes_on(tmp_path, weather):
-    price = (pl.col("temp") * 10_000).cast(pl.Int64)
-    trades = weather.select("ts", symbol="station", price_e4=price, size="wind_dir")
-    trades.sort("ts", maintain_order=True).write_parquet(tmp_path / "trades.parquet")
-    assert "bit for bit: True" in run("live_feed.py", "trades.parquet", cwd=tmp_path)
+def jittered_trades(rows=30_000):
+    """In order of arrival, which is `sent`. Each is stamped up to a second and a half earlier."""
+    rng = np.random.default_rng(0)
+    sent = 1_381_152_600_000 + rng.integers(0, 400, rows).cumsum()
+    trades = {"sent": sent, "ts": sent - rng.integers(0, 1500, rows)}
+    trades |= {"symbol": rng.choice(list("ABCDE"), rows), "size": rng.integers(0, 900, rows)}
+    return pl.DataFrame(trades | {"price_e4": rng.integers(900_000, 1_100_000, rows)})
+
+
+def assert_survives_kills(folder, trades, *source):
+    """Each run is killed soon after it has published something."""
+    command = [sys.executable, ROOT / "examples" / "live_feed.py", folder, *source]
+    command += ["--save-every", "0", "--stop-when-quiet"]
+    with (folder / "log").open("w") as log:
+        for delay in (0, 0.004, 0.011):
+            files, process = len([*folder.glob("*.parquet")]), subprocess.Popen(command, stderr=log)
+            while process.poll() is None and len([*folder.glob("*.parquet")]) == files:
+                time.sleep(0.001)
+            time.sleep(delay)
+            process.kill()
+            process.wait()
+        subprocess.run(command, stderr=log, check=True, timeout=120)
+    ordered = trades.cast(live_feed.SCHEMA).sort("ts", maintain_order=True)
+    expected = live_feed.query(ordered.lazy()).collect().sort("ts", "symbol")
+    assert pl.read_parquet(folder / "*.parquet").sort("ts", "symbol").equals(expected)
+    return (folder / "log").read_text()
+
+
+def test_a_replay_is_killed_and_writes_each_result_once(tmp_path):
+    trades = jittered_trades()
+    trades.write_parquet(tmp_path / "trades.pq")
+    assert_survives_kills(tmp_path, trades, "--replay", tmp_path / "trades.pq")
+
+
+def test_a_kafka_consumer_is_killed_and_writes_each_result_once(tmp_path):
+    kafka = pytest.importorskip("confluent_kafka")
+    producer, trades = kafka.Producer({"test.mock.num.brokers": 1}), jittered_trades()
+    (broker,) = producer.list_topics(timeout=30).brokers.values()
+    assert broker.host == "127.0.0.1"
+    for trade in trades.iter_rows(named=True):
+        producer.produce("trades", json.dumps(trade), trade["symbol"], timestamp=trade["sent"])
+    for wrong in (json.dumps(trade | {"ts": 5, "size": 1}), "{"):
+        producer.produce("trades", wrong, trade["symbol"], timestamp=trade["sent"])
+    assert producer.flush(30) == 0
+    log = assert_survives_kills(tmp_path, trades, "--broker", f"{broker.host}:{broker.port}")
+    assert "late trade" in log
+    assert "no trade" in log
 
 
 def test_strict_mypy_accepts_a_script_and_catches_a_wrong_argument(tmp_path):

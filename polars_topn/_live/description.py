@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
 
 from polars_topn._live import schemas
 from polars_topn._live.dtypes import describe_type, read_type
+from polars_topn._live.feed import Spans
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,11 @@ class Description:
     # How many times categories of an Enum have moved, which changes what reads their order.
     enum_order: int = 0
     position: Any = None
+    spans: Spans = field(default_factory=Spans)
 
     def to_json(self) -> str:
         types = [[name, describe_type(dtype)] for name, dtype in self.schema.items()]
-        return json.dumps(vars(self) | {"schema": types})
+        return json.dumps(vars(self) | {"schema": types, "spans": vars(self.spans)})
 
     @classmethod
     def from_json(cls, text: str) -> Description:
@@ -33,7 +35,8 @@ class Description:
             schema = pl.Schema({name: read_type(dtype) for name, dtype in saved["schema"]})
             size = saved["section_size"] and int(saved["section_size"])
             order = int(saved.get("enum_order", 0))
-            return cls(schema, saved["time"], size, order, saved.get("position"))
+            spans = Spans(**saved.get("spans", {}))
+            return cls(schema, saved["time"], size, order, saved.get("position"), spans)
         except (ValueError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
             raise ValueError(
                 f"is damaged, or has a type that this Polars lacks: {error!r}"

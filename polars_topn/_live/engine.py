@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
 from polars_topn import _arguments, _core
-from polars_topn._live import explaining, forgetting, format1, schemas
+from polars_topn._arguments import Span
+from polars_topn._live import explaining, feed, forgetting, format1, schemas
 from polars_topn._live.description import Description, as_position
 from polars_topn._live.files import write_atomically
 from polars_topn._live.lowering import lower
@@ -24,6 +25,16 @@ from polars_topn._live.query import Query, Step, record
 
 T = TypeVar("T")
 Frame = pl.DataFrame | pl.LazyFrame
+_OPTIONS = ["section_size", *feed.SPANS, "on_late"]
+
+
+class _Table(Protocol):
+    """A pandas DataFrame, or an Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Rows = pl.DataFrame | _Table | Sequence[Mapping[str, Any]]
 
 
 class Engine:
@@ -42,6 +53,14 @@ class Engine:
         cross-section, whose rows are held until it closes.
     section_size
         Closes a cross-section as soon as this many rows have come.
+    lateness
+        How far a row may be behind the latest time. Rows wait that long, and run in time order.
+    max_jump
+        A row that is further than this ahead of the latest time counts as late.
+    on_late
+        Is given the late rows, with a column `reason`. Without it, one refuses its batch.
+    idle
+        A key that is silent for longer than this starts afresh.
 
     Examples
     --------
@@ -59,23 +78,41 @@ class Engine:
         *,
         time: str | None = None,
         section_size: int | None = None,
+        lateness: Span | None = None,
+        max_jump: Span | None = None,
+        on_late: feed.OnLate | None = None,
+        idle: Span | None = None,
     ) -> None:
         schema = schemas.as_schema(schema)
-        self._build(record(query, schema), Description(schema, time, section_size))
+        description = Description(schema, time, section_size)
+        spans = {"lateness": lateness, "max_jump": max_jump, "idle": idle}
+        self._build(record(query, schema), description, spans, on_late)
 
-    def _build(self, steps: Sequence[Step], description: Description) -> None:
+    def _build(
+        self,
+        steps: Sequence[Step],
+        description: Description,
+        spans: Mapping[str, Any],
+        on_late: feed.OnLate | None,
+    ) -> None:
         if (size := description.section_size) is not None:
             description = replace(description, section_size=_arguments.size("section_size", size))
             if description.time is None:
                 raise ValueError("`section_size` counts the rows of one timestamp; give `time` too")
+        schema, time = description.schema, description.time
+        self._lowered = lower(steps, schema, time)
+        feed.check_on_late(on_late, time, schema)
+        description = replace(description, spans=feed.spans(time, schema, **spans))
         self._steps, self._description = steps, description
-        self._lowered = lower(steps, description.schema, description.time)
+        self._lowered.refuse_endless_bars()
         self._lowered.refuse_keys_of_codes()
         self._machine = Machine(
             self._lowered,
             section_size=description.section_size,
             durable=True,
             enum_order=description.enum_order,
+            spans=description.spans,
+            on_late=on_late,
         )
         self._lock, self._calls = threading.Lock(), itertools.count()
 
@@ -90,9 +127,10 @@ class Engine:
         """What was given to `save` with the snapshot that was last saved or loaded."""
         return self._description.position
 
-    def warm_up(self, history: Frame) -> None:
-        """Builds state from earlier rows, and closes their last cross-section."""
-        schemas.require(schemas.lazy("history", history).collect_schema(), self._machine.inputs)
+    def warm_up(self, history: Rows | pl.LazyFrame) -> None:
+        """Builds state from earlier rows. It closes their last timestamp, but leaves bars open."""
+        frame = history if isinstance(history, pl.LazyFrame) else self._frame("history", history)
+        schemas.require(frame.collect_schema(), self._machine.inputs)
         before = warmed = None
         try:
             with self._lock:
@@ -105,8 +143,8 @@ class Engine:
                 # The old state stays in place until every batch has been accepted.
                 warmed = before.blank(wants_results=False)
                 warmed.core.load(before.core.save(""), None)
-                _feed(warmed, history)
-                warmed.flush()
+                _feed(warmed, frame)
+                warmed.push(warmed.nothing, closes=True)
                 warmed.core.go_live()
                 self._machine = warmed
         except BaseException:
@@ -114,9 +152,16 @@ class Engine:
                 self._machine = before
             raise
 
-    def push(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Takes the next rows, and returns the results that are ready."""
-        return self._change(Machine.push, schemas.eager("frame", frame))
+    def push(self, frame: Rows) -> pl.DataFrame:
+        """Takes the next rows, and returns the results that are ready.
+
+        They may be a Polars or pandas DataFrame, an Arrow table, or a list of dicts.
+        """
+        return self._change(Machine.push, self._frame("frame", frame))
+
+    def _frame(self, name: str, rows: Rows) -> pl.DataFrame:
+        frame = schemas.rows(name, rows)
+        return self._machine.nothing if frame is None else frame
 
     def push_row(self, mapping: Mapping[str, Any]) -> list[dict[str, Any]]:
         """As `push`, for one row. The list is empty if the row was filtered out or is held."""
@@ -127,8 +172,25 @@ class Engine:
         return self._change(Machine.push_row, mapping)
 
     def flush(self) -> pl.DataFrame:
-        """Closes the open timestamp, and returns its results."""
+        """Closes all that waits, timestamps and bars alike, and returns its results."""
         return self._change(lambda machine, _: machine.flush(), None)
+
+    def advance(self, time: Any) -> pl.DataFrame:
+        """Promises that no row before `time` will come, and returns what that closes."""
+        ticks = feed.ticks(time, self._description.time, self._description.schema)
+        return self._change(Machine.advance, ticks)
+
+    def peek(self, frame: Rows | None = None) -> pl.DataFrame:
+        """What `push(frame)` and then `flush()` would return, with nothing changed.
+
+        Late rows are left out as by `push`, but `on_late` is not called.
+        """
+        rows = self._machine.nothing if frame is None else self._frame("frame", frame)
+        with self._lock:
+            try:
+                return self._machine.peek(rows)
+            finally:
+                self._machine.core.reject(next(self._calls))
 
     def discard(self) -> int:
         """Drops the rows that `flush` would release, and returns how many.
@@ -195,7 +257,8 @@ class Engine:
         schema
             Adds columns, and categories to Enums.
         **options
-            Replace the saved `section_size`.
+            Replace the saved `section_size`, `lateness`, `max_jump` and `idle`. A snapshot cannot
+            hold `on_late`, so give it again.
         """
         snapshot, name = Path(path).read_bytes(), repr(os.fspath(path))
         if history is not None:
@@ -205,13 +268,15 @@ class Engine:
             saved = Description.from_json(text)
         if options.pop("time", saved.time) != saved.time:
             raise ValueError(f"`time` cannot change, and {name} was saved with {saved.time!r}")
-        if unknown := options.keys() - {"section_size"}:
-            raise TypeError(f"`load` has no option {unknown.pop()!r}; it takes `section_size`")
+        if unknown := options.keys() - {*_OPTIONS}:
+            raise TypeError(f"`load` has no option {unknown.pop()!r}; it takes {_OPTIONS}")
+        spans = {span: options.pop(span, known) for span, known in vars(saved.spans).items()}
+        on_late = options.pop("on_late", None)
         description = replace(saved if schema is None else saved.widened(schema), **options)
         if version == 1:
             snapshot = _from_format1(snapshot, name, query, saved, json.loads(text).get("query"))
         engine = cls.__new__(cls)
-        engine._build(_record(query, description.schema, name), description)
+        engine._build(_record(query, description.schema, name), description, spans, on_late)
         engine._restore(snapshot, name, history)
         return engine
 
@@ -231,6 +296,8 @@ class Engine:
                         "or an empty frame to start those cold"
                     ) from None
             warmed = machine.blank(wants_results=True)
+            # Its late rows were reported when they came.
+            warmed.on_late = None
             if not history.lazy().head(1).collect().is_empty():
                 schemas.require(history.collect_schema(), machine.inputs)
                 _feed(warmed, history)

@@ -72,6 +72,18 @@ class InPolars:
     def _in_own_names(self, text: str) -> str:
         return _QUOTED_PLACEHOLDER.sub(lambda name: self.names.get(name[0], name[0]), text)
 
+    @contextmanager
+    def in_own_terms(self) -> Iterator[None]:
+        """What Polars raises names the user's columns."""
+        try:
+            yield
+        except _FAILURES as error:
+            message = self._in_own_names(str(error))
+            if isinstance(error, pl.exceptions.PanicException):
+                message = f"Polars fails on `{self}` for these rows: {message}"
+                raise pl.exceptions.ComputeError(message) from None
+            raise type(error)(message) from error.__cause__
+
     def __call__(self, columns: list[pl.Series], rows: int) -> pl.Series:
         if rows == 0:
             return pl.Series("result", dtype=self.dtype)
@@ -84,14 +96,8 @@ class InPolars:
             copies = named if times is None else named | {str(self.time): times.clear(rows)}
             named = {name: pl.concat([named[name], copies[name]]) for name in named}
         frame = pl.DataFrame([column.rechunk().alias(name) for name, column in named.items()])
-        try:
+        with self.in_own_terms():
             result = frame.select(self.expr).to_series()
-        except _FAILURES as error:
-            message = self._in_own_names(str(error))
-            if isinstance(error, pl.exceptions.PanicException):
-                message = f"Polars fails on `{self}` for these rows: {message}"
-                raise pl.exceptions.ComputeError(message) from None
-            raise type(error)(message) from error.__cause__
         if len(result) != frame.height:
             raise pl.exceptions.ShapeError(
                 f"`{self}` gave {len(result)} rows for {frame.height}; "

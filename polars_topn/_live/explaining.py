@@ -35,6 +35,8 @@ def explain(steps: Sequence[Step], machine: Machine) -> str:
 def _step(step: Step) -> str:
     if step.predicate:
         return f"filter: {step.predicate}"
+    if step.dtypes:
+        return f"{step.method}, giving {_some(list(step.dtypes))}"
     gives = ":" if step.method in ("select", "with_columns") else ", leaving"
     return f"{step.method}{gives} {_some(list(step.columns))}"
 

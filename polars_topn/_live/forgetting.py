@@ -48,9 +48,9 @@ def _meaning(name: str, keys: Sequence[Key], lowered: Lowering) -> set[Node]:
 
 def _columns(part: Node, meant: Mapping[str, set[Node]], lowered: Lowering) -> dict[Node, str]:
     """The columns of the frame that give a part of a key: itself, or all that it is made of."""
-    sources = (
-        [lowered.graph.inputs[name] for name in part.formula.columns()] if part.formula else []
-    )
+    names_read = part.formula.columns() if part.formula else []
+    # After bars, a formula reads their time, which the feed may not have.
+    sources = [lowered.graph.inputs.get(name, part) for name in names_read]
     for nodes in ([part], sources):
         names = {node: name for node in nodes for name, each in meant.items() if node in each}
         if len(names) == len(nodes):

@@ -8,7 +8,7 @@ _STEPS = (
 )
 _METHODS = {
     "it needs every row, future ones included; use a rolling or cumulative expression, or a "
-    "cross-section with `.over(time)`": """approx_n_unique count describe group_by group_by_dynamic
+    "cross-section with `.over(time)`": """approx_n_unique count describe
         last max mean median min null_count quantile std sum var""",
     "rows stay in the order of the feed; sort the feed or the result": "reverse sort",
     "it needs every row; filter on a `rank` within `.over(time)`": "bottom_k top_k",
@@ -18,7 +18,7 @@ _METHODS = {
     "it may keep any of the equal rows; filter on `is_first_distinct()`": "unique",
     "it needs future rows; use `fill_null(strategy='forward')`": "interpolate",
     "it changes the rows; apply it to the feed or the result": "explode melt pivot unpivot",
-    "it reads another frame; apply it to the feed or the result": """join join_asof join_where
+    "it reads another frame; apply it to the feed or the result": """join_where
         merge_sorted update with_context""",
     "use `with_columns` with `rolling_*_by` or a `tm` method": "rolling",
     "use `with_columns(pl.all().shift(...))`": "shift",

@@ -36,6 +36,8 @@ class Node:
     checks: tuple[Node, ...] = ()
     # Whether its values come from a Categorical's codes, which differ from process to process.
     has_codes: bool = False
+    # The columns of a fixed table that it searches or reads.
+    table: Sequence[pl.Series] = field(default=(), repr=False)
 
     @property
     def constant(self) -> Term | None:

@@ -10,7 +10,17 @@ from typing import Any
 import polars as pl
 
 from polars_topn import _tree
-from polars_topn._live import aggregates, native, options, row_wise, schemas, stateful, times
+from polars_topn._live import (
+    aggregates,
+    native,
+    options,
+    row_wise,
+    schemas,
+    stateful,
+    tables,
+    times,
+)
+from polars_topn._live.bars import Bars
 from polars_topn._live.canonical import canonical
 from polars_topn._live.dtypes import holds
 from polars_topn._live.evaluators import (
@@ -63,6 +73,9 @@ class Lowering:
         if time is not None:
             schemas.check_time(time, {name: node.dtype for name, node in graph.inputs.items()})
         self.time = None if time is None else graph.inputs[time]
+        self.feed_time = self.time
+        # Each step of bars, with the time from there on.
+        self.bars: list[tuple[Node, Node | None]] = []
         self.columns: Mapping[str, Node] = graph.inputs
         # The nodes that each name has stood for.
         self.named: dict[str, set[Node]] = defaultdict(
@@ -90,7 +103,15 @@ class Lowering:
                 refuse(step.predicate, f"a filter must be Boolean, not {predicate.dtype}")
             self.graph.filter(self._apply(pl.col("a").cast(pl.Boolean), predicate))
         else:
-            lowered = {name: self.lower(term, context) for name, term in step.columns.items()}
+            if step.grouping:
+                lowered = self._bars(step, step.grouping, context)
+            elif step.join:
+                left = [self._as_column(self.lower(term, context)) for term in step.join.left]
+                lowered = {**self.columns, **tables.join(self.graph, step.join, left)}
+            else:
+                lowered = {name: self.lower(term, context) for name, term in step.columns.items()}
+            if step.dtypes:
+                lowered = {name: self._as(lowered[name], t) for name, t in step.dtypes.items()}
             columns = {name: self._as_column(node) for name, node in lowered.items()}
             self.columns = {**self.columns, **columns} if step.adds else columns
             for name, node in columns.items():
@@ -98,6 +119,37 @@ class Lowering:
         self._looks_at_others |= bool(self.partitions[-1])
         if not self._looks_at_others:
             self.clock_scope = self.graph.scope
+
+    def _bars(self, step: Step, grouping: Grouping, context: Context) -> dict[str, Node]:
+        keys = {name: Key(term, self.lower(term, context)) for name, term in grouping.keys.items()}
+        bars = Bars(self, context, grouping, {name: key.node for name, key in keys.items()})
+        columns = bars.columns | {name: bars.aggregate(term) for name, term in step.columns.items()}
+        self.partitions[-1].append(tuple(keys.values()))
+        self.key_tables[bars.node] = [tuple(keys.values())]
+        self.graph.scope, self.time = bars.node, None
+        if bars.time is not None:
+            self.time = columns[bars.time]
+            self.time.name, self.time.formula = bars.time, Term.column(bars.time)
+        self.bars.append((bars.node, self.time))
+        return columns
+
+    def _as(self, node: Node, dtype: pl.DataType) -> Node:
+        return node if node.dtype == dtype else self._apply(pl.col("a").cast(dtype), node)
+
+    def aggregate(self, term: Term, context: Context) -> Node | None:
+        """Over the context's groups, if Rust has it."""
+        try:
+            return self.lower(term, context)
+        except _WholeInPolars:
+            return None
+
+    def refuse_endless_bars(self) -> None:
+        if any(bars.options == "Never" for bars, _ in self.bars):
+            refuse(
+                "group_by",
+                "its groups would never close; give `time`, and make one key a period of that, "
+                "such as its date, or use `stream`",
+            )
 
     def is_time(self, node: Node) -> bool:
         return times.is_column(node.formula, self.time)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from polars_topn import _core
 from polars_topn._batches import batches
-from polars_topn._live import dtypes, row_values, schemas
+from polars_topn._live import dtypes, feed, row_values, schemas
 from polars_topn._live.crossing import Crossing, crossing, stored_type
 from polars_topn._live.graph import Evaluator, Node
 from polars_topn._live.lowering import Lowering
@@ -35,13 +36,19 @@ class Machine:
         section_size: int | None = None,
         durable: bool = False,
         enum_order: int = 0,
+        spans: feed.Spans | None = None,
+        on_late: feed.OnLate | None = None,
     ) -> None:
         columns = {
             name: node
             for name, node in lowered.columns.items()
             if outputs is None or name in outputs
         }
-        roots = [*columns.values(), *lowered.checks, lowered.time, lowered.graph.scope]
+        roots = [*columns.values(), *lowered.checks, lowered.feed_time, lowered.graph.scope]
+        roots += [time for _, time in lowered.bars]
+        self.on_late, spans = on_late, spans or feed.Spans()
+        if spans.idle:
+            _check_idle(spans.idle, lowered)
         self.nodes = lowered.graph.needed_by(roots)
         self.places = {node: place for place, node in enumerate(self.nodes)}
         self.inputs = pl.Schema({n.name: n.dtype for n in self.nodes if n.kind == "Input"})
@@ -80,9 +87,12 @@ class Machine:
             "types": [dtypes.meaning(dtype) for dtype in types],
             "outputs": [self.places[node] for node in columns.values()],
             "last_scope": self._place(lowered.graph.scope),
-            "time": self._place(lowered.time),
+            "time": self._place(lowered.feed_time),
             "clock_scope": self._place(lowered.clock_scope),
             "section_size": section_size,
+            "after_bars": [[self._place(node) for node in pair] for pair in lowered.bars],
+            "sets_aside": on_late is not None,
+            **vars(spans),
         }
         rows = (
             [(name, row_values.to_integer(dtype)) for name, dtype in self.inputs.items()],
@@ -98,26 +108,54 @@ class Machine:
         return blank
 
     def push(self, frame: pl.DataFrame, *, closes: bool = False) -> pl.DataFrame:
+        """`closes` ends the last timestamp, but no bar."""
+        results = self._run(frame, "timestamp" if closes else None)
+        if self.on_late and (late := self.core.late_rows()):
+            places, reasons = zip(*late, strict=True)
+            self.on_late(frame[list(places)].with_columns(reason=pl.Series(reasons)))
+        return results
+
+    def push_row(self, row: dict[str, Any]) -> list[dict[str, Any]]:
+        rows = self.core.push_row(row) if self._takes_rows else None
+        if rows is not None and not (self.on_late and self.core.late_rows()):
+            return rows
+        # The core undoes the row first, if it has had it.
+        frame = row_to_frame(row, self.inputs)
+        if self.on_late:
+            given = {name: [value] for name, value in row.items()}
+            frame = pl.DataFrame(given | frame.to_dict(), strict=False)
+        return self.push(frame).to_dicts()
+
+    def flush(self) -> pl.DataFrame:
+        return self._run(self.nothing, "flush")
+
+    def peek(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The call must not be accepted."""
+        return self._run(frame, "peek")
+
+    def advance(self, time: int) -> pl.DataFrame:
+        return self._run(self.nothing, None, time)
+
+    @cached_property
+    def nothing(self) -> pl.DataFrame:
+        return self.inputs.to_frame()
+
+    def _run(
+        self, frame: pl.DataFrame, ending: str | None, time: int | None = None
+    ) -> pl.DataFrame:
         try:
-            result = self.core.push(self._columns(frame), frame.height, closes)
+            result = self.core.push(self._columns(frame), frame.height, ending, time)
         except pl.exceptions.ColumnNotFoundError:
             schemas.require(frame.columns, self.inputs)
             raise
         if result is None:
             columns = self._columns(schemas.conform(frame, self.inputs))
-            result = self.core.push(columns, frame.height, closes)
+            result = self.core.push(columns, frame.height, ending, time)
             assert result is not None, "the frame was made to conform"
         results = result.struct.unnest()
         for place, from_rust in self._outward:
             results.replace_column(place, from_rust(results.to_series(place)))
         return results
-
-    def push_row(self, row: dict[str, Any]) -> list[dict[str, Any]]:
-        rows = self.core.push_row(row) if self._takes_rows else None
-        return self.push(row_to_frame(row, self.inputs)).to_dicts() if rows is None else rows
-
-    def flush(self) -> pl.DataFrame:
-        return self.push(self.inputs.to_frame(), closes=True)
 
     def forget(self, tables: Mapping[Node, Mapping[Node, pl.Series]]) -> None:
         """For each set of keys, the values of some of its parts."""
@@ -133,7 +171,8 @@ class Machine:
 
     def batches(self, frame: pl.DataFrame | pl.LazyFrame) -> Iterator[pl.DataFrame]:
         """The inputs, in batches whose results take a bounded number of bytes."""
-        return batches(frame, self.inputs.names(), rows=self.core.rows_per_batch())
+        columns = None if self.on_late else self.inputs.names()
+        return batches(frame, columns, rows=self.core.rows_per_batch())
 
     def _columns(self, frame: pl.DataFrame) -> list[pl.Series]:
         column = frame.get_column
@@ -167,9 +206,27 @@ class Machine:
             if enum_order and any(dtypes.holds(source.dtype, pl.Enum) for source in node.inputs):
                 options["meaning"] += f" in order {enum_order}"
             return {"Core": {"Host": options}}
-        if node.kind == "TopN":
-            return {"TopN": node.options}
+        if node.kind in ("TopN", "Grid"):
+            return {node.kind: node.options}
+        if node.kind in ("Find", "Read"):
+            places = list(range(len(literals), len(literals) + len(node.table)))
+            for column in node.table:
+                way = crossing(column.dtype) if dtypes.is_foreign(column.dtype) else None
+                literals.append(way.to_rust(column) if way else column)
+            if node.kind == "Read":
+                return {"Read": {"column": node.options, "values": places[0]}}
+            return {"Find": node.options | {"literals": places}}
         return {"Core": node.kind if node.kind in _BARE else {node.kind: node.options}}
+
+
+def _check_idle(idle: str, lowered: Lowering) -> None:
+    for bars, time in lowered.bars:
+        keeps_unit = time and (bars.kind == "Grid" or not time.dtype.is_integer())
+        if not keeps_unit and any(keys.scope is bars for keys in lowered.key_tables):
+            raise ValueError(
+                "`idle` is a span of the feed's time, and the steps after these bars have no time "
+                "in that unit; use `group_by_dynamic`, or leave out `idle`"
+            )
 
 
 def _across(evaluator: Evaluator, ways: Sequence[Crossing | None]) -> Evaluator:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, NoReturn, TypeAlias, cast
 
@@ -12,6 +13,7 @@ import polars.selectors as cs
 
 from polars_topn import _tree
 from polars_topn._live.frame_advice import advice
+from polars_topn._live.steps import Grouping, Join, Windows
 from polars_topn._tree import Term
 
 Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame] | pl.Expr | Sequence[pl.Expr]
@@ -31,6 +33,10 @@ class Step:
     method: str
     columns: Mapping[str, Term] = field(default_factory=dict)
     predicate: Term | None = None
+    # For bars, whose `columns` are the aggregates, and for a join: all the columns that it gives.
+    dtypes: Mapping[str, pl.DataType] = field(default_factory=dict)
+    grouping: Grouping | None = None
+    join: Join | None = None
 
     @property
     def adds(self) -> bool:
@@ -181,6 +187,82 @@ class _Recorder:
         columns |= {name: Term.column(name) for name in self._dtypes}
         return self._then("with_row_index", index | self._dtypes, columns)
 
+    def group_by(self, *by: Any, maintain_order: bool = False, **named: Any) -> _Groups:
+        keys = _all_expressions(by, named)
+        return _Groups(self, self._frame.group_by(keys), Grouping(self._outputs(keys)[1], None))
+
+    def group_by_dynamic(self, index_column: Any, **options: Any) -> _Groups:
+        groups = self._frame.group_by_dynamic(index_column, **options)
+        (index,) = self._terms(index_column)
+        if index.name != "Column":
+            refuse(index, "`group_by_dynamic` takes the name of the feed's time")
+        if options.get("start_by", "window") != "window":
+            refuse("start_by", "bars start on their grid; move that with `offset`")
+        every = _duration(options["every"])
+        period, offset = options.get("period"), options.get("offset")
+        windows = Windows(
+            index.output_name(),
+            (every, _duration(period) if period else every, _duration(offset) if offset else "0ns"),
+            options.get("closed", "left"),
+            options.get("label", "left"),
+            options.get("include_boundaries", False),
+        )
+        by = options.get("group_by")
+        keys = {} if by is None else self._outputs(list(_expressions([by])))[1]
+        # Polars checks the units only when it runs.
+        groups.agg().collect()
+        return _Groups(self, groups, Grouping(keys, windows))
+
+    def join(self, other: Any, on: Any = None, how: str = "inner", **options: Any) -> _Recorder:
+        if how not in ("left", "inner", "semi", "anti"):
+            refuse(f"join(how={how!r})", 'it must be "left", "inner", "semi" or "anti"')
+        if options.get("maintain_order") in ("right", "right_left"):
+            refuse("maintain_order", "rows stay in the order of the feed")
+        if options.get("validate") in ("1:1", "1:m"):
+            refuse("validate", "it would have to remember every key of the feed; leave it out")
+        table = _table(other)
+        dtypes = _schema(self._frame.join(table.lazy(), on, cast(Any, how), **options))
+        left, right = self._sides(table, on, options.get("left_on"), options.get("right_on"))
+        added = self._added(dtypes, options.get("suffix", "_right"))
+        join = Join(how, left, right, table, added, options.get("nulls_equal", False))
+        return _Recorder(dtypes, (*self.steps, Step("join", dtypes=dtypes, join=join)))
+
+    def join_asof(self, other: Any, **options: Any) -> _Recorder:
+        if options.get("strategy", "backward") != "backward":
+            refuse("join_asof", 'its `strategy` must be "backward"')
+        table, get = _table(other), options.get
+        joined = self._frame.join_asof(
+            table.clear().lazy(), **options | {"check_sortedness": False}
+        )
+        dtypes = dict(joined.collect().schema)
+        left, right = self._sides(table, get("by"), get("by_left"), get("by_right"))
+        left_on, right_on = self._sides(table, get("on"), get("left_on"), get("right_on"))
+        join = Join(
+            "left",
+            left + left_on,
+            right + right_on,
+            table,
+            self._added(dtypes, get("suffix", "_right")),
+            takes_equal=get("allow_exact_matches", True),
+            tolerance=get("tolerance"),
+        )
+        return _Recorder(dtypes, (*self.steps, Step("join_asof", dtypes=dtypes, join=join)))
+
+    def _sides(
+        self, table: pl.DataFrame, both: Any, left: Any, right: Any
+    ) -> tuple[list[Term], list[Term]]:
+        left, right = (left, right) if both is None else (both, both)
+        return self._terms(left), _Recorder(dict(table.schema), ())._terms(right)
+
+    def _added(self, names: Iterable[str], suffix: str) -> dict[str, str]:
+        """The table's own name for each new column of a join."""
+        new = {name: name.removesuffix(suffix) for name in names if name not in self._dtypes}
+        return {name: own if own in self._dtypes else name for name, own in new.items()}
+
+    def _terms(self, exprs: Any) -> list[Term]:
+        given = () if exprs is None else _expressions([exprs])
+        return [term for expr in given for term in self._expand(_read(expr))]
+
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -247,6 +329,50 @@ class _Recorder:
                 for name in self._names(whole)
             ]
         return terms
+
+
+@dataclass
+class _Groups:
+    """Stands in for a LazyGroupBy."""
+
+    recorder: _Recorder
+    groups: Any
+    grouping: Grouping
+
+    def agg(self, *exprs: Any, **named: Any) -> _Recorder:
+        given, windows = _all_expressions(exprs, named), self.grouping.windows
+        dtypes = _schema(self.groups.agg(given))
+        # A selector leaves out the keys.
+        keys = {*self.grouping.keys, *([windows.index] if windows else [])}
+        rest = _Recorder({n: t for n, t in self.recorder.schema.items() if n not in keys}, ())
+        terms = [term for expr in given for term in rest._expand(_read(expr))]
+        names = list(dtypes)[len(_schema(self.groups.agg())) :]
+        method = "group_by_dynamic" if windows else "group_by"
+        columns = dict(zip(names, terms, strict=True))
+        step = Step(method, columns, dtypes=dtypes, grouping=self.grouping)
+        return _Recorder(dtypes, (*self.recorder.steps, step))
+
+    def len(self, name: str | None = None) -> _Recorder:
+        return self.agg(pl.len().alias(name or "len"))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        refuse(name, "groups take `agg`; write it as an expression there")
+
+
+def _duration(length: str | timedelta) -> str:
+    """As Polars reads a timedelta here: its whole days are those of the calendar."""
+    if isinstance(length, str):
+        return length
+    sign, length = "-" * (length < timedelta(0)), abs(length)
+    return f"{sign}{length.days}d{length.seconds}s{length.microseconds}us"
+
+
+def _table(other: object) -> pl.DataFrame:
+    if not isinstance(other, pl.LazyFrame):
+        refuse("join", "the other side must be a fixed table, as a LazyFrame, and not the feed")
+    return other.collect()
 
 
 def _read(expr: pl.Expr) -> Term:

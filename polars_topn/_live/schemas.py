@@ -13,15 +13,34 @@ from polars_topn._live.dtypes import is_map
 def lazy(name: str, frame: object) -> pl.LazyFrame:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         raise TypeError(
-            f"`{name}` must be a Polars DataFrame or LazyFrame, not {type(frame).__name__}"
+            f"`{name}` must be a Polars DataFrame or LazyFrame, not {_type_name(frame)}"
         )
     return frame.lazy()
 
 
 def eager(name: str, frame: object) -> pl.DataFrame:
     if not isinstance(frame, pl.DataFrame):
-        raise TypeError(f"`{name}` must be a Polars DataFrame, not {type(frame).__name__}")
+        raise TypeError(f"`{name}` must be a Polars DataFrame, not {_type_name(frame)}")
     return frame
+
+
+def rows(name: str, frame: Any) -> pl.DataFrame | None:
+    """Rows as users hold them, as a DataFrame. An empty list has no columns, and gives None."""
+    if isinstance(frame, pl.DataFrame):
+        return frame
+    if isinstance(frame, list) and all(isinstance(row, Mapping) for row in frame):
+        return pl.DataFrame(frame, infer_schema_length=None) if frame else None
+    is_arrow = hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__")
+    if is_arrow and (hasattr(frame, "columns") or hasattr(frame, "schema")):
+        return pl.DataFrame(frame)
+    raise TypeError(
+        f"`{name}` must be a Polars DataFrame, a pandas DataFrame, an Arrow table or a list of "
+        f"dicts, not {_type_name(frame)}"
+    )
+
+
+def _type_name(value: object) -> str:
+    return f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
 
 
 def as_schema(schema: Mapping[str, Any]) -> pl.Schema:

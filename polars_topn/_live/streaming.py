@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
+from polars_topn._arguments import Span
 from polars_topn._batches import lazy_source
-from polars_topn._live import schemas
+from polars_topn._live import feed, schemas
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
 from polars_topn._live.query import Query, record
@@ -18,6 +19,10 @@ def stream(
     query: Query,
     *,
     time: str | None = None,
+    lateness: Span | None = None,
+    max_jump: Span | None = None,
+    on_late: feed.OnLate | None = None,
+    idle: Span | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> pl.LazyFrame:
     """The rows of `query(frame)`, in memory that follows the state and not the input.
@@ -31,6 +36,14 @@ def stream(
     time
         A column that never steps back across the whole frame. It makes `.over(time)` a
         cross-section, and frees the state of past dates.
+    lateness
+        How far a row may be behind the latest time. Rows wait that long, and run in time order.
+    max_jump
+        A row that is further than this ahead of the latest time counts as late.
+    on_late
+        Is given the late rows, with a column `reason`. Without it, one refuses its batch.
+    idle
+        A key that is silent for longer than this starts afresh.
     progress
         Called with the number of input rows in each finished batch.
 
@@ -44,9 +57,11 @@ def stream(
     if progress is not None and not callable(progress):
         raise TypeError(f"`progress` must be a function of a number of rows, but is {progress!r}")
     lowered = lower(record(query, schema), schema, time)
+    spans = feed.spans(time, schema, lateness=lateness, max_jump=max_jump, idle=idle)
+    feed.check_on_late(on_late, time, schema)
 
     def results(columns: list[str]) -> Iterator[pl.DataFrame]:
-        fresh = Machine(lowered, outputs=columns)
+        fresh = Machine(lowered, outputs=columns, spans=spans, on_late=on_late)
         for batch in fresh.batches(frame):
             result = fresh.push(batch)
             if progress is not None:
@@ -54,4 +69,4 @@ def stream(
             yield result
         yield fresh.flush()
 
-    return lazy_source(Machine(lowered).outputs, results)
+    return lazy_source(Machine(lowered, spans=spans).outputs, results)

@@ -84,7 +84,13 @@ class ShardedEngine:
         shards: int,
         checkpoints: str | os.PathLike[str],
         time: str | None = None,
+        **options: object,
     ) -> None:
+        for name in options:
+            raise TypeError(
+                f"`ShardedEngine` has no option {name!r}; `section_size`, `lateness`, `max_jump`, "
+                "`on_late` and `idle` work only in `Engine`"
+            )
         _cluster.check_client(client)
         if _arguments.positive_integer("shards", shards) > 1 << 16:
             raise ValueError(f"`shards` must be at most 65,536, but is {shards}")

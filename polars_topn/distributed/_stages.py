@@ -57,6 +57,11 @@ def split(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> list[St
     hidden = {ROW: pl.Int64()} | ({TIME: schema[time]} if time else {})
     stages = [_start(lowered, hidden)]
     for step in steps:
+        if step.grouping or step.join:
+            raise ValueError(
+                f"`{step.method}` cannot run on a cluster, which has no bars or tables; "
+                "use `Engine` or `stream`, or take that step before or after"
+            )
         fresh = _start(lowered, hidden)
         lowered.add(step)
         if partitions := lowered.partitions[-1]:

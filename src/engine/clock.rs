@@ -11,7 +11,7 @@ const MOST_TIMES_AHEAD: usize = 64;
 pub struct Clock {
     pub latest: Option<i128>,
     /// How many rows have had the latest time.
-    rows: u64,
+    pub rows: u64,
     pub is_closed: bool,
     /// How many rows that were filtered out had each later time.
     ahead: Vec<(i128, u64)>,
@@ -20,8 +20,15 @@ pub struct Clock {
 #[derive(Clone, Copy, Debug)]
 pub enum Untimely {
     Null,
-    StepsBack { from: i128 },
+    StepsBack {
+        from: i128,
+    },
     SectionClosed,
+    /// The caller has closed the bar or promised a later time.
+    Closed,
+    Jumps {
+        from: i128,
+    },
 }
 
 impl Clock {

@@ -3,6 +3,7 @@
 //! Batches are taken on trial: until [`Engine::commit`], [`Engine::roll_back`] undoes them all.
 
 mod clock;
+mod expiry;
 mod explain;
 mod held;
 mod layout;
@@ -48,6 +49,12 @@ pub enum Failure {
     Host(HostError),
 }
 
+impl Failure {
+    pub fn message(node: NodeId, message: String) -> Self {
+        Self::Refused { node, cause: Cause::Message(message) }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub level: Level,
@@ -86,6 +93,9 @@ pub struct Engine {
     heights: Vec<usize>,
     /// As it was at the last commit, if anything has been done since.
     committed: Option<Progress>,
+    /// After so many rows, it looks for keys to free.
+    next_expiry: u64,
+    input_nodes: Vec<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -109,6 +119,8 @@ impl Engine {
         let registers = program.kinds.iter().map(|&kind| Vector::new(kind)).collect();
         let (heights, lineages) = (vec![0; program.frames.len()], vec![Lineage::ORIGINAL]);
         Ok(Self {
+            next_expiry: 0,
+            input_nodes: plan.inputs(),
             plan,
             settings,
             progress: Progress::default(),
@@ -124,6 +136,18 @@ impl Engine {
     /// Where the next batch's values of each input go, in the order of the plan.
     pub fn input(&mut self, input: usize) -> &mut Vector {
         &mut self.registers[self.program.inputs[input]]
+    }
+
+    pub fn input_of(&mut self, node: NodeId) -> &mut Vector {
+        self.input(self.input_nodes.binary_search(&node).expect("the node is an input"))
+    }
+
+    pub fn inputs(&self) -> Vec<&Vector> {
+        self.program.inputs.iter().map(|&input| &self.registers[input]).collect()
+    }
+
+    pub fn outputs(&self) -> Vec<&Vector> {
+        self.program.outputs.iter().map(|&output| &self.registers[output]).collect()
     }
 
     /// A column of the last batch's results, if it gave any rows. It may be taken, leaving its kind.
@@ -168,7 +192,7 @@ impl Engine {
         self.held_rows() > 0 || self.program.held.iter().any(|held| held.values.rows() > 0)
     }
 
-    fn begin(&mut self) {
+    pub(crate) fn begin(&mut self) {
         if self.committed.is_none() {
             self.committed = Some(self.progress.clone());
         }
@@ -219,6 +243,7 @@ impl Engine {
         if self.committed.take().is_none() {
             return;
         }
+        self.expire_keys(false);
         let Program {
             partitions,
             partition_plans,

@@ -8,7 +8,7 @@ use crate::operators::Operator;
 use crate::operators::row_wise::{IsIn, Pick};
 use crate::operators::window::{self, Member, Role, Start};
 use crate::plan::{Fingerprint, NodeId, Op, Plan, Scope};
-use crate::state::{Extent, History, Partition, Track};
+use crate::state::{Extent, History, Idle, Partition, Track};
 use crate::vector::{Kind, Vector};
 
 /// A column of a batch. It is a place among the registers once [`layout`](super::layout) is done.
@@ -221,6 +221,8 @@ impl Builder<'_> {
             Op::Constant(_) | Op::RowNumber | Op::Filter | Op::Keys { .. } | Op::Groups => {
                 return Ok(());
             }
+            Op::Bars(_) | Op::Bar(_) => return Err(id),
+            Op::Table(table) => (Work::Compute(table.build()), false),
             Op::Window(_) => return self.add_window(id, depth).ok_or(id),
             Op::Input(_) => (Work::Input, false),
             Op::RowWise(op) => (Work::Compute(Box::new(*op)), op.can_refuse()),
@@ -506,9 +508,12 @@ impl Builder<'_> {
             let (keys, frame) = (&plan.nodes[id], self.frame(plan.nodes[id].scope, waits));
             let mut inputs: Vec<_> =
                 keys.inputs.iter().map(|&part| self.value(part, frame)).collect();
+            let has_parts = matches!(keys.op, Op::Keys { .. }) && !keys.inputs.is_empty();
+            let idle = plan.idle.as_ref().zip(plan.time).filter(|_| has_parts);
             let (work, period) = match &keys.op {
                 Op::Keys { period } => {
                     inputs.extend(waits.then(|| self.value(plan.row_number, frame)));
+                    inputs.extend(idle.map(|(_, time)| self.value(time, frame)));
                     (Work::Keys, period.clone())
                 }
                 _ => (Work::Groups, None),
@@ -521,7 +526,11 @@ impl Builder<'_> {
             self.program.tasks[task].partition = partition;
             let shapes =
                 keys.inputs.iter().map(|&part| plan.nodes[part].ty.shape.clone()).collect();
-            self.program.partitions.push(Partition::new(shapes, period));
+            self.program.partitions.push(Partition::new(
+                shapes,
+                period,
+                idle.map(|(span, _)| Idle::new(span.clone())),
+            ));
             let (keys, fingerprint) = (is_lasting.then_some(id), plan.partition_fingerprint(user));
             self.program.partition_plans.push(PartitionPlan {
                 keys,

@@ -183,8 +183,9 @@ impl Engine {
             }
             Work::Keys => {
                 let (plan, inputs) = (&partition_plans[task.partition], inputs());
-                let (parts, numbers) = inputs.split_at(partition.shapes.len());
-                partition.assign(parts, rows, numbers.first().copied());
+                let (parts, rest) = inputs.split_at(partition.shapes.len());
+                let numbers = rest.first().copied().filter(|_| plan.waits);
+                partition.assign(parts, rows, numbers, rest.last().copied());
                 for &track in &plan.tracks {
                     tracks[track].grow(partition.table.slots());
                     track_plans[track]
@@ -198,11 +199,9 @@ impl Engine {
             Work::Record(history) => {
                 dispatch!(settings.level, _ => histories[*history].record(input(0), &partition.schedule, track));
             }
-            Work::Expire(starts) => {
-                track.expire(*starts, &partition.schedule, histories).map_err(|message| {
-                    Failure::Refused { node: task.nodes[0], cause: Cause::Message(message) }
-                })?
-            }
+            Work::Expire(starts) => track
+                .expire(*starts, &partition.schedule, histories)
+                .map_err(|message| Failure::message(task.nodes[0], message))?,
             Work::Hold(index) => held[*index].values.append(input(0), 0..rows),
             Work::Release(index) => held[*index].release(rows, &mut registers[task.outputs[0]]),
             Work::Compute(_) => {

@@ -5,10 +5,11 @@
 
 pub mod accumulators;
 mod ewm;
-mod kernels;
+pub(crate) mod kernels;
 mod per_key;
 pub mod row_wise;
 pub mod section;
+pub mod table;
 pub mod window;
 
 use fearless_simd::Level;

@@ -1,5 +1,6 @@
 //! What a cross-section computes in Rust. Its groups are the runs of a partition that lasts one batch.
 
+use fearless_simd::Level;
 use serde::{Deserialize, Serialize};
 
 use super::kernels::{self, Job, Operand};
@@ -58,6 +59,45 @@ impl Aggregate {
         let (ranking, keys) = Default::default();
         Box::new(Section { aggregate: self.clone(), inputs, output, by_group, ranking, keys })
     }
+
+    /// One result for each group of rows, which lie between two offsets.
+    pub fn of_groups(
+        &self,
+        inputs: &[&Vector],
+        types: &[Type],
+        output: &Type,
+        offsets: &[usize],
+        level: Level,
+    ) -> Result<Vector, Refusal> {
+        let (x, groups) = (inputs[0], offsets.windows(2).map(|ends| ends[0]..ends[1]));
+        let (mut results, count) = (Vector::default(), groups.len());
+        match self {
+            Self::Count => {
+                let counts = groups
+                    .map(|rows| Some(x.valid[rows].iter().map(|&valid| i64::from(valid)).sum()));
+                i64::write(&mut results, count, counts);
+            }
+            Self::First => results = x.gather(groups.map(|rows| rows.start)),
+            Self::Last => results = x.gather(groups.map(|rows| rows.end - 1)),
+            &Self::Extreme { greatest } => with_kind!(x.kind(), T => {
+                let is_beaten = |best: T, value| if greatest { best < value } else { best > value };
+                let best = |rows| present::<T>(x, rows).fold(None, |best, value| better(best, Some(value), is_beaten));
+                T::write(&mut results, count, groups.map(best));
+            }, unreachable!("extremes are planned for numbers")),
+            &Self::Quantile { share: Written(share), method } => {
+                let quantiles =
+                    groups.map(|rows| method.of(&mut present(x, rows).collect::<Vec<_>>(), share));
+                f64::write(&mut results, count, quantiles);
+            }
+            Self::Rank { .. } => unreachable!("a rank has a result for each row"),
+            Self::Whole(call) => {
+                let job =
+                    Job { groups: Groups(offsets), window: Window::Group, muted: None, level };
+                results = whole(call, &job, inputs, types, output)?
+            }
+        }
+        Ok(results)
+    }
 }
 
 struct Section {
@@ -84,32 +124,18 @@ impl Operator for Section {
             }
             inputs = by_group.iter().collect();
         }
-        let (x, groups) = (inputs[0], schedule.runs.iter().map(|run| run.places()));
-        let mut results = Vector::default();
-        match &self.aggregate {
-            Aggregate::Count => {
-                let counts = groups
-                    .map(|rows| Some(x.valid[rows].iter().map(|&valid| i64::from(valid)).sum()));
-                i64::write(&mut results, schedule.runs.len(), counts);
-            }
-            Aggregate::First => results = x.gather(groups.map(|rows| rows.start)),
-            Aggregate::Last => results = x.gather(groups.map(|rows| rows.end - 1)),
-            &Aggregate::Extreme { greatest } => with_kind!(x.kind(), T => {
-                let is_beaten = |best: T, value| if greatest { best < value } else { best > value };
-                let best = |rows| present::<T>(x, rows).fold(None, |best, value| better(best, Some(value), is_beaten));
-                T::write(&mut results, schedule.runs.len(), groups.map(best));
-            }, unreachable!("extremes are planned for numbers")),
-            &Aggregate::Quantile { share: Written(share), method } => {
-                let quantiles =
-                    groups.map(|rows| method.of(&mut present(x, rows).collect::<Vec<_>>(), share));
-                f64::write(&mut results, schedule.runs.len(), quantiles);
-            }
-            &Aggregate::Rank { method, descending } => {
-                self.rank(batch, x, method, descending, &mut outputs[0]);
-            }
-            Aggregate::Whole(call) => results = self.whole(call, batch, &inputs)?,
-        }
-        if !matches!(self.aggregate, Aggregate::Rank { .. }) {
+        if let Aggregate::Rank { method, descending } = self.aggregate {
+            self.rank(batch, inputs[0], method, descending, &mut outputs[0]);
+        } else {
+            let starts = schedule.runs.iter().map(|run| run.start as usize);
+            let offsets: Vec<_> = starts.chain([batch.rows]).collect();
+            let results = self.aggregate.of_groups(
+                &inputs,
+                &self.inputs,
+                &self.output,
+                &offsets,
+                batch.level,
+            )?;
             outputs[0].pick(&results, &schedule.slots);
         }
         self.by_group = by_group;
@@ -158,49 +184,44 @@ impl Section {
             }
         }
     }
+}
 
-    fn whole(&self, call: &Call, batch: &Batch, inputs: &[&Vector]) -> Result<Vector, Refusal> {
-        let runs = &batch.partition.schedule.runs;
-        let offsets: Vec<_> =
-            runs.iter().map(|run| run.start as usize).chain([batch.rows]).collect();
-        let job = Job {
-            groups: Groups(&offsets),
-            window: Window::Group,
-            muted: None,
-            level: batch.level,
-        };
-        let operands: Vec<_> =
-            inputs.iter().zip(&self.inputs).map(|(input, ty)| Operand::new(input, ty)).collect();
-        let operand = |role| call.input(role).map(|input| &operands[input]);
-        let selection = call.rule.zip(operand(Role::By));
-        let selection = selection.map(|(rule, by)| job.selection(rule, by, operand(Role::Weight)));
-        let outcome = match (&call.measure, &selection) {
-            (Measure::Values, Some(selection)) => {
-                kernels::lists(selection, inputs[0], call.most_items)
-            }
-            (Measure::Index, Some(selection)) => {
-                let mut positions = Vector::new(Kind::Int);
-                i64::write(
-                    &mut positions,
-                    batch.rows,
-                    runs.iter().flat_map(|run| (0..run.rows.into()).map(Some)),
-                );
-                kernels::lists(selection, &positions, call.most_items)
-            }
-            (measure, _) => job
-                .statistics(
-                    selection.as_ref(),
-                    &operands[0],
-                    operand(Role::Other),
-                    &[(measure, &self.output)],
-                )
-                .map(|mut vectors| vectors.remove(0)),
-        };
-        outcome.map_err(|fault| {
-            let group = if let Fault::SumOverflow { output } = fault { output } else { 0 };
-            Refusal::fault(0, fault, u64::from(runs[group].rows) - 1)
-        })
-    }
+fn whole(
+    call: &Call,
+    job: &Job,
+    inputs: &[&Vector],
+    types: &[Type],
+    output: &Type,
+) -> Result<Vector, Refusal> {
+    let operands: Vec<_> =
+        inputs.iter().zip(types).map(|(input, ty)| Operand::new(input, ty)).collect();
+    let operand = |role| call.input(role).map(|input| &operands[input]);
+    let selection = call.rule.zip(operand(Role::By));
+    let selection = selection.map(|(rule, by)| job.selection(rule, by, operand(Role::Weight)));
+    let outcome = match (&call.measure, &selection) {
+        (Measure::Values, Some(selection)) => kernels::lists(selection, inputs[0], call.most_items),
+        (Measure::Index, Some(selection)) => {
+            let mut positions = Vector::new(Kind::Int);
+            i64::write(
+                &mut positions,
+                inputs[0].rows(),
+                job.groups.iter().flat_map(|rows| (0..rows.len() as i64).map(Some)),
+            );
+            kernels::lists(selection, &positions, call.most_items)
+        }
+        (measure, _) => job
+            .statistics(
+                selection.as_ref(),
+                &operands[0],
+                operand(Role::Other),
+                &[(measure, output)],
+            )
+            .map(|mut vectors| vectors.remove(0)),
+    };
+    outcome.map_err(|fault| {
+        let group = if let Fault::SumOverflow { output } = fault { output } else { 0 };
+        Refusal::fault(0, fault, (job.groups.0[group + 1] - job.groups.0[group]) as u64 - 1)
+    })
 }
 
 fn present<T: Numeric>(x: &Vector, rows: std::ops::Range<usize>) -> impl Iterator<Item = T> {

@@ -19,7 +19,7 @@ pub fn of(node: &Node, nodes: &[Node]) -> Fingerprint {
     let mut hash = Xxh3::new();
     hash.update(&serde_json::to_vec(&(&node.op, &node.ty.name)).expect("operators have no maps"));
     node.inputs.iter().for_each(|&input| hash.update(&nodes[input].fingerprint.to_le_bytes()));
-    if matches!(node.op, Op::Keys { .. }) || node.op.is_section() {
+    if matches!(node.op, Op::Keys { .. } | Op::Bars(_)) || node.op.is_section() {
         hash.update(&node.scope.map_or(ROOT, |filter| nodes[filter].fingerprint).to_le_bytes());
     }
     hash.digest128()

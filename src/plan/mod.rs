@@ -2,17 +2,21 @@
 
 mod fingerprint;
 mod needs;
+mod stages;
 
 pub use fingerprint::{Fingerprint, ROOT};
 use hashbrown::HashMap;
 pub use needs::Need;
 use serde::{Deserialize, Serialize};
+pub use stages::AfterBars;
 
+use crate::bars::{Cut, Part};
 use crate::operators::accumulators::Accumulator;
 use crate::operators::row_wise::{JointKey, RowWise};
 use crate::operators::section::Aggregate;
+use crate::operators::table::Table;
 use crate::operators::window::{Call, Measure, Role, Span};
-use crate::state::{Extent, Period};
+use crate::state::{Extent, Period, TimeSpan};
 use crate::vector::{Kind, Type};
 
 /// A place among a plan's nodes.
@@ -54,7 +58,12 @@ pub enum Op {
     Window(Call),
     /// As `Keys`, for cross-sections. Its first input is the time.
     Groups,
+    /// Of a cross-section, or of bars.
     Section(Aggregate),
+    /// As `Groups`, and it opens the scope whose rows are the bars. No engine runs it.
+    Bars(Cut),
+    Bar(Part),
+    Table(Table),
 }
 
 impl Op {
@@ -65,6 +74,7 @@ impl Op {
             Self::RowWise(_)
                 | Self::JointKey(_)
                 | Self::IsIn { .. }
+                | Self::Table(_)
                 | Self::Host { is_section: false, .. }
         )
     }
@@ -110,7 +120,8 @@ impl Node {
 
     /// Its inputs that are columns.
     pub fn columns(&self) -> &[NodeId] {
-        let has_keys = matches!(self.op, Op::Accumulate(_) | Op::Window(_) | Op::Section(_));
+        let has_keys =
+            matches!(self.op, Op::Accumulate(_) | Op::Window(_) | Op::Section(_) | Op::Bar(_));
         &self.inputs[usize::from(has_keys)..]
     }
 }
@@ -124,6 +135,9 @@ pub struct Plan {
     /// Only the rows of this scope move the clock.
     pub clock_scope: Scope,
     pub section_size: Option<u64>,
+    /// A key that is silent for longer starts afresh.
+    pub idle: Option<TimeSpan>,
+    pub after_bars: Vec<AfterBars>,
     /// Set by [`Self::share`]: for each node that was given, the one that stands for it.
     pub merged: Vec<NodeId>,
     pub row_number: NodeId,
@@ -142,7 +156,11 @@ impl Plan {
             self.merged.push(id);
         }
         let ids = self.outputs.iter_mut().chain(&mut self.last_scope).chain(&mut self.time);
-        ids.chain(&mut self.clock_scope).for_each(|id| *id = self.merged[*id]);
+        let later = self
+            .after_bars
+            .iter_mut()
+            .flat_map(|next| next.time.iter_mut().chain([&mut next.bars]));
+        ids.chain(&mut self.clock_scope).chain(later).for_each(|id| *id = self.merged[*id]);
         self
     }
 
@@ -192,12 +210,16 @@ impl Plan {
             _ => {}
         }
         node.fingerprint = fingerprint::of(&node, &self.nodes);
-        node.waits = node.op.is_section()
-            || node.inputs.iter().chain(&node.scope).any(|&id| self.nodes[id].waits);
+        node.waits = self.waits(&node);
         *known.entry((node.fingerprint, node.scope)).or_insert_with(|| {
             self.nodes.push(node);
             self.nodes.len() - 1
         })
+    }
+
+    fn waits(&self, node: &Node) -> bool {
+        node.op.is_section()
+            || node.inputs.iter().chain(&node.scope).any(|&id| self.nodes[id].waits)
     }
 
     /// The nodes that some of `roots` need, in order.

@@ -159,7 +159,7 @@ impl Horizons {
     }
 }
 
-fn nanoseconds_in(unit: TimeUnit) -> i64 {
+pub fn nanoseconds_in(unit: TimeUnit) -> i64 {
     match unit {
         TimeUnit::Nanoseconds => 1,
         TimeUnit::Microseconds => 1_000,

@@ -19,6 +19,8 @@ pub enum Refusal {
     NeedsHistory(Vec<usize>),
     /// The history does not end with the rows that the engine saw last.
     WrongHistory,
+    /// The history lacks some rows of the bars that are open.
+    ShortHistory,
     Failed(Failure),
 }
 
@@ -163,7 +165,7 @@ fn family_for(deriver: &mut Deriver, id: NodeId) -> Option<usize> {
     })
 }
 
-fn outputs_behind(plan: &Plan, missing: &[NodeId]) -> Vec<usize> {
+pub(super) fn outputs_behind(plan: &Plan, missing: &[NodeId]) -> Vec<usize> {
     let mut is_behind = vec![false; plan.nodes.len()];
     missing.iter().for_each(|&node| is_behind[node] = true);
     for (id, node) in plan.nodes.iter().enumerate() {
@@ -301,6 +303,16 @@ fn restore_partition(
             return Err(DAMAGED);
         }
         (partition.periods, partition.forgettings) = (first.periods, first.forgettings.clone());
+    }
+    if let Some(idle) = &mut partition.idle {
+        // Where no time is known, the silence counts from now.
+        slots.iter().flatten().for_each(|&slot| idle.set(slot, engine.progress.clock.latest));
+        let alike = stored.iter().rev().filter(|(stored, _)| stored.fingerprint == own.fingerprint);
+        for (&number, &time) in
+            alike.flat_map(|(stored, numbers)| numbers.iter().zip(&stored.last_times))
+        {
+            slots[number].into_iter().for_each(|slot| idle.set(slot, time));
+        }
     }
     partition.commit(None);
     let room = partition.table.slots();

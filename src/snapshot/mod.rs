@@ -9,9 +9,11 @@ mod derive;
 mod family;
 pub mod format1;
 mod load;
+mod pipeline;
 mod save;
 
 pub use load::{Refusal, load};
+pub use pipeline::load_pipeline;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -46,6 +48,7 @@ pub struct Snapshot {
     partitions: Vec<Partition>,
     /// The first scope has the feed's own columns.
     held: Vec<HeldRows>,
+    around: pipeline::Around,
 }
 
 /// Several may have one fingerprint, each with keys of its own.
@@ -56,6 +59,8 @@ struct Partition {
     keys: Vec<Vec<u8>>,
     periods: Periods,
     forgettings: Vec<Forgetting>,
+    /// The time of each key's last row, if keys can be idle.
+    last_times: Vec<Option<i128>>,
     accumulators: Vec<(Fingerprint, Vec<u8>)>,
     tracks: Vec<Track>,
 }

@@ -1,8 +1,8 @@
 //! An engine's state as a snapshot. Equal states give equal bytes.
 
 use super::{Column, HeldRows, Latest, Partition, Snapshot, Track};
-use crate::engine::Engine;
 use crate::engine::program::Work;
+use crate::engine::{Engine, Lineage};
 use crate::keys::Slot;
 use crate::plan::Op;
 use crate::state::{Extent, Words};
@@ -10,6 +10,9 @@ use crate::vector::Vector;
 
 impl Snapshot {
     pub fn of(engine: &mut Engine) -> Self {
+        engine.commit();
+        engine.begin();
+        engine.expire_keys(true);
         engine.commit();
         let (plan, program) = (&engine.plan, &engine.program);
         let mut held: Vec<HeldRows> = Vec::new();
@@ -36,18 +39,18 @@ impl Snapshot {
         let lasting = (0..program.partitions.len())
             .filter(|&partition| program.partition_plans[partition].keys.is_some());
         Self {
-            description: String::new(),
             rows_seen: engine.progress.rows_seen,
             clock: engine.progress.clock.clone(),
             has_sections: program.has_sections,
             partitions: lasting.map(|partition| Partition::of(engine, partition)).collect(),
             held,
+            ..Self::default()
         }
     }
 }
 
 /// What lies under a null depends on the batch.
-fn without_junk(values: &Vector) -> Vector {
+pub(super) fn without_junk(values: &Vector) -> Vector {
     let mut frames = Vec::new();
     (0..values.rows()).for_each(|row| values.frame(row, &mut frames));
     Vector::of_frames(values.kind(), &frames)
@@ -68,24 +71,35 @@ impl Partition {
                 };
                 Some((node.fingerprint, operator.save(&slots)))
             });
+        // Keys whose windows run out lose their count of rows.
+        let is_lasting = engine.longest_window(plan).is_none();
         Self {
             fingerprint: plan.fingerprint,
             keys: keys.iter().map(|(key, _)| key.to_vec()).collect(),
             periods: partition.periods,
             forgettings: partition.forgettings.clone(),
+            last_times: partition
+                .idle
+                .iter()
+                .flat_map(|idle| slots.iter().map(|&slot| idle.last(slot)))
+                .collect(),
             accumulators: accumulators.collect(),
-            tracks: plan.tracks.iter().map(|&track| Track::of(engine, track, &slots)).collect(),
+            tracks: plan
+                .tracks
+                .iter()
+                .map(|&track| Track::of(engine, track, &slots, is_lasting))
+                .collect(),
         }
     }
 }
 
 impl Track {
-    fn of(engine: &Engine, index: usize, slots: &[Slot]) -> Self {
+    fn of(engine: &Engine, index: usize, slots: &[Slot], is_lasting: bool) -> Self {
         let (program, fingerprint) =
             (&engine.program, |node: usize| engine.plan.nodes[node].fingerprint);
         let (track, plan) = (&program.tracks[index], &program.track_plans[index]);
         let seen = |slot: Slot| track.seen.now[slot as usize];
-        let mut shortlisted = None;
+        let (lineage, mut shortlisted) = (engine.lineages[plan.lineage], None);
         let mut extents = Vec::new();
         for starts in &track.starts {
             let rows = |slot: Slot| starts.rows.now[slot as usize]..seen(slot);
@@ -131,7 +145,7 @@ impl Track {
             }
         });
         Self {
-            lineage: engine.lineages[plan.lineage],
+            lineage: Lineage { is_counted: lineage.is_counted && is_lasting, ..lineage },
             windows: plan.windows.iter().map(|&window| fingerprint(window)).collect(),
             shows_count: plan
                 .windows

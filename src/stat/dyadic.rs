@@ -64,6 +64,17 @@ impl From<i64> for Dyadic {
 }
 
 impl Dyadic {
+    /// The mantissa is in two's complement, least significant first.
+    pub fn of_bytes(mantissa: &[u8], exponent: i32) -> Self {
+        Self { mantissa: BigInt::from_signed_bytes_le(mantissa), exponent }
+    }
+
+    /// Equal numbers give equal parts.
+    pub fn to_bytes(&self) -> (Vec<u8>, i32) {
+        let Some(zeros) = self.mantissa.trailing_zeros() else { return (Vec::new(), 0) };
+        ((&self.mantissa >> zeros).to_signed_bytes_le(), self.exponent + zeros as i32)
+    }
+
     pub fn is_negative(&self) -> bool {
         self.mantissa.sign() == Sign::Minus
     }

@@ -17,6 +17,7 @@ mod non_finite;
 mod order;
 mod percentile;
 mod product;
+mod running;
 mod sole;
 mod tile;
 mod totals;
@@ -31,6 +32,7 @@ pub use non_finite::Tally;
 pub use order::Order;
 pub use percentile::{Interpolation, Percentile};
 pub use product::RunningProduct;
+pub use running::RunningTotals;
 use serde::{Deserialize, Serialize};
 pub use totals::Totals;
 

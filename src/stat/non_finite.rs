@@ -6,7 +6,7 @@ use crate::operand::{NULL, is_null};
 use crate::select::Moves;
 
 /// How many chosen rows are of each kind.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Tally {
     pub values: i64,
     /// Rows whose term is NaN or positive infinity, and NaN or negative infinity.

@@ -24,6 +24,10 @@ impl Totals {
         totals
     }
 
+    pub(super) fn of(totals: Vec<([usize; 2], Dyadic)>, tally: Tally) -> Self {
+        Self { totals, tally }
+    }
+
     pub fn powers(&self) -> impl Iterator<Item = [usize; 2]> {
         self.totals.iter().map(|(powers, _)| *powers)
     }

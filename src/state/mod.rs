@@ -4,12 +4,14 @@
 //! before the next, so going back only resets a few counts for the keys that were touched.
 
 mod history;
+mod idle;
 mod partition;
 mod schedule;
 mod track;
 mod words;
 
 pub use history::{History, Ring};
+pub use idle::Idle;
 pub use partition::{Forgetting, Partition, Period, Periods};
 pub use schedule::{Run, Schedule};
 pub use track::{Counts, Extent, Reach, Shortlist, Starts, TimeSpan, Track};

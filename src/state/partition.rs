@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Schedule;
+use super::{Idle, Schedule};
 use crate::calendar::Zone;
 use crate::keys::{KeyTable, Slot};
 use crate::vector::{Numeric, Shape, Value, Vector, frames};
@@ -44,6 +44,7 @@ pub struct Partition {
     pub periods: Periods,
     /// Waiting for rows that are held.
     pub forgettings: Vec<Forgetting>,
+    pub idle: Option<Idle>,
     period: Option<Period>,
     committed_periods: Periods,
     /// Keys of periods before this one are gone.
@@ -56,18 +57,26 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(shapes: Vec<Shape>, period: Option<Period>) -> Self {
-        Self { shapes, period, ..Self::default() }
+    pub fn new(shapes: Vec<Shape>, period: Option<Period>, idle: Option<Idle>) -> Self {
+        Self { shapes, period, idle, ..Self::default() }
     }
 
     /// Schedules a batch. `numbers` has each row's number in the feed, if rows were held on the way.
-    pub fn assign(&mut self, parts: &[&Vector], rows: usize, numbers: Option<&Vector>) {
+    /// `times` are read if keys can be idle.
+    pub fn assign(
+        &mut self,
+        parts: &[&Vector],
+        rows: usize,
+        numbers: Option<&Vector>,
+        times: Option<&Vector>,
+    ) {
         let is_repeat = self.forgettings.is_empty()
+            && self.idle.is_none()
             && self.schedule.slots.len() == rows
             && self.scheduled.as_ref().is_some_and(|known| known.iter().eq(parts.iter().copied()));
         if !is_repeat {
             let mut known = self.scheduled.take().unwrap_or_default();
-            self.look_up(parts, rows, numbers);
+            self.look_up(parts, rows, numbers, times);
             self.schedule.arrange(self.table.slots());
             if self.schedule.runs.len() == rows && rows > 1 && numbers.is_none() {
                 known.clear();
@@ -97,13 +106,23 @@ impl Partition {
         i64::write(&mut sections, rows, numbers);
         self.table = KeyTable::default();
         let parts: Vec<_> = std::iter::once(&sections).chain(parts[1..].iter().copied()).collect();
-        self.look_up(&parts, rows, None);
+        self.look_up(&parts, rows, None, None);
         self.schedule.arrange(self.table.slots());
     }
 
-    fn look_up(&mut self, parts: &[&Vector], rows: usize, numbers: Option<&Vector>) {
+    fn look_up(
+        &mut self,
+        parts: &[&Vector],
+        rows: usize,
+        numbers: Option<&Vector>,
+        times: Option<&Vector>,
+    ) {
         if !self.shapes.iter().any(Shape::has_nested_floats) && self.forgettings.is_empty() {
-            return self.table.assign(parts, rows, &mut self.schedule.slots);
+            self.table.assign(parts, rows, &mut self.schedule.slots);
+            if let Some((idle, times)) = self.idle.as_mut().zip(times) {
+                idle.renew((&mut self.table, &mut self.schedule.slots), parts, (times, 0));
+            }
+            return;
         }
         let (mut start, mut slots) = (0, Vec::new());
         self.schedule.slots.clear();
@@ -115,7 +134,11 @@ impl Partition {
             });
             let mut parts: Vec<_> = parts.iter().map(|part| part.gather(start..end)).collect();
             parts.iter_mut().zip(&self.shapes).for_each(|(part, shape)| part.unify_floats(shape));
-            self.table.assign(&parts.iter().collect::<Vec<_>>(), end - start, &mut slots);
+            let parts: Vec<_> = parts.iter().collect();
+            self.table.assign(&parts, end - start, &mut slots);
+            if let Some((idle, times)) = self.idle.as_mut().zip(times) {
+                idle.renew((&mut self.table, &mut slots), &parts, (times, start));
+            }
             self.schedule.slots.extend(&slots);
             if next.is_none() {
                 return;
@@ -155,8 +178,15 @@ impl Partition {
     fn forget_first(&mut self) {
         self.committed_forgettings.get_or_insert_with(|| self.forgettings.clone());
         let slots = self.table.matching(&self.forgettings.remove(0).parts);
-        self.table.retire(&slots);
-        self.scheduled = None;
+        self.retire(&slots);
+    }
+
+    /// From now on these keys are new.
+    pub fn retire(&mut self, slots: &[Slot]) {
+        if !slots.is_empty() {
+            self.table.retire(slots);
+            self.scheduled = None;
+        }
     }
 
     /// Returns the slots that are freed. `now` is the feed's latest time.
@@ -175,16 +205,21 @@ impl Partition {
                     < self.freed_before
             };
             let past = self.table.iter().filter(|&(key, _)| is_past(key)).map(|(_, slot)| slot);
-            self.table.retire(&past.collect::<Vec<_>>());
-            self.scheduled = None;
+            self.retire(&past.collect::<Vec<_>>());
         }
         (self.committed_periods, self.committed_forgettings) = (self.periods, None);
+        let freed = self.table.commit();
+        if let Some(idle) = &mut self.idle {
+            idle.settle(&self.touched, true);
+            freed.iter().for_each(|&slot| idle.set(slot, None));
+        }
         self.end_transaction();
-        self.table.commit()
+        freed
     }
 
     pub fn roll_back(&mut self) {
         self.table.roll_back();
+        self.idle.iter_mut().for_each(|idle| idle.settle(&self.touched, false));
         self.periods = self.committed_periods;
         if let Some(forgettings) = self.committed_forgettings.take() {
             self.forgettings = forgettings;

@@ -7,7 +7,7 @@ use pyo3_polars::PySeries;
 
 use super::Machine;
 use super::query::to_wire;
-use crate::engine::Engine;
+use crate::pipeline::{Ending, Pipeline};
 use crate::plugin::{raise, vectors};
 use crate::vector::Vector;
 
@@ -25,10 +25,11 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn of(engine: &Engine, inputs: usize) -> Self {
+    pub fn of(pipeline: &Pipeline, inputs: usize) -> Self {
+        let (engine, is_direct) = (pipeline.last(), pipeline.is_direct());
         let mut first = HashMap::new();
         let source = |(output, &node)| match (
-            engine.input_behind(output),
+            engine.input_behind(output).filter(|_| is_direct),
             *first.entry(node).or_insert(output),
         ) {
             (Some(input), _) => Source::Input(input),
@@ -36,7 +37,10 @@ impl Routes {
             _ => Source::Engine,
         };
         let sources = engine.plan.outputs.iter().enumerate().map(source).collect();
-        Self { is_read: (0..inputs).map(|input| engine.reads(input)).collect(), sources }
+        Self {
+            is_read: (0..inputs).map(|input| !is_direct || engine.reads(input)).collect(),
+            sources,
+        }
     }
 }
 
@@ -45,9 +49,9 @@ impl Machine {
         &mut self,
         columns: &[Series],
         rows: usize,
-        closes: bool,
+        ending: Ending,
     ) -> PyResult<PySeries> {
-        let (query, size) = (self.query.clone(), self.engine.rows_per_batch());
+        let (query, size) = (self.query.clone(), self.rows_per_batch());
         let mut results: Vec<Option<Series>> = vec![None; query.names.len()];
         let mut add = |output: usize, part: PolarsResult<Series>| match &mut results[output] {
             Some(earlier) => earlier.append_owned(part?).map(drop),
@@ -73,8 +77,8 @@ impl Machine {
             for input in (0..columns.len()).filter(|&input| self.routes.is_read[input]) {
                 vectors::read(&slice(input), self.engine.input(input)).map_err(raise)?;
             }
-            let given = self.run(end - start, closes && end == rows)?;
-            if given > 0 && self.engine.settings.wants_results {
+            let given = self.run(start..end, if end == rows { ending } else { Ending::Nothing })?;
+            if given > 0 && self.engine.settings().wants_results {
                 height += given;
                 let mut parts: Vec<Series> = Vec::with_capacity(query.names.len());
                 for (output, source) in self.routes.sources.iter().enumerate() {
@@ -98,7 +102,7 @@ impl Machine {
             if end < rows {
                 Python::attach(|py| py.check_signals())?;
             }
-            if !self.engine.settings.is_durable {
+            if !self.engine.settings().is_durable {
                 self.engine.commit();
             }
         }

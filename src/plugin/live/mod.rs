@@ -4,6 +4,7 @@
 //! does. So whatever raises before that, the next call starts by undoing it.
 
 mod frames;
+mod grid;
 mod python_rows;
 mod query;
 mod refusals;
@@ -22,8 +23,9 @@ use query::Query;
 pub use refusals::NeedsHistory;
 
 use super::{raise, simd, vectors};
-use crate::engine::{Engine, Settings};
+use crate::engine::Settings;
 use crate::keys;
+use crate::pipeline::{Ending, Forget, Pipeline};
 use crate::plan::NodeId;
 use crate::snapshot::{self, Refusal, Snapshot, format1};
 use crate::vector::Vector;
@@ -31,7 +33,9 @@ use crate::vector::Vector;
 #[pyclass(module = "polars_topn._core")]
 pub struct Machine {
     query: Arc<Query>,
-    engine: Engine,
+    engine: Pipeline,
+    /// The rows of the last call that were set aside, with the reasons.
+    late: Vec<(usize, &'static str)>,
     routes: frames::Routes,
     /// The number of the call that was accepted last, unless another has begun.
     accepted: Option<u64>,
@@ -69,15 +73,19 @@ impl Machine {
     fn blank(&self, wants_results: bool) -> PyResult<Self> {
         Self::of(
             self.query.clone(),
-            Settings { is_durable: false, wants_results, ..self.engine.settings },
+            Settings { is_durable: false, wants_results, ..self.engine.settings() },
         )
     }
 
     /// Makes it durable, and as quick on its next batch as on any.
     fn go_live(&mut self, py: Python) {
         self.settle();
-        (self.engine.settings.is_durable, self.engine.settings.wants_results) = (true, true);
-        py.detach(|| self.engine.catch_up());
+        self.engine.set(Settings {
+            is_durable: true,
+            wants_results: true,
+            ..self.engine.settings()
+        });
+        py.detach(|| self.engine.stages.iter_mut().for_each(|stage| stage.engine.catch_up()));
     }
 
     fn accept(&mut self, call: u64) {
@@ -94,7 +102,7 @@ impl Machine {
 
     fn rows_seen(&mut self) -> u64 {
         self.settle();
-        self.engine.progress.rows_seen
+        self.engine.rows_seen()
     }
 
     fn holds_rows(&mut self) -> bool {
@@ -103,17 +111,24 @@ impl Machine {
     }
 
     fn rows_per_batch(&self) -> usize {
-        self.engine.rows_per_batch()
+        self.engine.first().rows_per_batch()
+    }
+
+    fn late_rows(&self) -> Vec<(usize, &'static str)> {
+        self.late.clone()
     }
 
     /// Gives the results as one struct, which is the cheapest way across. Returns nothing, and does
-    /// nothing, unless each input has its exact type.
+    /// nothing, unless each input has its exact type. `ending` is "timestamp", "peek" or "flush", or
+    /// else `promise` may have a time before which no row will come.
+    #[pyo3(signature = (columns, rows, ending, promise))]
     fn push(
         &mut self,
         py: Python,
         columns: Vec<Bound<PyAny>>,
         rows: usize,
-        closes: bool,
+        ending: Option<&str>,
+        promise: Option<i128>,
     ) -> PyResult<Option<PySeries>> {
         let read = |(column, &input): (&Bound<PyAny>, _)| {
             query::from_wire(column.extract::<PySeries>().ok()?.0, self.query.dtype(input))
@@ -125,7 +140,17 @@ impl Machine {
         };
         py.detach(|| {
             self.settle();
-            self.push_columns(&columns, rows, closes).map(Some)
+            promise.into_iter().for_each(|time| self.engine.promise(time));
+            let ended = match ending {
+                None => Ending::Nothing,
+                Some("timestamp") => Ending::Timestamp,
+                Some(_) => Ending::Everything,
+            };
+            let results = self.push_columns(&columns, rows, ended)?;
+            if ending == Some("flush") && self.engine.settings().is_durable {
+                self.engine.seal(&mut self.query.host());
+            }
+            Ok(Some(results))
         })
     }
 
@@ -135,36 +160,34 @@ impl Machine {
         row: &Bound<'py, PyDict>,
     ) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
         self.settle();
-        if !self.engine.progress.owed.is_empty() || !self.read_row(row)? {
+        if !self.engine.last().progress.owed.is_empty() || !self.read_row(row)? {
             return Ok(None);
         }
-        let height = self.run(1, false)?;
+        let height = self.run(0..1, Ending::Nothing)?;
         self.write_rows(row.py(), height).map(Some)
     }
 
     fn discard(&mut self) -> usize {
         self.settle();
-        self.engine.discard()
+        self.engine.discard(&mut self.query.host())
     }
 
     /// For each node of keys, the values of some of its parts.
     fn forget(&mut self, tables: Vec<(NodeId, Vec<(NodeId, PySeries)>)>) -> PyResult<()> {
         self.settle();
         for (keys, parts) in tables {
-            let merged = &self.query.plan.merged;
+            let (merged, nodes) = (&self.query.plan.merged, &self.query.plan.nodes);
             let read = |(part, values): (NodeId, PySeries)| {
                 let values = query::from_wire(values.0, self.query.dtype(merged[part]));
                 Ok((
-                    merged[part],
+                    nodes[merged[part]].fingerprint,
                     vectors::to_vector(
                         &values.ok_or(polars_err!(SchemaMismatch: "a key has the wrong type"))?,
                     )?,
                 ))
             };
-            self.engine.forget(
-                merged[keys],
-                &parts.into_iter().map(read).collect::<PolarsResult<Vec<_>>>().map_err(raise)?,
-            );
+            let parts = parts.into_iter().map(read).collect::<PolarsResult<_>>().map_err(raise)?;
+            self.engine.forget(Forget { keys: nodes[merged[keys]].fingerprint, parts });
         }
         Ok(())
     }
@@ -172,16 +195,18 @@ impl Machine {
     /// What is shared, how many rows of history each output needs, and the bytes of state.
     fn explain(&mut self) -> (String, Vec<Option<u64>>, usize) {
         self.settle();
-        let rows = self.engine.plan.rows_of_history();
-        let filters = self.engine.plan.last_scope.map_or(Some(1), |filter| rows[filter]);
-        let rows = self.engine.plan.outputs.iter().map(|&output| Some(rows[output]?.max(filters?)));
-        (self.engine.explain(), rows.collect(), self.engine.state_bytes())
+        let plan = &self.engine.last().plan;
+        let rows = plan.rows_of_history();
+        let filters = plan.last_scope.map_or(Some(1), |filter| rows[filter]);
+        let rows = plan.outputs.iter().map(|&output| Some(rows[output]?.max(filters?)));
+        let shared = self.engine.stages.iter().map(|stage| stage.engine.explain());
+        (shared.collect(), rows.collect(), self.engine.state_bytes())
     }
 
     fn save<'py>(&mut self, py: Python<'py>, description: String) -> Bound<'py, PyBytes> {
         let bytes = py.detach(|| {
             self.settle();
-            let mut snapshot = Snapshot::of(&mut self.engine);
+            let mut snapshot = Snapshot::of_pipeline(&mut self.engine, &self.query.plan);
             snapshot.description = description;
             snapshot.to_bytes()
         });
@@ -195,12 +220,15 @@ impl Machine {
         bytes: &[u8],
         mut warmed: Option<PyRefMut<Self>>,
     ) -> PyResult<()> {
-        let (query, settings, warmed) =
-            (&*self.query, self.engine.settings, warmed.as_mut().map(|warmed| &mut warmed.engine));
-        let host = &mut |callable, inputs: &[&Vector], rows| query.evaluate(callable, inputs, rows);
+        let (query, settings, warmed) = (
+            &*self.query,
+            self.engine.settings(),
+            warmed.as_mut().map(|warmed| &mut warmed.engine),
+        );
+        let host = &mut query.host();
         let engine = py.detach(|| {
-            snapshot::load(
-                query.plan.clone(),
+            snapshot::load_pipeline(
+                (&query.plan, query.rules.clone()),
                 settings,
                 &Snapshot::from_bytes(bytes)?,
                 warmed,
@@ -209,6 +237,7 @@ impl Machine {
         });
         self.engine =
             engine.map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
+        self.routes = frames::Routes::of(&self.engine, query.inputs.len());
         Ok(())
     }
 
@@ -223,14 +252,14 @@ impl Machine {
             &*self.query,
             serde_json::from_str(layout).map_err(|error| raise(to_compute_err(error)))?,
         );
-        let host = &mut |callable, inputs: &[&Vector], rows| query.evaluate(callable, inputs, rows);
+        let host = &mut query.host();
         let migrate = || {
             Ok::<_, Refusal>(
                 format1::migrate(
                     bytes,
                     &query.plan,
                     &layout,
-                    Settings::plain(self.engine.settings.level),
+                    Settings::plain(self.engine.settings().level),
                     host,
                 )?
                 .to_bytes(),
@@ -245,29 +274,34 @@ impl Machine {
 
 impl Machine {
     fn of(query: Arc<Query>, settings: Settings) -> PyResult<Self> {
-        let engine =
-            Engine::new(query.plan.clone(), settings).map_err(|failure| query.explain(failure))?;
+        let engine = Pipeline::new(&query.plan, query.rules.clone(), settings)
+            .map_err(|failure| query.explain(failure))?;
         Ok(Self {
             routes: frames::Routes::of(&engine, query.inputs.len()),
             query,
             engine,
+            late: Vec::new(),
             accepted: None,
         })
     }
 
     /// Ends the trial of the last call.
     fn settle(&mut self) {
-        if self.accepted.take().is_some() || !self.engine.settings.is_durable {
+        self.late.clear();
+        if self.accepted.take().is_some() || !self.engine.settings().is_durable {
             self.engine.commit();
         } else {
             self.engine.roll_back();
         }
     }
 
-    fn run(&mut self, rows: usize, closes: bool) -> PyResult<usize> {
-        let query = &*self.query;
-        let host = &mut |callable, inputs: &[&Vector], rows| query.evaluate(callable, inputs, rows);
-        self.engine.run(rows, closes, host).map_err(|failure| query.explain(failure))
+    /// Takes these rows of a call, which are in the inputs.
+    fn run(&mut self, rows: std::ops::Range<usize>, ending: Ending) -> PyResult<usize> {
+        let outcome = self.engine.run(rows.len(), ending, &mut self.query.host());
+        let late = self.engine.gate.late.iter();
+        self.late
+            .extend(late.map(|&(row, cause)| (rows.start + row as usize, refusals::reason(cause))));
+        outcome.map_err(|failure| self.query.explain(failure))
     }
 }
 

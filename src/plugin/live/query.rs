@@ -8,12 +8,14 @@ use super::python_rows::RowColumn;
 use super::refusals;
 use super::wire::Label;
 use crate::engine::{Failure, HostError};
-use crate::plan::{NodeId, Op, Plan};
+use crate::pipeline::Rules;
+use crate::plan::{NodeId, Plan};
 use crate::plugin::{raise, vectors};
 use crate::vector::Vector;
 
 pub struct Query {
     pub plan: Plan,
+    pub rules: Rules,
     pub labels: Vec<Label>,
     pub inputs: Vec<NodeId>,
     pub row_inputs: Vec<RowColumn>,
@@ -25,18 +27,16 @@ pub struct Query {
 
 impl Query {
     pub fn new(
-        (plan, labels): (Plan, Vec<Label>),
+        (plan, labels, rules): (Plan, Vec<Label>, Rules),
         callables: Vec<(Py<PyAny>, NodeId)>,
         row_inputs: Vec<RowColumn>,
         row_outputs: Vec<RowColumn>,
     ) -> Self {
-        let inputs = (0..plan.nodes.len())
-            .filter(|&node| matches!(plan.nodes[node].op, Op::Input(_)))
-            .collect();
+        let inputs = plan.inputs();
         let callables =
             callables.into_iter().map(|(callable, node)| (callable, plan.merged[node])).collect();
         let names = row_outputs.iter().map(|column| column.0.to_string().into()).collect();
-        Self { plan, labels, inputs, row_inputs, row_outputs, names, callables }
+        Self { plan, rules, labels, inputs, row_inputs, row_outputs, names, callables }
     }
 
     pub fn dtype(&self, node: NodeId) -> &DataType {
@@ -47,8 +47,12 @@ impl Query {
         refusals::failed(failure, &self.plan, &self.labels)
     }
 
+    pub fn host(&self) -> impl Fn(usize, &[&Vector], usize) -> Result<Vector, HostError> + Send {
+        |callable, inputs, rows| self.evaluate(callable, inputs, rows)
+    }
+
     /// Has Polars evaluate a node.
-    pub fn evaluate(
+    fn evaluate(
         &self,
         callable: usize,
         inputs: &[&Vector],

@@ -58,18 +58,40 @@ fn untimely(
 ) -> PolarsError {
     let value = value_at(time, 0, dtype);
     let cause = match untimely {
-        Untimely::Null => format!("is null at position {position}; drop or fill such rows"),
+        Untimely::Null => format!(
+            "is null at position {position}; drop or fill such rows, or take them with `on_late`"
+        ),
         Untimely::StepsBack { from } => format!(
             "steps back at position {position}, from {} to {value}, so the row is late; \
-            drop it, or order the rows with `sort(..., maintain_order=True)`",
+            let rows wait with `lateness`, take late ones with `on_late`, or order them with \
+            `sort(..., maintain_order=True)`. If the earlier stamp was wrong, `max_jump` keeps such out",
             show(from, dtype)
         ),
         Untimely::SectionClosed => format!(
             "is {value} at position {position}, but that section has closed, so the row is late; \
-            drop it, raise `section_size`, or call `flush` later"
+            take such rows with `on_late`, raise `section_size`, or call `flush` later"
+        ),
+        Untimely::Closed => format!(
+            "is {value} at position {position}, but that section has closed, or its bar has, so the row is late; \
+            take such rows with `on_late`, or call `flush` and `advance` later"
+        ),
+        Untimely::Jumps { from } => format!(
+            "jumps at position {position}, from {} to {value}, which is more than `max_jump`, so the row \
+            counts as late; take such rows with `on_late`, or call `advance` if the gap is real",
+            show(from, dtype)
         ),
     };
     polars_err!(ComputeError: "`time` (column {name:?}) {cause}")
+}
+
+/// What `on_late` is told.
+pub fn reason(untimely: Untimely) -> &'static str {
+    match untimely {
+        Untimely::Null => "null",
+        Untimely::StepsBack { .. } => "late",
+        Untimely::SectionClosed | Untimely::Closed => "closed",
+        Untimely::Jumps { .. } => "jump",
+    }
 }
 
 fn refused(cause: Cause, node: NodeId, plan: &Plan, labels: &[Label]) -> PolarsError {
@@ -105,6 +127,9 @@ pub fn not_loaded(refusal: Refusal, plan: &Plan, labels: &[Label]) -> PyErr {
         Refusal::NeedsHistory(outputs) => NeedsHistory::new_err((outputs,)),
         Refusal::WrongHistory => PyValueError::new_err(
             "does not end where `history` does; give the latest rows that the engine had seen, and no later one",
+        ),
+        Refusal::ShortHistory => PyValueError::new_err(
+            "has open bars that `history` does not cover; give all the rows since they began",
         ),
         Refusal::Failed(failure) => failed(failure, plan, labels),
     }

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use polars::prelude::*;
 use serde::Deserialize;
 
+use super::grid::WireGrid;
+use crate::bars::Cut;
 use crate::operators::section::Aggregate;
+use crate::operators::table::{Index, Table};
 use crate::operators::window::{Call, Measure, Role, Span};
-use crate::plan::{Node, NodeId, Op, Plan, Scope};
+use crate::pipeline::Rules;
+use crate::plan::{AfterBars, Node, NodeId, Op, Plan, Scope};
 use crate::plugin::span;
 use crate::plugin::spec::{Product, Spec, WindowSpec};
 use crate::plugin::{results, vectors};
@@ -23,6 +27,12 @@ pub struct WirePlan {
     time: Option<NodeId>,
     clock_scope: Scope,
     section_size: Option<u64>,
+    /// Each node of bars, with the time after it.
+    after_bars: Vec<(NodeId, Option<NodeId>)>,
+    lateness: Option<String>,
+    max_jump: Option<String>,
+    idle: Option<String>,
+    sets_aside: bool,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +55,18 @@ enum WireOp {
         values: usize,
         nulls_equal: bool,
     },
+    Grid(WireGrid),
+    /// The literals are the table's columns for its inputs.
+    Find {
+        name: String,
+        literals: Vec<usize>,
+        rows: usize,
+        takes_equal: Option<bool>,
+    },
+    Read {
+        column: String,
+        values: usize,
+    },
     /// One call, or one field of a `stats`.
     TopN {
         spec: Spec,
@@ -61,7 +83,11 @@ pub struct Label {
 
 impl WirePlan {
     /// Returns a label for each node of the plan.
-    pub fn read(self, samples: &[Series], literals: &[Series]) -> PolarsResult<(Plan, Vec<Label>)> {
+    pub fn read(
+        self,
+        samples: &[Series],
+        literals: &[Series],
+    ) -> PolarsResult<(Plan, Vec<Label>, Rules)> {
         let framed = |literal: usize| {
             let (values, mut framed) = (vectors::to_vector(&literals[literal])?, Vec::new());
             (0..values.rows()).for_each(|row| values.frame(row, &mut framed));
@@ -80,6 +106,23 @@ impl WirePlan {
                 WireOp::IsIn { values, nulls_equal } => {
                     Op::IsIn { values: framed(values)?, nulls_equal }
                 }
+                WireOp::Grid(grid) => Op::Bars(Cut::Grid(grid.read(&labels[inputs[0]].dtype)?)),
+                WireOp::Find { name, literals: columns, rows, takes_equal } => {
+                    let part = |(&column, &input): (&usize, &NodeId)| {
+                        let node: &Node = &nodes[input];
+                        Ok((vectors::to_vector(&literals[column])?, node.ty.shape.clone()))
+                    };
+                    let mut parts =
+                        columns.iter().zip(&inputs).map(part).collect::<PolarsResult<Vec<_>>>()?;
+                    let order = takes_equal.and_then(|_| parts.pop()).map(|(values, _)| values);
+                    let index = Some(Arc::new(Index::new(parts, order, rows)));
+                    Op::Table(Table::Find { name, takes_equal: takes_equal == Some(true), index })
+                }
+                WireOp::Read { column, values } => {
+                    let mut values = vectors::to_vector(&literals[values])?;
+                    values.push_bytes(None);
+                    Op::Table(Table::Read { column, values: Arc::new(values) })
+                }
                 WireOp::TopN { spec, field } => topn(
                     &spec,
                     field,
@@ -90,12 +133,31 @@ impl WirePlan {
             labels.push(Label { dtype: samples[ty].dtype().clone(), method });
         }
         let Self { outputs, last_scope, time, clock_scope, section_size, .. } = self;
-        let plan =
-            Plan { nodes, outputs, last_scope, time, clock_scope, section_size, ..Plan::default() }
-                .share();
+        let span = |text: &Option<String>, time: Option<NodeId>| {
+            text.as_ref()
+                .zip(time)
+                .map(|(text, time)| time_span(text, &labels[time].dtype))
+                .transpose()
+        };
+        let (lateness, max_jump) = (span(&self.lateness, time)?, span(&self.max_jump, time)?);
+        let next = |&(bars, time)| Ok(AfterBars { bars, time, idle: span(&self.idle, time)? });
+        let after_bars = self.after_bars.iter().map(next).collect::<PolarsResult<_>>()?;
+        let idle = span(&self.idle, time)?;
+        let plan = Plan {
+            nodes,
+            outputs,
+            last_scope,
+            time,
+            clock_scope,
+            section_size,
+            idle,
+            after_bars,
+            ..Plan::default()
+        }
+        .share();
         let mut merged = vec![Label { dtype: DataType::Int64, method: None }; plan.nodes.len()];
         labels.into_iter().zip(&plan.merged).rev().for_each(|(label, &node)| merged[node] = label);
-        Ok((plan, merged))
+        Ok((plan, merged, Rules { lateness, max_jump, sets_aside: self.sets_aside }))
     }
 }
 

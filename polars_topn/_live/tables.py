@@ -1,0 +1,89 @@
+"""Lowers a join with a fixed table to a search for its row, and a read of each column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from polars_topn._live import native
+from polars_topn._live.canonical import canonical
+from polars_topn._live.graph import Graph, Node
+from polars_topn._live.native import BOOLEAN, FLOAT, INT
+from polars_topn._live.query import refuse
+from polars_topn._live.schemas import cast_without_loss
+from polars_topn._live.steps import Join
+from polars_topn._live.times import TICKS_PER_SECOND
+
+
+def join(graph: Graph, step: Join, left: Sequence[Node]) -> dict[str, Node]:
+    """Drops the rows that the join does, and returns the new columns."""
+    keys, table = _keys_and_rows(step, left)
+    name = " ".join(canonical(term) for term in step.right)
+    # Tables with the same keys are told apart by their order in the query.
+    name += f" {sum(n.kind == 'Find' and n.options['name'].startswith(name) for n in graph.nodes)}"
+    options = {"name": name, "rows": table.height, "takes_equal": step.takes_equal}
+    row = graph.add("Find", options, left, INT)
+    row.table = keys
+
+    def read(column: str, values: pl.Series, row: Node) -> Node:
+        node = graph.add("Read", column, [row], values.dtype, name=column)
+        node.table = [values]
+        return node
+
+    if step.tolerance is not None:
+        kind = FLOAT if left[-1].dtype.is_float() else INT
+        gap = graph.row_wise("Subtract", kind, left[-1], read("", keys[-1], row))
+        most = graph.literal(_tolerance(step.tolerance, left[-1].dtype), kind)
+        is_near = graph.row_wise("LessOrEqual", BOOLEAN, gap, most)
+        row = graph.row_wise("Choose", INT, is_near, row, graph.literal(None, INT))
+    if step.how != "left":
+        is_missing = graph.row_wise("IsNull", BOOLEAN, row)
+        graph.filter(
+            is_missing if step.how == "anti" else graph.row_wise("Not", BOOLEAN, is_missing)
+        )
+    return {name: read(column, table[column], row) for name, column in step.added.items()}
+
+
+def _keys_and_rows(step: Join, left: Sequence[Node]) -> tuple[list[pl.Series], pl.DataFrame]:
+    """Without the rows that nothing can match."""
+    exprs = {f"key {place}": term.to_expr() for place, term in enumerate(step.right)}
+    keys = step.table.with_columns(**exprs).select(*exprs).with_row_index("row")
+    keys = keys if step.nulls_equal else keys.drop_nulls()
+    if step.takes_equal is not None:
+        ordered = keys[:, -1]
+        if not (ordered.dtype.is_numeric() or ordered.dtype.is_temporal()):
+            refuse(f"join_asof(on={step.left[-1]})", "it must be on numbers or times")
+        keys = keys.filter(ordered.is_not_nan()) if ordered.dtype.is_float() else keys
+        keys = keys.sort(ordered.name, maintain_order=True)
+    elif step.how in ("left", "inner") and (twice := keys.drop("row").is_duplicated()).any():
+        raise ValueError(
+            f"the table of a `join` must have unique keys, but has {keys.filter(twice).row(0)[1:]} "
+            "more than once; keep one row for each with `unique`, or use `join_asof`"
+        )
+    columns = zip(keys.drop("row"), left, step.right, strict=True)
+    alike = [_like(key.alias(str(term)), node.dtype) for key, node, term in columns]
+    return alike, step.table[keys["row"]]
+
+
+def _like(key: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Rust holds all text in one way, and all narrow integers."""
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return cast_without_loss(key, pl.String())
+    return cast_without_loss(key, INT if native.is_integer(dtype) else dtype)
+
+
+def _tolerance(tolerance: object, dtype: pl.DataType) -> object:
+    """In the units that the column stores."""
+    if not (dtype.is_float() or dtype.is_temporal() or native.is_integer(dtype)):
+        refuse("join_asof", f"a `tolerance` cannot take type {dtype}; cast it to Int64 or Float64")
+    if isinstance(tolerance, timedelta):
+        tolerance = f"{tolerance // timedelta(microseconds=1)}us"
+    if not isinstance(tolerance, str):
+        return tolerance
+    epoch = pl.Series([datetime(1970, 1, 1)], dtype=pl.Datetime("ns"))
+    nanoseconds = epoch.dt.offset_by(tolerance).to_physical().item()
+    if dtype == pl.Date:
+        return nanoseconds // (86_400 * 10**9)
+    return nanoseconds * TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")] // 10**9

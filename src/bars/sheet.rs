@@ -1,0 +1,79 @@
+//! Some bars, in the order of their first rows, with a summary for each aggregate.
+
+use super::Rows;
+use super::summary::Summary;
+use crate::keys::{Slot, UNKNOWN};
+use crate::vector::Vector;
+
+pub struct Sheet {
+    /// The key of each bar.
+    pub members: Vec<Slot>,
+    /// Each has the columns that it reads.
+    pub summaries: Vec<(Box<dyn Summary>, std::sync::Arc<[usize]>)>,
+    /// The bar of each key, among those from `sealed` on.
+    places: Vec<u32>,
+    sealed: usize,
+    bars: Vec<u32>,
+}
+
+impl Clone for Sheet {
+    fn clone(&self) -> Self {
+        let summaries =
+            self.summaries.iter().map(|(summary, reads)| (summary.copy(), reads.clone()));
+        Self {
+            members: self.members.clone(),
+            places: self.places.clone(),
+            sealed: self.sealed,
+            ..Self::new(summaries.collect())
+        }
+    }
+}
+
+impl Sheet {
+    pub fn new(summaries: Vec<(Box<dyn Summary>, std::sync::Arc<[usize]>)>) -> Self {
+        Self { members: Vec::new(), summaries, places: Vec::new(), sealed: 0, bars: Vec::new() }
+    }
+
+    /// Opens a bar for each of these keys that has none.
+    pub fn enter(&mut self, slots: &[Slot]) {
+        self.bars.clear();
+        self.bars.extend(slots.iter().map(|&slot| {
+            if slot as usize >= self.places.len() {
+                self.places.resize(slot as usize + 1, UNKNOWN);
+            }
+            let place = &mut self.places[slot as usize];
+            if *place == UNKNOWN {
+                *place = self.members.len() as u32;
+                self.members.push(slot);
+            }
+            *place
+        }));
+        self.summaries.iter_mut().for_each(|(summary, _)| summary.grow(self.members.len()));
+    }
+
+    /// Adds the rows of `columns` from `start` on, which have these keys.
+    pub fn fold(&mut self, slots: &[Slot], columns: &[&Vector], start: usize) {
+        self.enter(slots);
+        for (summary, reads) in &mut self.summaries {
+            summary.fold(&self.bars, Rows { columns, reads, start });
+        }
+    }
+
+    /// Gives the keys other slots.
+    pub fn renumber(&mut self, slot: impl FnMut(Slot) -> Slot) {
+        self.places = Vec::new();
+        let slots: Vec<_> = self.members.drain(..).map(slot).collect();
+        self.enter(&slots);
+    }
+
+    /// Later rows go to new bars.
+    pub fn seal(&mut self) {
+        self.members[self.sealed..].iter().for_each(|&slot| self.places[slot as usize] = UNKNOWN);
+        self.sealed = self.members.len();
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let summaries = self.summaries.iter().map(|(summary, _)| summary.heap_bytes());
+        size_of_val(&self.members[..]) + size_of_val(&self.places[..]) + summaries.sum::<usize>()
+    }
+}

@@ -1,0 +1,204 @@
+//! What is kept of the rows of some bars for one aggregate, where a few values for each are enough.
+
+use ethnum::I256;
+use fearless_simd::Level;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::kept::Kept;
+use super::{Part, Rows};
+use crate::operand::is_null;
+use crate::operators::Refusal;
+use crate::operators::row_wise::better;
+use crate::operators::section::Aggregate;
+use crate::operators::window::{Call, Measure, Rolling};
+use crate::plan::Op;
+use crate::stat::{RunningTotals, Scalar, Statistic};
+use crate::vector::{Data, Numeric, Type, Value, Vector, with_kind};
+
+/// Bars are numbered from zero. Snapshots hold what `save` gives, so a change needs a migration.
+pub trait Summary: Send + Sync {
+    fn copy(&self) -> Box<dyn Summary>;
+    fn grow(&mut self, bars: usize);
+    /// Adds some rows of the aggregate's inputs, each to its bar.
+    fn fold(&mut self, bars: &[u32], rows: Rows);
+    fn finish(self: Box<Self>) -> Result<Vector, Refusal>;
+    /// The state of each bar.
+    fn save(&mut self) -> Vec<Vec<u8>>;
+    /// Returns nothing if the state is damaged.
+    fn load(&mut self, bar: u32, state: &[u8]) -> Option<()>;
+    fn heap_bytes(&self) -> usize;
+}
+
+/// Returns nothing for a part that does not depend on the rows.
+pub fn build(op: &Op, inputs: Vec<Type>, output: &Type, level: Level) -> Option<Box<dyn Summary>> {
+    let aggregate = match op {
+        Op::Section(aggregate) => aggregate,
+        Op::Bar(Part::List) => return Some(Box::new(Kept::new(None, inputs, output, level))),
+        _ => return None,
+    };
+    let kind = inputs[0].kind;
+    Some(match aggregate {
+        Aggregate::Count => each(|count: &mut i64, x, row| *count += i64::from(x.valid[row]), Some),
+        Aggregate::First => with_kind!(kind, T => each(
+            |first: &mut Option<Option<T>>, x, row| _ = first.get_or_insert_with(|| T::at(x, row)),
+            Option::flatten,
+        )),
+        Aggregate::Last => with_kind!(kind, T => {
+            each(|last: &mut Option<T>, x, row| *last = T::at(x, row), |last| last)
+        }),
+        &Aggregate::Extreme { greatest } => with_kind!(kind, T => each(
+            move |best: &mut Option<T>, x, row| {
+                let is_beaten = |best, value| if greatest { best < value } else { best > value };
+                *best = better(*best, T::at(x, row), is_beaten);
+            },
+            |best| best,
+        ), unreachable!("extremes are planned for numbers")),
+        Aggregate::Whole(Call {
+            measure: Measure::Rolling { statistic: Rolling::Total(statistic), .. },
+            ..
+        }) => match *statistic {
+            Statistic::Moment(moment) => Box::new(Moments {
+                totals: RunningTotals::new(moment),
+                statistic: *statistic,
+                bars: 0,
+            }),
+            _ => each(|sum: &mut i128, x, row| *sum = sum.plus(x.integer(row).unwrap_or(0)), Some),
+        },
+        _ => Box::new(Kept::new(Some(aggregate.clone()), inputs, output, level)),
+    })
+}
+
+trait Cell: Value {
+    fn at(vector: &Vector, row: usize) -> Option<Self>;
+}
+
+impl<T: Numeric> Cell for T {
+    #[inline(always)]
+    fn at(vector: &Vector, row: usize) -> Option<Self> {
+        vector.valid[row].then_some(T::slice(vector)[row])
+    }
+}
+
+impl Cell for Vec<u8> {
+    fn at(vector: &Vector, row: usize) -> Option<Self> {
+        vector.valid[row].then(|| vector.bytes(row).to_vec())
+    }
+}
+
+pub fn encode(state: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(state).expect("postcard has every type of a state")
+}
+
+fn each<S, T: Value>(
+    step: impl Fn(&mut S, &Vector, usize) + Copy + Send + Sync + 'static,
+    result: fn(S) -> Option<T>,
+) -> Box<dyn Summary>
+where
+    S: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static,
+{
+    Box::new(Each { states: Vec::new(), step, result })
+}
+
+#[derive(Clone)]
+struct Each<S, F, T> {
+    states: Vec<S>,
+    step: F,
+    result: fn(S) -> Option<T>,
+}
+
+impl<S, F, T: Value> Summary for Each<S, F, T>
+where
+    S: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static,
+    F: Fn(&mut S, &Vector, usize) + Copy + Send + Sync + 'static,
+{
+    fn copy(&self) -> Box<dyn Summary> {
+        Box::new(self.clone())
+    }
+
+    fn grow(&mut self, bars: usize) {
+        self.states.resize(bars, S::default());
+    }
+
+    fn fold(&mut self, bars: &[u32], rows: Rows) {
+        let (x, states) = (rows.column(0), &mut self.states[..]);
+        for (&bar, row) in bars.iter().zip(rows.start..) {
+            (self.step)(&mut states[bar as usize], x, row);
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Result<Vector, Refusal> {
+        let mut results = Vector::default();
+        T::write(&mut results, self.states.len(), self.states.into_iter().map(self.result));
+        Ok(results)
+    }
+
+    fn save(&mut self) -> Vec<Vec<u8>> {
+        self.states.iter().map(encode).collect()
+    }
+
+    fn load(&mut self, bar: u32, state: &[u8]) -> Option<()> {
+        self.states[bar as usize] = postcard::from_bytes(state).ok()?;
+        Some(())
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of_val(&self.states[..])
+    }
+}
+
+/// Polars' own sums and moments.
+#[derive(Clone)]
+struct Moments {
+    totals: RunningTotals,
+    statistic: Statistic,
+    bars: usize,
+}
+
+impl Summary for Moments {
+    fn copy(&self) -> Box<dyn Summary> {
+        Box::new(self.clone())
+    }
+
+    fn grow(&mut self, bars: usize) {
+        self.bars = bars;
+        self.totals.grow(bars);
+    }
+
+    fn fold(&mut self, bars: &[u32], rows: Rows) {
+        let x = rows.column(0);
+        let present = bars.iter().zip(rows.start..).filter(|&(_, row)| x.valid[row]);
+        match &x.data {
+            Data::Float(values) => present.for_each(|(&bar, row)| {
+                self.totals.add(bar as usize, Scalar::Float(values[row]), None)
+            }),
+            _ => present.for_each(|(&bar, row)| {
+                let value = I256::from(x.integer(row).unwrap_or(0));
+                self.totals.add(bar as usize, Scalar::Integer(value), None)
+            }),
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Result<Vector, Refusal> {
+        let (mut results, filler) = (Vector::default(), Rolling::filler(self.statistic));
+        let moments = (0..self.bars).map(|bar| match self.totals.moment(bar) {
+            (count, moment) if is_null(moment) => {
+                filler.filter(|&(_, fewest)| count >= fewest.into()).map(|(filler, _)| filler)
+            }
+            (_, moment) => Some(moment),
+        });
+        f64::write(&mut results, self.bars, moments);
+        Ok(results)
+    }
+
+    fn save(&mut self) -> Vec<Vec<u8>> {
+        (0..self.bars).map(|bar| encode(&self.totals.stored(bar))).collect()
+    }
+
+    fn load(&mut self, bar: u32, state: &[u8]) -> Option<()> {
+        self.totals.restore(bar as usize, postcard::from_bytes(state).ok()?)
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.totals.heap_bytes()
+    }
+}

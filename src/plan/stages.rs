@@ -1,0 +1,116 @@
+//! Cuts a plan into parts that engines of their own can run. All keep the numbers of the nodes.
+
+use super::{Node, NodeId, Op, Plan};
+use crate::state::TimeSpan;
+
+/// How the query goes on after a step of bars.
+#[derive(Clone)]
+pub struct AfterBars {
+    pub bars: NodeId,
+    pub time: Option<NodeId>,
+    pub idle: Option<TimeSpan>,
+}
+
+impl Node {
+    /// Makes it one that nothing runs.
+    fn blank_out(&mut self) {
+        if !matches!(self.op, Op::Constant(_)) {
+            self.op = Op::Constant(vec![0]);
+        }
+        (self.inputs, self.scope, self.waits) = (Vec::new(), None, false);
+    }
+}
+
+impl Plan {
+    /// The nodes that run and are results of these bars.
+    pub fn results_of(&self, bars: NodeId) -> Vec<NodeId> {
+        let outputs =
+            self.live().into_iter().chain(self.after_bars.iter().flat_map(|next| next.time));
+        let mut results = self.needed_by(outputs);
+        results.retain(|&id| self.nodes[id].inputs.first() == Some(&bars));
+        results
+    }
+
+    /// The part after so many steps of bars. Its inputs are their results, and unless it is the last,
+    /// its outputs are the `sources` of the next.
+    pub fn stage(&self, stage: usize, sources: Option<&[NodeId]>) -> Self {
+        let mut plan = Self { after_bars: Vec::new(), ..self.clone() };
+        let mut stages: Vec<usize> = Vec::new();
+        for node in &self.nodes {
+            let before = node.inputs.iter().chain(&node.scope).map(|&id| stages[id]).max();
+            stages.push(before.unwrap_or(0) + usize::from(matches!(node.op, Op::Bars(_))));
+        }
+        let before = stage.checked_sub(1).map(|before| &self.after_bars[before]);
+        let inputs = before.map_or(Vec::new(), |before| self.results_of(before.bars));
+        let is_filter =
+            |&id: &NodeId| stages[id] == stage && matches!(self.nodes[id].op, Op::Filter);
+        for id in (0..self.nodes.len()).filter(|&id| id != self.row_number) {
+            let node = &mut plan.nodes[id];
+            let is_result = node
+                .inputs
+                .first()
+                .is_some_and(|&first| matches!(self.nodes[first].op, Op::Bars(_)));
+            if stages[id] != stage || is_result || matches!(node.op, Op::Bars(_)) {
+                node.blank_out();
+            }
+            if inputs.contains(&id) {
+                node.op = Op::Input(node.name.clone());
+            }
+            node.scope = node.scope.filter(is_filter);
+            plan.nodes[id].waits = plan.waits(&plan.nodes[id]);
+        }
+        if let Some(before) = before {
+            (plan.time, plan.idle) = (before.time, before.idle.clone());
+            (plan.clock_scope, plan.section_size) = (None, None);
+        }
+        if let Some(sources) = sources {
+            plan.outputs = sources.to_vec();
+            plan.last_scope = self.nodes[self.after_bars[stage].bars].scope;
+        }
+        plan.last_scope = plan.last_scope.filter(is_filter);
+        plan
+    }
+
+    /// A plan of just these nodes, which need no other row, for the rows of a scope.
+    pub fn only(&self, outputs: Vec<NodeId>, last_scope: super::Scope) -> Self {
+        let mut plan = Self {
+            nodes: self.nodes.clone(),
+            outputs,
+            last_scope,
+            row_number: self.row_number,
+            ..Self::default()
+        };
+        if last_scope.is_none() {
+            plan.nodes.iter_mut().for_each(|node| (node.scope, node.waits) = (None, false));
+        }
+        let roots = plan.outputs.iter().copied().chain(last_scope).chain([self.row_number]);
+        let needed = plan.needed_by(roots);
+        for (id, node) in plan.nodes.iter_mut().enumerate() {
+            if needed.binary_search(&id).is_err() {
+                node.blank_out();
+            }
+        }
+        plan
+    }
+
+    pub fn inputs(&self) -> Vec<NodeId> {
+        (0..self.nodes.len()).filter(|&id| matches!(self.nodes[id].op, Op::Input(_))).collect()
+    }
+
+    /// The nodes that may refuse a row by itself, among those that every row of the clock meets.
+    pub fn row_checks(&self) -> Vec<NodeId> {
+        let mut is_plain = vec![false; self.nodes.len()];
+        let filters = std::iter::successors(self.clock_scope, |&filter| self.nodes[filter].scope);
+        filters.for_each(|filter| is_plain[filter] = true);
+        for (id, node) in self.nodes.iter().enumerate() {
+            let is_leaf = matches!(node.op, Op::Input(_) | Op::Constant(_));
+            is_plain[id] |= (is_leaf || node.op.is_row_wise())
+                && node.inputs.iter().chain(&node.scope).all(|&input| is_plain[input]);
+        }
+        let can_refuse = |id: NodeId| match self.nodes[id].op {
+            Op::RowWise(op) => op.can_refuse(),
+            ref op => matches!(op, Op::Host { .. }),
+        };
+        self.live().into_iter().filter(|&id| is_plain[id] && can_refuse(id)).collect()
+    }
+}

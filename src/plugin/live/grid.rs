@@ -1,0 +1,119 @@
+//! The windows of `group_by_dynamic`, placed by Polars' own calendar.
+
+use std::sync::Arc;
+
+use polars::prelude::*;
+use polars_arrow::legacy::time_zone::Tz;
+use polars_time::Duration;
+use serde::Deserialize;
+
+use crate::bars::{Grid, Steps};
+
+/// Polars' calendar panics far beyond this many seconds from 1970.
+const MOST_SECONDS: i128 = 3_000_000_000_000;
+
+#[derive(Deserialize)]
+pub struct WireGrid {
+    /// `every`, `period` and `offset`.
+    lengths: [String; 3],
+    closed: [bool; 2],
+    labels_end: bool,
+}
+
+struct PolarsSteps {
+    lengths: [Duration; 3],
+    unit: TimeUnit,
+    zone: Option<Tz>,
+}
+
+impl PolarsSteps {
+    fn nanoseconds(&self) -> i64 {
+        crate::plugin::span::nanoseconds_in(self.unit)
+    }
+
+    /// Whether a time can move by so much, either way.
+    fn has_room(&self, time: i64, length: &Duration) -> bool {
+        let days = 31 * length.months() + 7 * length.weeks() + length.days() + 2;
+        let reach = i128::from(time).abs() * i128::from(self.nanoseconds())
+            + i128::from(days) * 86_400_000_000_000
+            + i128::from(length.nanoseconds());
+        reach / i128::from(self.nanoseconds()) < i128::from(i64::MAX)
+            && reach / 1_000_000_000 < MOST_SECONDS
+    }
+
+    fn add(&self, time: i64, length: Duration) -> Option<i64> {
+        let add = match self.unit {
+            TimeUnit::Nanoseconds => Duration::add_ns,
+            TimeUnit::Microseconds => Duration::add_us,
+            TimeUnit::Milliseconds => Duration::add_ms,
+        };
+        self.has_room(time, &length).then(|| add(&length, time, self.zone.as_ref()).ok())?
+    }
+}
+
+impl Steps for PolarsSteps {
+    fn first(&self, time: i64, latest: i64) -> Option<i64> {
+        let ([every, _, offset], zone) = (self.lengths, self.zone.as_ref());
+        self.has_room(time, &every).then_some(())?;
+        let (start, longest) = match self.unit {
+            TimeUnit::Nanoseconds => (every.truncate_ns(time, zone), every.nte_duration_ns()),
+            TimeUnit::Microseconds => (every.truncate_us(time, zone), every.nte_duration_us()),
+            TimeUnit::Milliseconds => (every.truncate_ms(time, zone), every.nte_duration_ms()),
+        };
+        let mut start = self.add(start.ok()?, offset)?;
+        while start > latest {
+            start = self.add(start, every * -((start - latest + longest - 1) / longest))?;
+        }
+        Some(start)
+    }
+
+    fn next(&self, start: i64) -> Option<i64> {
+        self.add(start, self.lengths[0])
+    }
+
+    fn end(&self, start: i64) -> Option<i64> {
+        self.add(start, self.lengths[1])
+    }
+}
+
+impl WireGrid {
+    pub fn read(&self, dtype: &DataType) -> PolarsResult<Grid> {
+        let [every, period, offset] = self.lengths.each_ref().map(|text| Duration::try_parse(text));
+        let lengths @ [every, period, _] = [every?, period?, offset?];
+        let (unit, scale, zone) = match dtype {
+            DataType::Datetime(unit, zone) => {
+                (*unit, 1, zone.as_ref().filter(|zone| **zone != TimeZone::UTC))
+            }
+            DataType::Date => (TimeUnit::Microseconds, 86_400_000_000, None),
+            _ => (TimeUnit::Nanoseconds, 1, None),
+        };
+        let steps = PolarsSteps { lengths, unit, zone: zone.map(TimeZone::to_chrono).transpose()? };
+        let [every_ticks, period_ticks] = [every, period].map(|length| match unit {
+            TimeUnit::Nanoseconds => length.duration_ns(),
+            TimeUnit::Microseconds => length.duration_us(),
+            TimeUnit::Milliseconds => length.duration_ms(),
+        });
+        polars_ensure!(
+            every_ticks > 0 && period_ticks > 0 && !every.negative() && !period.negative(),
+            InvalidOperation: "`every` and `period` must be at least one unit of {dtype}, but are {every} and {period}"
+        );
+        let is_fixed = lengths.map(|length| length.is_constant_duration(zone));
+        let overlaps = period_ticks + i64::from(self.closed == [true; 2]) > every_ticks;
+        // Zones differ from UTC by quarters of an hour.
+        let ignores_zone =
+            zone.is_none() || 900_000_000_000 / steps.nanoseconds() % every_ticks == 0;
+        let parts = |length: Duration| {
+            let parts = [length.months(), length.weeks(), length.days(), length.nanoseconds()];
+            parts.map(|part| if length.negative() { -part } else { part })
+        };
+        Ok(Grid {
+            lengths: lengths.map(parts),
+            closed: self.closed,
+            labels_end: self.labels_end,
+            scale,
+            fixed: (is_fixed[0] && is_fixed[1]).then_some([every_ticks, period_ticks]),
+            is_universal: is_fixed == [true; 3] && !overlaps && ignores_zone,
+            steps: Some(Arc::new(steps)),
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! Exact totals of many sets of rows that only grow, in a fixed room for each set.
+
+use ethnum::I256;
+use num_traits::float::FloatCore;
+use serde::{Deserialize, Serialize};
+
+use super::dyadic::{Dyadic, Scalar};
+use super::moment::Moment;
+use super::non_finite::Tally;
+use super::totals::Totals;
+
+/// `near * 2^exponent + far`. Terms of like size go to `near`, with no allocation.
+#[derive(Clone, Default)]
+struct Sum {
+    near: I256,
+    exponent: i32,
+    far: Option<Box<Dyadic>>,
+}
+
+/// A shifted term has at most so many bits, so `near` cannot overflow before it is moved on.
+const TERM_BITS: u32 = 240;
+
+impl Sum {
+    #[inline(always)]
+    fn add(&mut self, term: I256, exponent: i32, bits: u32) {
+        let room = TERM_BITS - bits;
+        if (exponent - self.exponent) as u32 > room || self.near.high().unsigned_abs() >> 124 > 0 {
+            self.move_to(exponent - room as i32 / 2);
+        }
+        self.near = self.near.wrapping_add(term << (exponent - self.exponent) as u32);
+    }
+
+    #[cold]
+    fn move_to(&mut self, exponent: i32) {
+        if self.near != 0 {
+            self.far = Some(self.value().into());
+        }
+        (self.near, self.exponent) = (I256::ZERO, exponent);
+    }
+
+    fn value(&self) -> Dyadic {
+        let mut value = Dyadic::of_bytes(&self.near.to_le_bytes(), self.exponent);
+        self.far.iter().for_each(|far| value.add(far, 1));
+        value
+    }
+}
+
+/// The mantissa and exponent of a number, if 53 bits hold it. NaN and the infinities become zero.
+#[inline(always)]
+fn narrow(value: Scalar) -> Option<(i64, i32)> {
+    match value {
+        Scalar::Float(value) if value.is_finite() => {
+            let (mantissa, exponent, sign) = value.integer_decode();
+            Some((mantissa as i64 * i64::from(sign), exponent.into()))
+        }
+        Scalar::Float(_) => Some((0, 0)),
+        Scalar::Integer(value) => {
+            i64::try_from(value).ok().filter(|value| value.unsigned_abs() < 1 << 53).zip(Some(0))
+        }
+    }
+}
+
+/// One set's totals as a snapshot has them.
+#[derive(Serialize, Deserialize)]
+pub struct StoredTotals(Tally, Vec<(Vec<u8>, i32)>);
+
+#[derive(Clone)]
+pub struct RunningTotals {
+    moment: Moment,
+    powers: Vec<[usize; 2]>,
+    tallies: Vec<Tally>,
+    /// For each set, one for each of `powers`.
+    sums: Vec<Sum>,
+}
+
+impl RunningTotals {
+    pub fn new(moment: Moment) -> Self {
+        let powers = Totals::new([moment].into_iter()).powers().collect();
+        Self { moment, powers, tallies: Vec::new(), sums: Vec::new() }
+    }
+
+    pub fn grow(&mut self, sets: usize) {
+        self.tallies.resize(sets, Tally::default());
+        self.sums.resize_with(sets * self.powers.len(), Sum::default);
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, set: usize, x: Scalar, y: Option<Scalar>) {
+        self.tallies[set].add(x.float(), y.map_or(1.0, Scalar::float), 1);
+        let sums = self.sums[set * self.powers.len()..].iter_mut().zip(&self.powers);
+        let Some((x, y)) = narrow(x).zip(y.map_or(Some((0, 0)), narrow)) else {
+            for (sum, &[x_power, y_power]) in sums {
+                let factors = std::iter::repeat_n(x, x_power)
+                    .chain(y.into_iter().flat_map(|y| std::iter::repeat_n(y, y_power)));
+                let term = factors.fold(Dyadic::from(1), |term, factor| term.times(&factor.into()));
+                sum.far.get_or_insert_default().add(&term, 1);
+            }
+            return;
+        };
+        for (sum, &[x_power, y_power]) in sums {
+            let factor = |place| i128::from(if place < x_power { x.0 } else { y.0 });
+            let term = match x_power + y_power {
+                1 => I256::from(factor(0)),
+                2 => I256::from(factor(0) * factor(1)),
+                count => (0..count).map(|place| I256::from(factor(place))).product(),
+            };
+            if term != 0 {
+                let exponent = x.1 * x_power as i32 + y.1 * y_power as i32;
+                sum.add(term, exponent, 53 * (x_power + y_power) as u32);
+            }
+        }
+    }
+
+    fn values(&self, set: usize) -> impl Iterator<Item = Dyadic> {
+        self.sums[set * self.powers.len()..][..self.powers.len()].iter().map(Sum::value)
+    }
+
+    /// How many values a set has, and its moment or [`crate::operand::NULL`].
+    pub fn moment(&self, set: usize) -> (u64, f64) {
+        let totals = self.powers.iter().copied().zip(self.values(set)).collect();
+        (self.tallies[set].values as u64, Totals::of(totals, self.tallies[set]).moment(self.moment))
+    }
+
+    pub fn stored(&self, set: usize) -> StoredTotals {
+        StoredTotals(self.tallies[set], self.values(set).map(|value| value.to_bytes()).collect())
+    }
+
+    /// Returns nothing if no rows can have these totals.
+    pub fn restore(&mut self, set: usize, StoredTotals(tally, values): StoredTotals) -> Option<()> {
+        let is_sound = |(_, exponent): &(Vec<u8>, i32)| exponent.unsigned_abs() < 1 << 13;
+        (values.len() == self.powers.len() && values.iter().all(is_sound)).then_some(())?;
+        self.tallies[set] = tally;
+        for (sum, (bytes, exponent)) in self.sums[set * values.len()..].iter_mut().zip(values) {
+            sum.far = Some(Dyadic::of_bytes(&bytes, exponent).into());
+        }
+        Some(())
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&self.tallies[..]) + size_of_val(&self.sums[..])
+    }
+}
