@@ -78,6 +78,8 @@ _NAMES = {name: pl.col(name) for name in FRAME.columns} | {
     "date": date, "datetime": datetime, "time": time, "timedelta": timedelta, "Decimal": Decimal,
     "WEEK": [True, False] * 3 + [True], "HOLIDAYS": [date(2024, 3, 4), date(2024, 3, 1)],
 }  # fmt: skip
+if not IS_POLARS_1:
+    _NAMES["m"] = pl.concat_list(pl.struct(key=pl.col("i").fill_null(2), value="x")).list.to_map()
 
 
 def build(call):
@@ -286,7 +288,8 @@ st.struct.with_fields(k=pl.field("u") / y)  st.name.prefix_fields("k")  st.name.
 st.name.map_fields(str.upper)  pl.struct(x.name.prefix("k"))  pl.struct(x.name.suffix("k"))
 pl.struct(x.alias("k").name.keep())  pl.struct(x.name.to_uppercase())
 pl.struct(x.name.to_lowercase())  pl.struct(x.name.map(str.upper))
-pl.struct(x.name.replace(".", "k", literal=True))
+pl.struct(x.name.replace(".", "k", literal=True))  now.set_sorted(descending=False, nulls_last=True)
+x.ext.to(pl.Extension("a.b", pl.Float64))  x.ext.to(pl.Extension("a.b", pl.Float64)).ext.storage()
 """)
 
 STATEFUL = calls(r"""
@@ -315,6 +318,26 @@ x.shift().over("n", order_by=-now, descending=True)
 x.shift().over("n", order_by="now", nulls_last=True)  x.shift().over("n", order_by=["n", "now"])
 x.shift().over("n", order_by=["n", "now"], nulls_last=True)
 x.shift().over("n", order_by=[n, -now], descending=True)  x.shift().over(order_by="now")
+w.rolling_std(3, weights=[1, 2, 4])  w.rolling_var(3, weights=[1, 0, 4], min_samples=1)
+w.rolling_min(2, weights=[1, -2])  w.rolling_max(2, weights=[1, -2])  x.rolling_median(4)
+x.rolling_median(4, min_samples=1, center=False)  w.rolling_median(3, weights=[1, 2, 4])
+x.rolling_quantile(0.3)  x.rolling_quantile(0.3, interpolation="linear", window_size=5)
+x.rolling_quantile(0.8, min_samples=1, center=False)  w.rolling_quantile(0.3, weights=[3, 1])
+x.rolling_skew(4)  x.rolling_skew(5, bias=False, min_samples=2, center=False)  x.rolling_kurtosis(5)
+x.rolling_kurtosis(6, fisher=False, bias=False, min_samples=2, center=False)
+x.rolling_sum_by(now, "2i", min_samples=6, closed="left")
+x.rolling_mean_by(now, "2i", min_samples=6, closed="both")
+x.rolling_min_by(now, "2i", min_samples=5, closed="none")
+x.rolling_max_by(now, "2i", min_samples=6, closed="right")
+x.rolling_std_by(now, "2i", min_samples=6, closed="left", ddof=0)
+x.rolling_var_by(now, "2i", min_samples=6, closed="both", ddof=2)
+x.rolling_median_by(now, "2i", min_samples=6, closed="left")
+x.rolling_quantile_by(now, "2i", quantile=0.3, interpolation="lower", min_samples=6, closed="both")
+i.rolling_rank_by(now, "2i", method="dense", seed=1, min_samples=6, closed="both")  x.ewm_sum(com=2)
+x.ewm_sum(span=3)  x.ewm_sum(half_life=1, min_samples=3)  x.ewm_sum(alpha=0.25, ignore_nulls=True)
+x.ewm_mean_by(now, half_life="2i")  x.ewm_sum_by(now, half_life="2i")  w.cum_prod(reverse=False)
+odd.rle_id()  odd.is_first_distinct()  pl.int_range(pl.len())  pl.row_index(name="k").over("n")
+pl.arange(5, pl.len() + 5, dtype=pl.Int16)  pl.cum_sum("x")  pl.cum_count("x")  pl.first("x")
 topn(x).mavg(y, 5, 2)  topn(x).tmsum(now, y, 3, 0.5, ties="all")
 """)
 
@@ -368,6 +391,8 @@ b.bin.find_many([b"A"], ascii_case_insensitive=True, leftmost=True)
 st.struct.eval(k=pl.field("u") + n)
 pl.struct(now.name.strip_prefix("n"), span.name.strip_suffix("n"))
 pl.date_diff(on, date(2025, 1, 1), "month")  x.bin_intervals([0, 1], labels=False)
-x.bin_intervals([0], labels=["a", "b"], include_intervals=True, right_closed=True)
+x.bin_intervals([0], labels=["a", "b"], include_intervals=True, right_closed=True)  m.map.len()
+m.map.get(n)  m.map.contains_key(n)  m.map.keys()  m.map.values()  m.map.entries()
+pl.concat_list(pl.struct(key=n, value=x)).list.to_map()  pl.cum_sum_horizontal(n, i)
 """
 )

@@ -22,18 +22,21 @@ _BY_FAMILY = {
         "Cast": "mode dtype",
         "Clip": "has_min has_max",
         "Column": "name",
-        "CumCount CumMax CumMin CumSum": "reverse",
+        "CumCount CumMax CumMin CumProd CumSum": "reverse",
         "Cut": "breaks labels left_closed include_breaks",
         "Diff": "null_behavior",
         "Eval StructEval": "variant",
-        "EwmMean EwmStd EwmVar": "alpha adjust bias min_samples ignore_nulls",
+        "EwmMean EwmStd EwmSum EwmVar": "alpha adjust bias min_samples ignore_nulls",
+        "EwmMeanBy EwmSumBy": "half_life",
         "Explode": "empty_as_null keep_nulls",
+        "Extension": "method",
         "Field": "names",
         "FillNullWithStrategy.Forward": "limit",
         "Hash": "seed",
         "Kurtosis": "fisher bias",
         "Literal Series": "value",
-        "MeanHorizontal SumHorizontal": "ignore_nulls",
+        "MapExpr": "method",
+        "CumSumHorizontal MeanHorizontal SumHorizontal": "ignore_nulls",
         "Over": f"mapping may_reorder {_SORT}",
         "Plugin": "symbol kwargs lib flags check_lengths is_deterministic",
         "Quantile": "method",
@@ -41,9 +44,11 @@ _BY_FAMILY = {
         "Reinterpret": "signed dtype",
         "RenameAlias": "function",
         "ReplaceStrict": "return_dtype",
+        "RollingExprBy": "function_by window_size min_samples closed_window ddof prob method seed",
         "Round": "decimals mode",
         "RoundSF": "digits",
         "RowEncode": "variant output encode_nulls propagate_nulls",
+        "SetSortedFlag": "descending nulls_last",
         "Skew": "bias",
         "Sort": _SORT,
         "Truncate": "decimals",
@@ -101,9 +106,11 @@ _BY_FAMILY = {
     },
     "RollingExpr.": {
         "CorrCov": f"{_WINDOW} ddof is_corr",
+        "Kurtosis": f"{_WINDOW} fisher bias",
         "Max Mean Min Sum": _WINDOW,
         "Quantile": f"{_WINDOW} prob method",
         "Rank": f"{_WINDOW} method seed",
+        "Skew": f"{_WINDOW} bias",
         "Std Var": f"{_WINDOW} ddof",
     },
     "StringExpr.": {
@@ -151,6 +158,8 @@ _KNOWN = {
     for operator in operators.split()
 }
 
+_ENDS = ["Both", "Left", "Right", "None"]
+_BY_TIME = "Max Mean Min Quantile Rank Std Sum Var".split()
 _RANKS = ["Average", "Min", "Max", "Dense", "Random"]
 _QUANTILES = ["Nearest", "Lower", "Higher", "Midpoint", "Linear", "Equiprobable"]
 _DIRECTIONS = [
@@ -160,13 +169,14 @@ _DIRECTIONS = [
 ]
 # The values that we know, where the engine and not Polars acts on an option.
 _VALUES: dict[tuple[str, str], list[Any]] = {
-    ("Boolean.IsBetween", "closed"): ["Both", "Left", "Right", "None"],
+    ("Boolean.IsBetween", "closed"): _ENDS,
     ("Cast", "mode"): ["Strict", "NonStrict", "Overflowing"],
     ("Diff", "null_behavior"): ["Ignore", "Drop"],
     ("Eval", "variant"): [
         *("List", "ListAgg", "ArrayAgg"),
         *({"Array": {"as_list": as_list}} for as_list in (False, True)),
     ],
+    ("MapExpr", "method"): ["ContainsKey", "Entries", "Get", "Keys", "Length", "Values"],
     ("Over", "limit"): [None],
     ("Over", "mapping"): ["GroupsToRows", "Explode", "Join"],
     ("Over", "may_reorder"): [False],
@@ -174,6 +184,9 @@ _VALUES: dict[tuple[str, str], list[Any]] = {
     ("Rank", "method"): [*_RANKS, "Ordinal"],
     ("RollingExpr.Quantile", "method"): _QUANTILES,
     ("RollingExpr.Rank", "method"): _RANKS,
+    ("RollingExprBy", "closed_window"): _ENDS,
+    ("RollingExprBy", "function_by"): [f"{name}By" for name in _BY_TIME],
+    ("RollingExprBy", "method"): _QUANTILES + _RANKS,
     ("RowEncode", "encode_nulls"): [None],
     ("RowEncode", "output"): ["AlwaysBinaryOffset"],
     ("RowEncode", "propagate_nulls"): [False],
@@ -182,6 +195,7 @@ _VALUES: dict[tuple[str, str], list[Any]] = {
     ("StructEval", "variant"): ["WithFields", "Select"],
 }
 _COUNTS = frozenset(("ddof", "limit", "min_samples", "window_size"))
+_DURATION = {"months", "weeks", "days", "nsecs", "negative", "parsed_int"}
 
 
 def named(term: Term) -> Mapping[str, Any]:
@@ -203,7 +217,11 @@ def objection(term: Term) -> str | None:
     for name, value in named(term).items():
         is_known = name in _KNOWN.get(term.name, ())
         is_known &= value in _VALUES.get((term.name, name), [value])
-        if not is_known or (name in _COUNTS and not isinstance(value, int | None)):
+        if name == "half_life" or (term.name, name) == ("RollingExprBy", "window_size"):
+            is_known &= isinstance(value, dict) and value.keys() == _DURATION
+        elif name in _COUNTS:
+            is_known &= isinstance(value, int | None)
+        if not is_known:
             return (
                 f"`{term.name}` has the option `{name}={value!r}`, which this release of "
                 "polars-topn does not know; leave it out, or upgrade polars-topn"

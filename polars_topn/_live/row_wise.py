@@ -5,16 +5,16 @@ from __future__ import annotations
 import polars as pl
 
 from polars_topn import _tree
-from polars_topn._live import options
+from polars_topn._live import options, reasons
 from polars_topn._tree import Term
 
 _MEMBERS = {
-    "": """Abs Alias And AsList AsStruct Atan2 Bin Cast Ceil Clip Coalesce Cut Divide Eq EqValidity
-        Erf Erfc Exp Field FillNull Floor FloorDivide Gt GtEq Hash KeepName Literal Log Log1p
-        LogicalAnd LogicalOr Lt LtEq MaxHorizontal MeanHorizontal MinHorizontal Minus Modulus
-        Multiply Negate NotEq NotEqValidity Or Plus Reinterpret RenameAlias RepeatBy Replace
-        ReplaceStrict Round RoundSF RustDivide Sign StructEval SumHorizontal Ternary ToPhysical
-        TrueDivide TruncDivide Truncate XLogY Xor""",
+    "": """Abs Alias And AsList AsStruct Atan2 Bin Cast Ceil Clip Coalesce CumSumHorizontal Cut
+        Divide Eq EqValidity Erf Erfc Exp Extension Field FillNull Floor FloorDivide Gt GtEq Hash
+        KeepName Literal Log Log1p LogicalAnd LogicalOr Lt LtEq MapExpr MaxHorizontal MeanHorizontal
+        MinHorizontal Minus Modulus Multiply Negate NotEq NotEqValidity Or Plus Reinterpret
+        RenameAlias RepeatBy Replace ReplaceStrict Round RoundSF RustDivide SetSortedFlag Sign
+        StructEval SumHorizontal Ternary ToPhysical TrueDivide Truncate TruncDivide XLogY Xor""",
     "ArrayExpr.": """ArgMax ArgMin Concat Contains CountMatches Dot Get Join Length Max Mean Median
         Min Shift Slice Sort Std Sum ToList ToStruct Var""",
     "BinaryExpr.": """Base64Decode Base64Encode Contains EndsWith Find FindMany Get Head HexDecode
@@ -26,8 +26,8 @@ _MEMBERS = {
     "Categorical.": "EndsWith LenBytes LenChars Physical Slice StartsWith To",
     "FillNullWithStrategy.": "One Zero",
     "ListExpr.": """ArgMax ArgMin Concat Contains CountMatches Diff DropNulls Gather GatherEvery Get
-        Join Length Max Mean Median Min SetOperation Shift Slice Sort Std Sum ToArray ToStruct
-        Var""",
+        Join Length Max Mean Median Min SetOperation Shift Slice Sort Std Sum ToArray ToMap
+        ToStruct Var""",
     "Pow.": "Cbrt Generic Sqrt",
     "Range.": "DateRanges DatetimeRanges IntRanges LinearSpaces TimeRanges",
     "StringExpr.": """Base64Decode Base64Encode ConcatHorizontal Contains ContainsAny CountMatches
@@ -75,19 +75,14 @@ def objection(term: Term) -> str | None:
         return "it reads a whole column as its table; give literal values"
     if term.name in _NAMES:
         return options.objection(term)
-    if term.is_scalar:
-        return (
-            "it needs the whole column, future rows included; use a rolling or cumulative form, or "
-            "a cross-section: give `time=` and write `.over(time)`"
-        )
-    return f"`{term.name}` is not known to work row by row; see the list in the docs on streaming"
+    return reasons.why_not(term)
 
 
 def random_objection(term: Term) -> str | None:
     """Why a term that Polars evaluates whole might give two results for the same rows."""
     for inner in term.walk():
         if inner.name in ("Random", "ListExpr.Sample") or inner.options.get("method") == "Random":
-            return "its result is random"
+            return reasons.RANDOM
         if _guesses_format(inner):
             return _GUESSES
     return None

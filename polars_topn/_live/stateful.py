@@ -8,11 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from polars_topn._live import native, options
+from polars_topn._live import native, options, spans
 from polars_topn._live.graph import Graph, Node
 from polars_topn._live.native import FLOAT, INT
 from polars_topn._live.query import refuse
 from polars_topn._tree import Term
+
+_OF_TWO_COLUMNS = ("RollingExpr.CorrCov", "RollingExprBy", "EwmMeanBy", "EwmSumBy")
 
 
 def operands(term: Term) -> Sequence[Term]:
@@ -24,8 +26,13 @@ def operands(term: Term) -> Sequence[Term]:
     return term.inputs
 
 
+def waits(term: Term) -> bool:
+    """Whether it sees the later rows of its own timestamp. Its second input is then the time."""
+    return term.name == "RollingExprBy"
+
+
 def check(term: Term, inputs: Sequence[Node], is_time: Callable[[Node], bool]) -> None:
-    if term.name != "RollingExpr.CorrCov" and not all(node.constant for node in inputs[1:]):
+    if term.name not in _OF_TWO_COLUMNS and not all(node.constant for node in inputs[1:]):
         refuse(term, "its distance and fill value must be literals")
     named = options.named(term)
     if reason := options.objection(term):
@@ -33,15 +40,25 @@ def check(term: Term, inputs: Sequence[Node], is_time: Callable[[Node], bool]) -
     if named.get("reverse") or named.get("center"):
         refuse(term, "it needs future rows; leave out `center` and `reverse`")
     if named.get("method") == "Random":
-        refuse(term, "its result is random")
-    if "window_size" in named and not named["min_samples"] <= named["window_size"] > 0:
-        refuse(term, "`window_size` must be at least 1, and at least `min_samples`")
+        refuse(term, "its result is random; use another `method`")
     if "prob" in named and not (named["prob"] is not None and 0 <= named["prob"] <= 1):
         refuse(term, "`quantile` must be from 0 to 1")
+    if waits(term):
+        if not is_time(inputs[1]):
+            refuse(
+                term,
+                "it sees the later rows that have the same `by`, so that must be the column given "
+                "as `time=`; for any other, use a `tm` method with `top=None`",
+            )
+        if "seed" in named and named["closed_window"] not in ("Right", "Both"):
+            refuse(term, 'a row must be in its own window; use `closed="right"` or "both"')
+    elif "window_size" in named and not named["min_samples"] <= named["window_size"] > 0:
+        refuse(term, "`window_size` must be at least 1, and at least `min_samples`")
     if (weights := named.get("weights")) is not None:
-        takes_weights = term.name in ("RollingExpr.Sum", "RollingExpr.Mean")
-        if not takes_weights or len(weights) != named["window_size"] or None in weights:
-            refuse(term, "only a sum or mean takes weights, one finite number for each row")
+        if len(weights) != named["window_size"] or None in weights:
+            refuse(term, "`weights` does not fit the window; give one finite number for each row")
+        if ("ddof" in named or "prob" in named) and sum(weights) == 0:
+            refuse(term, "its weights add up to 0; give others")
 
 
 def call(span: object, measure: object, inputs: int) -> dict[str, object]:
@@ -76,7 +93,14 @@ class Stateful:
     row_wise: Callable[..., Node]
 
     def lower(self) -> Node:
-        return _OPERATIONS[self.term.name](self)
+        return _OPERATIONS[self.name](self)
+
+    @property
+    def name(self) -> str:
+        """A `rolling_*_by` has that of the same statistic in a window of rows."""
+        if waits(self.term):
+            return "RollingExpr." + str(self.named["function_by"]).removesuffix("By")
+        return self.term.name
 
     @property
     def x(self) -> Node:
@@ -97,17 +121,37 @@ class Stateful:
 
     def roll(self, statistic: object, dtype: pl.DataType, *inputs: Node) -> Node:
         measure = {"Rolling": {"statistic": statistic} | self.given("min_samples")}
-        op = call({"Rows": self.named["window_size"]}, measure, len(inputs))
-        return self.graph.add("Window", op, [self.keys, *inputs], dtype)
+        if not waits(self.term):
+            op = call({"Rows": self.named["window_size"]}, measure, len(inputs))
+            return self.graph.add("Window", op, [self.keys, *inputs], dtype)
+        time = self.time()
+        by = {
+            "call": call("All", measure, 1) | {"roles": ["value", "time"]},
+            "window": spans.window(self.term, self.named["window_size"], time.dtype),
+            "closed": self.named["closed_window"],
+        }
+        return self.graph.add("RollingBy", by, [self.keys, *inputs, time], dtype)
 
-    def floats(self) -> list[Node]:
-        if not self.dtype.is_float():
-            refuse(self.term, f"it gives {self.dtype}; cast its input to a number first")
-        return [self.cast(node, FLOAT) for node in self.inputs]
+    def time(self) -> Node:
+        return self.cast(self.inputs[1], spans.counted_as(self.term, self.inputs[1].dtype))
+
+    def as_float(self, node: Node) -> Node:
+        """Also settles the type of the result, which Polars does not always announce rightly."""
+        if self.dtype.is_temporal() and self.name in ("RollingExpr.Mean", "RollingExpr.Quantile"):
+            node = self.cast(node)
+        elif not self.dtype.is_float():
+            self.dtype = FLOAT
+        if node.dtype.is_temporal():
+            node = self.row_wise(pl.col("a").to_physical(), node)
+        elif node.dtype == pl.String:
+            node = self.row_wise(pl.col("a").cast(FLOAT, strict=False), node)
+        elif not (node.dtype.is_numeric() or node.dtype in (pl.Boolean, pl.Null)):
+            refuse(self.term, f"it cannot take {node.dtype}; cast its input to a number first")
+        return self.cast(node, FLOAT)
 
     def number(self) -> Node:
         """The first input as the type of the result; or if that is a float, as Float64."""
-        return self.floats()[0] if self.dtype.is_float() else self.checked(self.cast(self.x))
+        return self.as_float(self.x) if self.dtype.is_float() else self.checked(self.cast(self.x))
 
     def checked(self, x: Node) -> Node:
         is_number = x.dtype.is_numeric() or x.dtype.is_temporal() or x.dtype == pl.Boolean
@@ -125,17 +169,38 @@ class Stateful:
         return self.cast(self.accumulate(op, x, x.dtype))
 
     def of_floats(self, op: object) -> Node:
-        return self.finish(self.accumulate(op, self.floats()[0], FLOAT))
+        return self.finish(self.accumulate(op, self.as_float(self.x), FLOAT))
 
     def roll_floats(self, statistic: object) -> Node:
-        return self.finish(self.roll(statistic, FLOAT, *self.floats()))
+        columns = self.inputs[:1] if waits(self.term) else self.inputs
+        return self.finish(self.roll(statistic, FLOAT, *map(self.as_float, columns)))
+
+    @property
+    def weights(self) -> list[str] | None:
+        weights = self.named.get("weights")
+        return weights and [*map(repr, weights)]
+
+    def roll_weighed(self, of: object) -> Node:
+        return self.roll_floats({"Weighed": {"of": of, "weights": self.weights}})
 
     def finish(self, result: Node) -> Node:
-        is_root = self.term.name.endswith("Std")
-        return self.cast(self.row_wise(pl.col("a").sqrt(), result) if is_root else result)
+        if self.name.endswith("Std"):
+            result = self.row_wise(pl.col("a").sqrt(), result)
+        elif self.named.get("fisher"):
+            result = self.row_wise(pl.col("a") - 3.0, result)
+        elif self.dtype.is_temporal():
+            result = self.row_wise(pl.col("a").cast(INT, strict=False), result)
+        return self.cast(result)
 
     def decay(self) -> dict[str, Any]:
         return self.given("alpha", "adjust", "min_samples", "ignore_nulls")
+
+    def decay_by_time(self) -> Node:
+        time = self.time()
+        ticks = spans.half_life(self.term, self.named["half_life"], time.dtype)
+        op = {"EwmBy": {"ticks": ticks, "mean": self.name == "EwmMeanBy"}}
+        inputs = [self.keys, time, self.as_float(self.x)]
+        return self.finish(self.graph.add("Accumulate", op, inputs, FLOAT))
 
     def look_back(self) -> Node:
         name, x, (rows, *fill) = self.term.name, self.x, self.inputs[1:]
@@ -164,34 +229,39 @@ class Stateful:
             number = self.row_wise(pl.col("a") * step + first, number)
         return self.cast(number)
 
-    def cum_count(self) -> Node:
+    def count(self, op: str) -> Node:
         dtype = self.dtype if self.dtype == pl.UInt32 else INT
-        return self.cast(self.accumulate("CumCount", dtype=dtype))
+        return self.cast(self.accumulate(op, dtype=dtype))
 
-    def cum_sum(self) -> Node:
+    def cum_total(self, op: str) -> Node:
         if isinstance(self.dtype, pl.Decimal):
             self.dtype = pl.Decimal(38, self.dtype.scale)
-        total = self.of_numbers("CumSum")
+        total = self.of_numbers(op)
         wraps = self.dtype.is_integer() and self.dtype != pl.Int128
         return native.wrap(self.graph, total, self.dtype) if wraps else total
 
+    def cum_extreme(self, greatest: bool) -> Node:
+        op = {"CumExtreme": {"greatest": greatest}}
+        return self.accumulate(op) if self.dtype in (pl.String, pl.Binary) else self.of_numbers(op)
+
     def rolling_total(self, mean: bool) -> Node:
-        if (weights := self.named["weights"]) is not None:
-            # Polars announces an integer sum here, but gives floats.
-            self.dtype = FLOAT if self.dtype.is_integer() else self.dtype
-            return self.roll_floats({"Weighted": {"mean": mean, "weights": [*map(repr, weights)]}})
+        if self.weights:
+            return self.roll_floats({"Weighted": {"mean": mean, "weights": self.weights}})
         if mean or self.dtype.is_float():
             return self.roll_floats(moment("Avg" if mean else "Sum"))
         wide = self.dtype if self.dtype == pl.Decimal else pl.Int128()
         return narrowed(self.graph, self.roll(integer_sum(wide), wide, self.number()), self.dtype)
 
     def rolling_extreme(self, greatest: bool) -> Node:
+        extreme = {"Extreme": {"greatest": greatest}}
+        if self.weights:
+            return self.roll_weighed(extreme)
         x = self.number()
-        return self.cast(self.roll({"Extreme": {"greatest": greatest}}, x.dtype, x))
+        return self.cast(self.roll(extreme, x.dtype, x))
 
     def rolling_quantile(self) -> Node:
-        share = repr(float(self.named["prob"]))
-        return self.roll_floats({"Quantile": {"share": share} | self.given("method")})
+        quantile = {"Quantile": {"share": repr(float(self.named["prob"]))} | self.given("method")}
+        return self.roll_weighed(quantile) if self.weights else self.roll_floats(quantile)
 
     def rolling_rank(self) -> Node:
         ranks = self.roll({"Rank": self.named["method"]}, FLOAT, self.checked(self.x))
@@ -209,6 +279,8 @@ def _has_a_value_for_each_row(numbers: Term) -> bool:
 
 
 def _variance(op: Stateful) -> Node:
+    if op.weights:
+        return op.roll_weighed("Variance")
     return op.roll_floats(moment({"Var": {"ddof": op.named.get("ddof", 1)}}))
 
 
@@ -223,10 +295,15 @@ _OPERATIONS: dict[str, Callable[[Stateful], Node]] = {
     ),
     "Agg.First": lambda op: op.accumulate("First"),
     "Range.IntRange": Stateful.row_number,
-    "CumCount": Stateful.cum_count,
-    "CumSum": Stateful.cum_sum,
-    "CumMin": lambda op: op.of_numbers({"CumExtreme": {"greatest": False}}),
-    "CumMax": lambda op: op.of_numbers({"CumExtreme": {"greatest": True}}),
+    "Boolean.IsFirstDistinct": lambda op: op.accumulate("IsFirstDistinct"),
+    "RLEID": lambda op: op.count("RunNumber"),
+    "CumCount": lambda op: op.count("CumCount"),
+    "CumSum": lambda op: op.cum_total("CumSum"),
+    "CumProd": lambda op: op.cum_total("CumProd"),
+    "CumMin": lambda op: op.cum_extreme(greatest=False),
+    "CumMax": lambda op: op.cum_extreme(greatest=True),
+    **dict.fromkeys(("EwmMeanBy", "EwmSumBy"), Stateful.decay_by_time),
+    "EwmSum": lambda op: op.of_floats({"EwmSum": op.decay()}),
     "EwmMean": lambda op: op.of_floats({"EwmMean": op.decay()}),
     "EwmStd": _ewm_variance,
     "EwmVar": _ewm_variance,
@@ -234,6 +311,10 @@ _OPERATIONS: dict[str, Callable[[Stateful], Node]] = {
     "RollingExpr.Mean": lambda op: op.rolling_total(mean=True),
     "RollingExpr.Std": _variance,
     "RollingExpr.Var": _variance,
+    "RollingExpr.Skew": lambda op: op.roll_floats(moment({"Skew": {"biased": op.named["bias"]}})),
+    "RollingExpr.Kurtosis": lambda op: op.roll_floats(
+        moment("FourthRatio" if op.named["bias"] else {"Kurtosis": {"biased": False}})
+    ),
     "RollingExpr.Min": lambda op: op.rolling_extreme(greatest=False),
     "RollingExpr.Max": lambda op: op.rolling_extreme(greatest=True),
     "RollingExpr.Quantile": Stateful.rolling_quantile,
@@ -242,4 +323,4 @@ _OPERATIONS: dict[str, Callable[[Stateful], Node]] = {
         moment("Corr" if op.named["is_corr"] else {"Covar": op.given("ddof")})
     ),
 }
-NAMES = _OPERATIONS.keys()
+NAMES = {*_OPERATIONS, "RollingExprBy"}

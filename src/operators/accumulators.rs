@@ -7,7 +7,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::ewm::Decay;
+use super::distinct::{FirstDistinct, run_numbers};
+use super::ewm::{Decay, HalfLife};
 use super::per_key::{checking, per_key, stepping};
 use super::row_wise::better;
 use super::{Batch, Cause, Operator};
@@ -27,6 +28,12 @@ pub enum Accumulator {
         greatest: bool,
     },
     CumCount,
+    CumProd,
+    RunNumber,
+    IsFirstDistinct,
+    EwmSum(Decay),
+    /// Its inputs are the time and the value.
+    EwmBy(HalfLife),
     EwmMean(Decay),
     EwmVar {
         decay: Decay,
@@ -65,6 +72,19 @@ impl Accumulator {
                 *sum = sum.plus(value?);
                 Some(*sum)
             }), None?),
+            Self::CumProd => match kind {
+                Kind::Float => product(|a: f64, b| a * b),
+                Kind::Int => product(i64::wrapping_mul),
+                Kind::Wide => product(i128::wrapping_mul),
+                Kind::Bytes => return None,
+            },
+            Self::CumExtreme { greatest } if kind == Kind::Bytes => {
+                stepping(move |best: &mut Option<Vec<u8>>, value: Option<Vec<u8>>| {
+                    let rivals = best.iter().cloned().chain([value?]);
+                    *best = if greatest { rivals.max() } else { rivals.min() };
+                    best.clone()
+                })
+            }
             Self::CumExtreme { greatest } => {
                 with_kind!(kind, T => stepping(move |best: &mut Option<T>, value| {
                 *best = better(*best, Some(value?), |best, value| if greatest { best < value } else { best > value });
@@ -84,6 +104,12 @@ impl Accumulator {
                 );
                 Ok(())
             }),
+            Self::RunNumber => run_numbers(input.shape.clone()),
+            Self::IsFirstDistinct => Box::new(FirstDistinct::new(input.shape.clone())),
+            Self::EwmSum(decay) => stepping(move |sum, value| decay.sum(sum, value)),
+            Self::EwmBy(half_life) => (kind == Kind::Int).then(|| {
+                per_key(move |states, batch, out| decay_by_time(half_life, states, batch, out))
+            })?,
             Self::EwmMean(decay) => stepping(
                 #[inline(always)]
                 move |average, value| decay.mean(average, value),
@@ -108,6 +134,40 @@ impl Accumulator {
             }
         })
     }
+}
+
+fn product<T: Numeric>(times: impl Fn(T, T) -> T + Send + Sync + 'static) -> Box<dyn Operator> {
+    stepping(move |product: &mut Option<T>, value: Option<T>| {
+        let value = value?;
+        *product = Some(product.map_or(value, |product| times(product, value)));
+        *product
+    })
+}
+
+/// Each state is how many rows a key has had, and its latest result with the time of that.
+fn decay_by_time(
+    half_life: HalfLife,
+    states: &mut [(u64, Option<(i64, f64)>)],
+    batch: &Batch,
+    out: &mut Vector,
+) -> Result<(), Cause> {
+    let (times, (results, valid)) = (batch.input(0), f64::blank(out, batch.rows));
+    for (row, (time, value)) in i64::read(times).zip(f64::read(batch.input(1))).enumerate() {
+        let (rows, latest) = &mut states[batch.partition.schedule.slots[row] as usize];
+        let position = std::mem::replace(rows, rows.wrapping_add(1));
+        valid[row] = time.is_some() && value.is_some();
+        let Some((time, value)) = time.zip(value) else { continue };
+        results[row] = match *latest {
+            Some((earlier, _)) if time < earlier => {
+                let fault = Fault::TimeStepsBack { row };
+                return Err(refuse(fault, position, Some(earlier.into()), times, row));
+            }
+            Some((earlier, past)) => half_life.advance(past, value, time.abs_diff(earlier)),
+            None => value,
+        };
+        *latest = Some((time, results[row]));
+    }
+    Ok(())
 }
 
 /// How many rows a key has had, and its latest time.

@@ -1,8 +1,10 @@
-//! Exponentially weighted means and variances.
+//! Exponentially weighted sums, means and variances.
 
 use std::hint::select_unpredictable as select;
 
 use serde::{Deserialize, Serialize};
+
+use crate::stat::exp2;
 
 /// Below this, one less a value's share has lost too many bits to stand for the share of the past.
 const LEAST_REST: f64 = 1e-4;
@@ -53,6 +55,15 @@ impl Decay {
         (value.is_some() & (average.count >= self.min_samples)).then_some(average.mean)
     }
 
+    /// The state is the sum and the number of values.
+    #[inline(always)]
+    pub fn sum(&self, (sum, count): &mut (f64, u64), value: Option<f64>) -> Option<f64> {
+        let past = *sum * select(value.is_some() | !self.ignore_nulls, 1.0 - self.alpha, 1.0);
+        *sum = value.map_or(past, |value| select(*count == 0, value, past + value));
+        *count = count.wrapping_add(value.is_some().into());
+        (value.is_some() & (*count >= self.min_samples)).then_some(*sum)
+    }
+
     #[inline(always)]
     pub fn variance(&self, spread: &mut Spread, value: Option<f64>, bias: bool) -> Option<f64> {
         let mean = spread.average.mean;
@@ -71,5 +82,25 @@ impl Decay {
             (spread.freedom > 0.0).then(|| spread.variance / spread.freedom)?
         };
         (spread.average.count >= self.min_samples).then_some(variance)
+    }
+}
+
+/// A decay by the time between rows.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct HalfLife {
+    ticks: std::num::NonZeroU64,
+    mean: bool,
+}
+
+impl HalfLife {
+    /// The result that follows `past` when a value comes so many ticks later.
+    pub fn advance(&self, past: f64, value: f64, elapsed: u64) -> f64 {
+        if self.mean && value == past {
+            return value;
+        }
+        // In fixed point, since `powf` differs between platforms.
+        let halvings = (u128::from(elapsed) << 64) / u128::from(self.ticks.get());
+        let kept = exp2(-(halvings.min(1 << 100) as i128));
+        kept * past + if self.mean { 1.0 - kept } else { 1.0 } * value
     }
 }

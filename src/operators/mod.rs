@@ -4,6 +4,7 @@
 //! into batches.
 
 pub mod accumulators;
+mod distinct;
 mod ewm;
 mod kernels;
 mod per_key;

@@ -26,6 +26,7 @@ pub use dyadic::{Dyadic, Scalar};
 pub use evaluator::{Evaluator, Inputs, Slots};
 pub use integer_sum::SumType;
 pub use lanes::{LANES, LaneTotals, Lanes, Sides, lanes_of};
+pub use logarithm::exp2;
 pub use moment::Moment;
 pub use non_finite::Tally;
 pub use order::Order;

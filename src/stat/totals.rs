@@ -54,6 +54,20 @@ impl Totals {
     }
 }
 
+impl Dyadic {
+    /// Rounded as a sum is.
+    pub fn float(&self) -> f64 {
+        let rounded = [self.rounded(); 3];
+        dispatch!(Level::baseline(), simd => finish(simd, Moment::Sum, 1.0, rounded))
+    }
+
+    /// The quotient of both numbers, each rounded once, with no overflow on the way.
+    pub fn over(&self, divisor: &Self) -> f64 {
+        let rounded = [self.rounded(), divisor.rounded(), (0.0, 0)];
+        dispatch!(Level::baseline(), simd => finish(simd, Moment::Wavg, 1.0, rounded))
+    }
+}
+
 #[inline(always)]
 fn finish<S: Simd>(simd: S, moment: Moment, n: f64, rounded: [(f64, i32); 3]) -> f64 {
     let splat = |value| S::f64s::splat(simd, value);

@@ -12,5 +12,5 @@ mod words;
 pub use history::{History, Ring};
 pub use partition::{Forgetting, Partition, Period, Periods};
 pub use schedule::{Run, Schedule};
-pub use track::{Counts, Extent, Reach, Shortlist, Starts, TimeSpan, Track};
+pub use track::{Closed, Counts, Extent, Reach, Shortlist, Starts, TimeSpan, Track};
 pub use words::{Codec, NULL_WORD, Word, Words};

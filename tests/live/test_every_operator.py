@@ -9,6 +9,7 @@ import polars as pl
 from feeding import feed, in_batch
 from live_calls import IS_POLARS_1, ON_THIS_POLARS, ROW_WISE, STATEFUL
 from polars.testing import assert_frame_equal
+from refused_calls import REFUSED
 
 FRAME = pl.DataFrame(
     {
@@ -52,7 +53,10 @@ ON_BOTH = {
         map_batches map_elements mod mul ne ne_missing neg not_ or_ over pct_change pow radians
         reinterpret repeat_by replace replace_strict rolling_max rolling_mean rolling_min
         rolling_rank rolling_std rolling_sum rolling_var round round_sig_figs shift sign sin
-        sinh sqrt sub tan tanh to_physical truediv truncate xor""",
+        sinh sqrt sub tan tanh to_physical truediv truncate xor cum_prod ewm_mean_by ewm_sum
+        ewm_sum_by is_first_distinct rle_id rolling_kurtosis rolling_max_by rolling_mean_by
+        rolling_median rolling_median_by rolling_min_by rolling_quantile rolling_quantile_by
+        rolling_rank_by rolling_skew rolling_std_by rolling_sum_by rolling_var_by set_sorted""",
     "arr.": """
         agg all any arg_max arg_min contains count_matches dot eval first get head join last len
         max mean median min n_unique reverse shift slice sort std sum tail to_list to_struct
@@ -68,6 +72,8 @@ ON_BOTH = {
         offset_by ordinal_day quarter replace replace_time_zone round second strftime time
         timestamp to_string total_days total_hours total_microseconds total_milliseconds
         total_minutes total_nanoseconds total_seconds truncate week weekday year""",
+    "ext.": """
+        storage to""",
     "list.": """
         agg all any arg_max arg_min concat contains count_matches diff drop_nulls eval filter
         first gather gather_every get head item join last len max mean median min n_unique
@@ -87,7 +93,7 @@ ONLY_ON_POLARS_1 = """
     dt.datetime dt.with_time_unit shrink_dtype"""
 ONLY_ON_POLARS_2 = """
     bin.find bin.find_many bin_intervals erf erfc str.from_code_point struct.eval truncdiv
-    x_log_y"""
+    x_log_y list.to_map map.contains_key map.entries map.get map.keys map.len map.values"""
 ACCEPTED = {
     *(prefix + name for prefix, names in ON_BOTH.items() for name in names.split()),
     *(ONLY_ON_POLARS_1 if IS_POLARS_1 else ONLY_ON_POLARS_2).split(),
@@ -113,13 +119,20 @@ def methods(column):
 
 
 METHODS = dict(pair for column in FRAME.columns for pair in methods(column))
+# The types of these have no column in the frame.
+METHODS |= {
+    f"{prefix}.{name}": method
+    for prefix in (["ext"] if IS_POLARS_1 else ["ext", "map"])
+    for name, method in inspect.getmembers(getattr(pl.col("any"), prefix), inspect.ismethod)
+    if not name.startswith("_")
+}
 
 
-def calls_of(name):
+def calls_of(name, calls=ROW_WISE + STATEFUL + ON_THIS_POLARS):
     """The calls of the list that use this method on a column, and not on a list's elements."""
-    owners = "el pl .arr .bin .cat .dt .list .name .str .struct".split()
+    owners = "el pl .arr .bin .cat .dt .ext .list .map .name .str .struct".split()
     pattern = re.compile("".join(f"(?<!{re.escape(o)})" for o in owners) + re.escape(f".{name}("))
-    return [call for call in ROW_WISE + STATEFUL + ON_THIS_POLARS if pattern.search(call)]
+    return [call for call in calls if pattern.search(call)]
 
 
 def outcomes(column):
@@ -149,6 +162,24 @@ def test_each_method_is_right_or_refused():
     accepted = {name for column in FRAME.columns for name, runs in outcomes(column) if runs}
     # Methods that need other arguments run in `test_a_call_runs_live`.
     assert accepted | {name for name in METHODS if calls_of(name)} == ACCEPTED
+
+
+def test_each_other_method_is_refused_for_a_reason():
+    others = {name for name in METHODS.keys() - ACCEPTED if not calls_of(name, REFUSED)}
+    # These leave no operation of their own in an expression.
+    assert others - {"pipe", "rechunk"} == set()
+
+
+def test_each_function_runs_or_is_refused_for_a_reason():
+    functions = [
+        name
+        for name, function in inspect.getmembers(pl, inspect.isfunction)
+        if "Expr" in str(function.__annotations__.get("return")) and name in pl.__all__
+    ]
+    calls = " ".join([*ROW_WISE, *STATEFUL, *ON_THIS_POLARS, *REFUSED])
+    # These only name columns, elements or types, or spell other expressions.
+    names = {"element", "exclude", "nth", "self_dtype", "sql_expr", "struct_with_fields"}
+    assert {name for name in functions if f"pl.{name}(" not in calls} == names
 
 
 def test_each_keyword_of_an_accepted_method_has_a_call():

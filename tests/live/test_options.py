@@ -10,6 +10,7 @@ from feeding import feed, in_batch
 from live_calls import FRAME, ON_EVERY_POLARS, ON_THIS_POLARS, ROW_WISE, build, calls
 from polars.plugins import register_plugin_function
 from polars.testing import assert_frame_equal
+from refused_calls import REFUSED
 from table import assert_same_bits
 
 from polars_topn import Engine, _core, _tree
@@ -42,7 +43,7 @@ def test_the_calls_hold_every_row_wise_operator():
     unused = row_wise._NAMES - {inner.name for term in terms for inner in term.walk()}
     only_other = set(
         """Bin BinaryExpr.Find BinaryExpr.FindMany Erf Erfc StringExpr.FromCodePoint
-        TemporalExpr.DateDiff TruncDivide XLogY""".split()
+        TemporalExpr.DateDiff TruncDivide XLogY CumSumHorizontal ListExpr.ToMap MapExpr""".split()
         if pl.__version__.startswith("1.")
         else ["TemporalExpr.Datetime", "TemporalExpr.WithTimeUnit"]
     )
@@ -136,6 +137,8 @@ def from_the_future(call, old, new):
         ("x.rolling_sum(3)", '"Sum"', '{"Sum":2}'),
         ("x.rolling_rank(3)", '"Average"', '"Ordinal"'),
         ("pl.rolling_cov(x, y, window_size=3)", '"window_size":3', '"window_size":4'),
+        ("x.rolling_sum_by(now, '2i')", '"SumBy"', '"ModeBy"'),
+        ("x.rolling_sum_by(now, '2i')", '"weeks"', '"business_days":1,"weeks"'),
         ("x + y", '"op"', '"checked":true,"op"'),
         ("x.abs()", '"Abs"', '{"Abs":{"wrap":true}}'),
         ("x.abs()", '"input"', '"flags":"STRICT","input"'),
@@ -168,16 +171,26 @@ def test_the_engine_asks_about_options(call, monkeypatch):
         ("x.rolling_rank(3, method='random')", "random"),
         *(
             (f"x.cum_{name}(reverse=True)", "future rows")
-            for name in ("sum", "min", "max", "count")
+            for name in ("sum", "prod", "min", "max", "count")
         ),
         *(
             (f"x.rolling_{name}(3, center=True)", "future rows")
-            for name in ("sum", "mean", "std", "var", "min", "max", "rank")
+            for name in ("sum", "mean", "std", "var", "min", "max", "rank", "median", "skew")
         ),
-        *(
-            (f"x.rolling_{name}(2, weights=[1, 2])", "takes weights")
-            for name in ("std", "var", "min", "max")
-        ),
+        ("x.rolling_max(2, weights=[1, inf])", "one finite number for each row"),
+        ("x.rolling_var(2, weights=[1, -1])", "add up to 0"),
+        ("x.rolling_median(2, weights=[1, -1])", "add up to 0"),
+        ("x.rolling_sum_by(n, '2i')", "the column given as `time=`"),
+        ("x.rolling_sum_by(now, '2d')", "a unit that `by` does not have"),
+        ("x.rolling_sum_by(now, '0i')", "less than one tick"),
+        ("x.rolling_rank_by(now, '2i', closed='left')", "its own window"),
+        ("x.ewm_mean_by(t, half_life='1ns')", "less than one tick"),
+        ("x.ewm_mean_by(z, half_life='1d')", "give it in hours"),
+        ("x.ewm_mean_by(y, half_life='1i')", "cast it to Date"),
+        ("pl.int_range(pl.len() + 1)", "one number for each row"),
+        ("pl.int_range(0, pl.len(), 2)", "one number for each row"),
+        ("pl.int_range(pl.len().clip(0, 1000))", "one number for each row"),
+        *REFUSED.items(),
         ("ls.list.eval(el.str.to_date())", "give the format"),
         ("day.str.to_date().min().over('now')", "give the format"),
         ("pl.struct(x) == pl.lit({'x': inf})", "NaN or an infinity"),
@@ -186,8 +199,15 @@ def test_the_engine_asks_about_options(call, monkeypatch):
     ],
 )
 def test_calls_that_are_refused(call, reason):
-    with pytest.raises(ValueError, match=reason):
-        Engine(build(call), FRAME.schema, time="now")
+    with pytest.raises(ValueError, match=re.escape(reason)):
+        Engine(lambda frame: frame.select("n", result=build(call)), FRAME.schema, time="now")
+
+
+@pytest.mark.parametrize("share", [-0.1, 1.5, float("nan")])
+def test_a_quantile_out_of_range_is_refused(share):
+    """Polars 2 refuses it first."""
+    with pytest.raises((ValueError, pl.exceptions.ComputeError), match="`quantile`"):
+        Engine(pl.col("x").rolling_quantile(share), FRAME.schema)
 
 
 def test_a_panic_of_polars_on_some_rows_is_an_error():

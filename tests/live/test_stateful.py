@@ -1,5 +1,6 @@
 """Polars' own stateful operators: its results to rounding, and the same bits for any split."""
 
+from datetime import datetime
 from fractions import Fraction
 from math import inf, nan
 
@@ -13,14 +14,15 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from table import assert_same_bits, call, sample
 
-from polars_topn import stream
+from polars_topn import Engine, stream
 
 x, y = pl.col("x"), pl.col("other")
 QUANTILES = ["nearest", "lower", "higher", "midpoint", "linear", "equiprobable"]
 ANY_NUMBER = [
     x.shift(), x.shift(0), x.shift(3, fill_value=1), x.forward_fill(), x.forward_fill(1), x.first(),
     x.cum_sum(), x.cum_min(), x.cum_max(), x.cum_count(), x.diff(), x.diff(2), x.pct_change(),
-    pl.row_index(), pl.int_range(3, 2 * pl.len() + 3, 2, dtype=pl.Int16),
+    x.rle_id(), x.is_first_distinct(), pl.row_index(),
+    pl.int_range(3, 2 * pl.len() + 3, 2, dtype=pl.Int16),
 ]  # fmt: skip
 WINDOWS = [
     *(getattr(x, f"rolling_{name}")(size, min_samples=fewest)
@@ -28,6 +30,9 @@ WINDOWS = [
       for size, fewest in [(1, None), (3, None), (40, 2), (4, 0)]),
     *(x.rolling_quantile(share, method, size, min_samples=1)
       for method in QUANTILES for share, size in [(0, 2), (0.5, 4), (0.8, 41), (1, 3)]),
+    x.ewm_sum(span=4), x.ewm_sum(alpha=0.1, ignore_nulls=True, min_samples=3),
+    *(getattr(x.fill_null(2), f"rolling_{name}")(4, weights=[3, 0, 1, 0.5], min_samples=fewest)
+      for name, fewest in [("min", 1), ("max", 2), ("var", 2), ("median", 4)]),
     x.rolling_median(3), pl.rolling_cov(x, pl.int_range(pl.len()), window_size=5),
     x.rolling_var(5, ddof=0, min_samples=1), x.rolling_std(5, ddof=2, min_samples=1),
     *(x.rolling_rank(size, method=method, min_samples=1)
@@ -42,11 +47,27 @@ WINDOWS = [
 ]  # fmt: skip
 
 
-def check(frame, exprs, tolerance=1e-9):
+CLOSED = ["right", "left", "both", "none"]
+
+
+def by_time(span):
+    """Each `rolling_*_by`, with each choice of ends."""
+    exprs = []
+    for closed, fewest in zip(CLOSED * 2, [0, 1, 3, 0, 1, 0, 1, 2], strict=True):
+        options = {"by": "time", "window_size": span, "closed": closed, "min_samples": fewest}
+        names = ("sum", "mean", "min", "max", "var", "median")
+        exprs += [getattr(x, f"rolling_{name}_by")(**options) for name in names]
+        exprs.append(x.rolling_quantile_by(quantile=0.3, **options))
+        ranks = ("average", "min", "max", "dense") if closed in ("right", "both") else ()
+        exprs += [x.rolling_rank_by(method=method, **options) for method in ranks]
+    return exprs
+
+
+def check(frame, exprs, tolerance=1e-9, **options):
     query = [expr.over("group").alias(f"{place} {expr}") for place, expr in enumerate(exprs)]
-    whole, cuts = stream(frame, query).collect(), uneven_cuts(frame.height)
+    whole, cuts = stream(frame, query, **options).collect(), uneven_cuts(frame.height)
     assert_frame_equal(whole, in_batch(frame, query), rel_tol=tolerance, abs_tol=tolerance)
-    assert_same_bits(feed(frame, query, cuts, reload_at=cuts[4:5]), whole)
+    assert_same_bits(feed(frame, query, cuts, reload_at=cuts[4:5], **options), whole)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +97,133 @@ def test_nan_and_infinities():
     frame = sample(300)
     odd = frame["x"].scatter([150, 200, 230, 236], [nan, inf, -inf, inf])
     check(frame.with_columns(odd), ANY_NUMBER + WINDOWS[:-3])
+
+
+@pytest.mark.parametrize(
+    "dtype", [pl.Date, pl.Datetime("ms", "UTC"), pl.Duration("us"), pl.Time], ids=str
+)
+def test_averages_of_temporal_types(dtype):
+    frame = sample(100).with_columns((x * 100).cast(pl.Int64).cast(dtype))
+    exprs = [x.rolling_mean(2), x.rolling_median(4, min_samples=1), x.ewm_mean(span=3)]
+    exprs += [x.forward_fill().fill_null(x.first()).rolling_max(2, weights=[1, 2])]
+    check(frame, [*exprs, x.rolling_mean_by("time", "4i"), x.ewm_sum(span=3)], time="time")
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Binary], ids=str)
+def test_text(dtype):
+    frame = sample(100).with_columns(x.cast(pl.String).cast(dtype))
+    found = feed(frame, [x.cum_max().alias("max"), x.cum_min()], uneven_cuts(100), reload_at=[0])
+    values = frame["x"].to_list()
+    for name, best in (("max", max), ("x", min)):
+        so_far = [v and best(filter(None, values[: row + 1])) for row, v in enumerate(values)]
+        assert found[name].to_list() == so_far
+    check(frame, [x.rle_id(), x.is_first_distinct()])
+
+
+def test_text_is_read_as_numbers_as_in_polars():
+    frame = pl.DataFrame({"x": ["1", "2.5", "none", "4", "8"], "group": 0})
+    check(frame, [x.rolling_mean(2), x.ewm_mean(span=2)])
+
+
+def test_nested_values_are_distinct_as_keys_are():
+    frame = pl.DataFrame({"x": [[0.0], [-0.0], [nan], [-nan], None, [], [None], [0.0]], "group": 0})
+    check(frame, [x.rle_id(), x.is_first_distinct(), pl.struct(x, "group").rle_id()])
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int8, pl.Int64, pl.UInt64, pl.Int128], ids=str)
+def test_products_wrap_as_in_polars(dtype):
+    frame = sample(300).with_columns(((x * 7).cast(pl.Int8) * 2 + 1).cast(dtype))
+    check(frame, [x.cum_prod()], tolerance=0)
+
+
+def test_skew_and_kurtosis():
+    frame = sample(400)
+    odd = frame["x"].scatter([150, 230], [nan, inf]).scatter(range(300, 340), 2.0)
+    exprs = [
+        expr
+        for size, fewest in [(1, 1), (5, 0), (6, 5), (40, 2)]
+        for bias in (True, False)
+        for expr in (
+            x.rolling_skew(size, bias=bias, min_samples=fewest),
+            x.rolling_kurtosis(size, bias=bias, fisher=size > 5, min_samples=fewest),
+        )
+    ]
+    check(frame.with_columns(odd), exprs)
+
+
+@pytest.mark.parametrize("method", QUANTILES)
+def test_weighted_quantiles(method):
+    weights = [2, 0, 1, 3.5, 1, 0.25]
+    shares = (0, 0.2, 0.5, 0.9, 1)
+    check(sample(200), [y.rolling_quantile(share, method, 6, weights) for share in shares])
+
+
+def test_a_weighted_quantile_of_a_short_window_takes_the_last_weights():
+    """Polars 1 reads later rows here."""
+    query = x.rolling_median(3, weights=[1, 2, 4], min_samples=1)
+    assert feed(pl.DataFrame({"x": [5, 1, 3]}), query, [1])["x"].to_list() == [5, 3, 2.25]
+
+
+def test_linear_weights_give_exactly_rounded_sums():
+    rng, size = np.random.default_rng(4), 300
+    values = rng.normal(size=800) * 10.0 ** rng.integers(-20, 20, 800)
+    weights = [(place - 100) / 8 for place in range(size)]
+    query = [
+        getattr(x, f"rolling_{name}")(size, weights=weights, min_samples=1).alias(name)
+        for name in ("sum", "mean", "var")
+    ]
+    cuts = uneven_cuts(800)
+    found = feed(pl.DataFrame({"x": values}), query, cuts, reload_at=cuts[::9])
+    for row in range(0, 800, 23):
+        window = values[max(0, row + 1 - size) : row + 1]
+        terms = [*zip(map(Fraction, window), map(Fraction, weights[-len(window) :]), strict=True)]
+        total, first, second = (sum(w * v**power for v, w in terms) for power in range(3))
+        assert found.row(row)[1:3] == (float(first), float(first) / float(total))
+        variance = second / total - (first / total) ** 2
+        assert found[row, "var"] == pytest.approx(float(variance), rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int32], ids=str)
+@pytest.mark.parametrize("span", ["1i", "3i", "40i"])
+def test_windows_by_time(dtype, span):
+    gaps = np.random.default_rng(5).choice([0, 1, 2, 60], 500, p=[0.7, 0.2, 0.09, 0.01])
+    frame = sample(500).with_columns((x * 7).cast(dtype), time=gaps.cumsum())
+    check(frame, by_time(span), time="time")
+
+
+@pytest.mark.parametrize("span", ["1d", "1mo", "1w12h", "90m", "3600000500us"])
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms", "Europe/Paris")], ids=str)
+def test_windows_by_the_calendar(dtype, span):
+    hours = np.random.default_rng(6).choice([0, 1, 6, 24], 400).cumsum()
+    times = pl.lit(datetime(2024, 1, 20)) + pl.duration(hours=pl.Series(hours))
+    frame = sample(400).with_columns(time=times.cast(dtype))
+    exprs = [x.rolling_sum_by("time", span, closed=closed) for closed in CLOSED]
+    check(frame, [*exprs, x.ewm_mean_by("time", half_life="7h")], time="time")
+
+
+def test_a_window_by_time_holds_rows_until_their_timestamp_closes():
+    frame = pl.DataFrame({"time": [1, 1, 2], "x": [1, 2, 4]})
+    engine = Engine(x.rolling_sum_by("time", "5i"), frame.schema, time="time")
+    results = [engine.push(frame[:2]), engine.push(frame[2:]), engine.flush()]
+    assert [result["x"].to_list() for result in results] == [[], [3, 3], [7]]
+    with pytest.raises(ValueError, match="`time=`"):
+        Engine(x.rolling_sum_by("time", "5i"), frame.schema)
+
+
+def test_decay_by_time():
+    frame = sample(300).with_columns(time=pl.when(pl.col("by") != 2).then(pl.col("time") ** 2))
+    methods = (x.ewm_mean_by, x.ewm_sum_by)
+    check(frame, [by("time", half_life=life) for by in methods for life in ("1i", "900i")], 1e-13)
+
+
+def test_a_refused_batch_leaves_no_trace():
+    frame = pl.DataFrame({"time": [1, 2, 3, 0], "x": [1.0, 2.0, 3.0, 4.0]})
+    query = [x.is_first_distinct().alias("new"), x.ewm_sum_by("time", half_life="1i")]
+    engine = Engine(query, frame.schema)
+    engine.push(frame[:1])
+    with pytest.raises(pl.exceptions.ComputeError, match=r'"time".* steps back at position 3'):
+        engine.push(frame[1:])
+    assert engine.push(frame[1:3]).rows() == [(2, 2.5, True), (3, 4.25, True)]
 
 
 def test_where_polars_has_no_answer():

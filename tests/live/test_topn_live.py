@@ -63,6 +63,31 @@ def test_long_feeds(family, keys, ties):
     assert_same_bits(stream(frame, query).collect(), expected)
 
 
+@pytest.mark.parametrize("family", ["m", "tm", "cum"])
+@pytest.mark.parametrize("by", ["text", "enum", "category", ["by", "text"], ["enum", "other", "x"]])
+def test_skips_and_keys_of_any_kind(family, by):
+    texts = ["b", "", "a text of many bytes", "a text of many bytez", "a", "Z"]
+    text = pl.col("by").replace_strict(dict(enumerate(texts)))
+    frame = sample(700).with_columns(
+        x=pl.col("x") / 2 + 0.2,
+        text=text,
+        enum=text.cast(pl.Enum(texts)),
+        category=text.cast(pl.Categorical),
+    )
+    ascending = False if isinstance(by, str) else [False, True, False][: len(by)]
+    shapes = [{"top": None}, {"top": None, "skip": (0.1, 2)}, {"top": 3, "skip": 2}]
+    query = [
+        call(family + name, by=by, ascending=ascending, window=40, **shape)
+        .over("group")
+        .alias(f"{name} {shape}")
+        for shape in shapes
+        for name in ("stats", "prod", "percentile", *(["age"] if isinstance(by, str) else []))
+    ]
+    expected, cuts = in_batch(frame, query), uneven_cuts(frame.height)
+    assert_same_bits(feed(frame, query, cuts, reload_at=cuts[3::15]), expected)
+    assert_same_bits(stream(frame, query).collect(), expected)
+
+
 @pytest.mark.parametrize("values", ANY, ids=lambda values: str(values.dtype))
 def test_any_type_is_kept_between_batches(values):
     frame, x = BASE.with_columns(x=values), pl.col("x")

@@ -1,8 +1,11 @@
 //! Runs all the calls that share an order, or one plain window, a wave of keys at a time.
 
+mod stamped;
+
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
+pub use stamped::Stamped;
 
 use super::cut::Cut;
 use super::lists::Lists;
@@ -89,8 +92,10 @@ impl<S: Sorted> Group<S> {
         let order =
             order.map(|input| Box::new(Order::new(members[0].histories[input], weight, readings)));
         let results = members.iter().map(|member| Words::new(member.codec(histories))).collect();
-        let can_replay =
-            readers.is_empty() && !members.iter().any(|member| member.call.ages_a_shortlist());
+        let can_replay = members.iter().all(|Member { call, .. }| {
+            (call.measure.statistic().is_some() || call.measure.is_list())
+                && !call.ages_a_shortlist()
+        });
         let (windows, wave, moves, rows) = Default::default();
         Self {
             start,
@@ -368,6 +373,11 @@ fn summaries(
     while let Some(&output) = rest.first() {
         let (member, statistic) = (&members[output], members[output].call.measure.statistic());
         let (x, y) = (member.history(Role::Value), member.history(Role::Other));
+        if let Some(summary) = x.and_then(|x| member.call.measure.own_summary(x, output)) {
+            summaries.push(summary);
+            rest.remove(0);
+            continue;
+        }
         let shares = |other: &mut usize| {
             let is_alike = match (statistic, members[*other].call.measure.statistic()) {
                 (Some(Statistic::Moment(a)), Some(Statistic::Moment(b))) => {

@@ -5,23 +5,30 @@
 //! the cut. A [`Group`] runs all that share an order, or one plain window, together.
 
 mod cut;
+mod dense;
 mod group;
 mod lists;
 mod moments;
 mod order;
 mod quantile;
+mod ramp;
 mod replay;
 mod scan;
 mod sorted;
 mod summaries;
 mod tree;
 mod wave;
+mod weighted;
 
-use group::Group;
-pub use quantile::Quantile;
+use dense::DenseRanks;
+use group::{Group, Stamped};
+pub use quantile::{Method, Quantile};
+use ramp::Ramp;
 use serde::{Deserialize, Serialize};
 use sorted::{MOST_SHORT_ROWS, Short};
+use summaries::Summary;
 use tree::Tree;
+pub use weighted::Weighing;
 
 use super::{Operator, Written};
 use crate::select::Rule;
@@ -92,6 +99,8 @@ pub enum Rolling {
     Weighted { mean: bool, weights: Vec<Written> },
     /// Of floats.
     Quantile(Quantile),
+    /// As `Weighted`, for the statistics that are no sums.
+    Weighed { of: Weighing, weights: Vec<Written> },
 }
 
 impl Rolling {
@@ -141,6 +150,16 @@ impl Measure {
     pub fn is_list(&self) -> bool {
         matches!(self, Self::Values | Self::Index)
     }
+
+    /// For one of Polars' statistics that needs neither totals nor the order, its own summary.
+    fn own_summary(&self, x: usize, output: usize) -> Option<Box<dyn Summary>> {
+        Some(match *self {
+            Self::Rolling { statistic: Rolling::Rank(RankMethod::Dense), min_samples } => {
+                Box::new(DenseRanks { x, output, min_samples, keys: Vec::new() })
+            }
+            _ => Box::new(Ramp::new(self, x, output)?),
+        })
+    }
 }
 
 /// One result for each row, from the rows that it sees.
@@ -165,12 +184,19 @@ impl Call {
         self.measure.is_list() || matches!(self.measure.statistic(), Some(Statistic::IntegerSum(_)))
     }
 
+    /// Whether it sees the later rows of its own timestamp, and so must wait for that to close.
+    pub fn waits(&self) -> bool {
+        matches!(self.span, Span::Time(TimeSpan { closed: Some(_), .. }))
+    }
+
     /// Whether each result is read straight from the history, with no state of its own.
     pub fn scans(&self) -> bool {
         match (&self.measure, &self.span) {
             (Measure::Shift | Measure::Position, _) => true,
             (Measure::Rolling { statistic, .. }, &Span::Rows(rows)) => match statistic {
-                Rolling::Weighted { .. } => true,
+                Rolling::Weighted { .. } | Rolling::Weighed { .. } => {
+                    Ramp::new(&self.measure, 0, 0).is_none()
+                }
                 Rolling::Extreme { .. } | Rolling::Rank(_) => rows <= scan::MOST_ROWS,
                 Rolling::Total(_) | Rolling::Quantile(_) => false,
             },
@@ -181,7 +207,8 @@ impl Call {
     /// The input whose order it reads.
     pub fn ordered_by(&self) -> Option<usize> {
         let is_plain =
-            matches!(self.measure, Measure::Rolling { statistic: Rolling::Total(_), .. });
+            matches!(self.measure, Measure::Rolling { statistic: Rolling::Total(_), .. })
+                || self.measure.own_summary(0, 0).is_some();
         self.input(Role::By).or(self.input(Role::Value)).filter(|_| !is_plain && !self.scans())
     }
 }
@@ -217,6 +244,10 @@ pub fn build(
     histories: &[History],
     level: fearless_simd::Level,
 ) -> Box<dyn Operator> {
+    if let Span::Time(TimeSpan { closed: Some(closed), .. }) = members[0].call.span {
+        let group = Group::new(start, members, histories, level);
+        return Box::new(Stamped::new(group, closed.has_end()));
+    }
     let is_short = matches!(start, Start::Rows(..=MOST_SHORT_ROWS));
     match (members[0].call.scans(), is_short) {
         (true, _) => Box::new(scan::Scan::new(start, members.remove(0))),

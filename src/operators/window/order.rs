@@ -296,10 +296,7 @@ impl<S: Sorted> Key<'_, S> {
     /// Of the newest row.
     fn rank(&self, method: RankMethod) -> f64 {
         let equals = self.equals(self.rows.newest, 1);
-        let distinct_below = || {
-            let key = |place| self.by.sort_key(self.rows.ring, self.row(place));
-            (0..equals.start).filter(|&place| key(place) != key(place + 1)).count()
-        };
+        let distinct_below = || unreachable!("dense ranks have a summary of their own");
         method.of(equals.start, equals.len() - 1, equals.len(), distinct_below)
     }
 

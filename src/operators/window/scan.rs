@@ -128,6 +128,16 @@ impl Scan {
                 );
                 sums.finish(simd, results);
             }
+            Rolling::Weighed { of, ref weights } => {
+                let mut values = Vec::new();
+                each_row(batch, x, *rows - 1, |place, ring, row| {
+                    values.clear();
+                    values.extend(window(row).map(|row| Codec::Float.float(ring.word(row))));
+                    let has_enough = values.len() >= fewest;
+                    results
+                        .set_float(place, if has_enough { of.of(&values, weights) } else { NULL });
+                });
+            }
             _ => unreachable!("the others are followed, not scanned"),
         }
     }

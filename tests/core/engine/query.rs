@@ -1,13 +1,16 @@
 //! Random queries, and their plans.
 
+use polars_topn::operators::Written;
 use polars_topn::operators::accumulators::Accumulator;
 use polars_topn::operators::row_wise::RowWise;
 use polars_topn::operators::section::Aggregate;
-use polars_topn::operators::window::{Call, Measure, RankMethod, Role, Rolling, Span};
+use polars_topn::operators::window::{
+    Call, Measure, Method, Quantile, RankMethod, Role, Rolling, Span, Weighing,
+};
 use polars_topn::plan::{Node, NodeId, Op, Plan, Scope};
-use polars_topn::select::{Rule, Ties, Top};
+use polars_topn::select::{Rule, Skip, Ties, Top};
 use polars_topn::stat::{Extreme, Interpolation, Moment, Percentile, Statistic, SumType};
-use polars_topn::state::{Period, TimeSpan};
+use polars_topn::state::{Closed, Period, TimeSpan};
 use polars_topn::vector::{Kind, Type, frame};
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
@@ -20,6 +23,8 @@ use crate::cases::size;
 pub enum Expr {
     Column(Column),
     RowWise(RowWise, Vec<Expr>),
+    /// Each column with whether it ascends.
+    JointKey(Vec<(Column, bool)>),
     Accumulate(Accumulator, Box<Expr>),
     Window(Call, Vec<Expr>),
     /// Of each timestamp and sector.
@@ -32,6 +37,7 @@ impl std::fmt::Debug for Expr {
         match self {
             Self::Column(column) => write!(out, "{column:?}"),
             Self::RowWise(op, inputs) => write!(out, "{op:?}{inputs:?}"),
+            Self::JointKey(parts) => write!(out, "{parts:?}"),
             Self::Accumulate(op, input) => write!(out, "{op:?}[{input:?}]"),
             Self::Window(call, inputs) => {
                 write!(out, "{}{inputs:?}", json(Op::Window(call.clone())))
@@ -67,10 +73,18 @@ pub fn random_span(longest: usize, rng: &mut TestRng) -> Span {
 
 pub fn random_rule(most: usize, rng: &mut TestRng) -> Rule {
     let share = Top::Share(rng.random_range(1..=10), 10);
+    let (count, ties) =
+        (Top::Count(size(most, rng)), one_of(&[Ties::Oldest, Ties::Latest, Ties::All], rng));
+    let skips = ties != Ties::All && rng.random();
     Rule {
-        top: if rng.random_bool(0.3) { share } else { Top::Count(size(most, rng)) },
+        top: one_of(&[share, share, count, count, count, count, Top::Share(1, 1)], rng),
+        skip: [(); 2].map(|()| match rng.random_range(0..3) {
+            0 if skips => Skip::Count(size(most, rng)),
+            1 if skips => Skip::Share(size(9, rng) as u32, 10),
+            _ => Skip::NONE,
+        }),
         ascending: rng.random(),
-        ties: one_of(&[Ties::Oldest, Ties::Latest, Ties::All], rng),
+        ties,
         min_samples: if rng.random_bool(0.2) { size(most, rng) } else { 1 },
     }
 }
@@ -96,8 +110,9 @@ fn random_total(x: &Expr, rng: &mut TestRng) -> Statistic {
 /// Of numbers.
 pub fn random_statistic(x: &Expr, rng: &mut TestRng) -> Statistic {
     use Interpolation::*;
-    match rng.random_range(0..8) {
+    match rng.random_range(0..9) {
         0 => Statistic::Count,
+        3 => Statistic::Product,
         1 => Statistic::Extreme(one_of(
             &[Extreme::Min, Extreme::Max, Extreme::First, Extreme::Last],
             rng,
@@ -116,12 +131,32 @@ fn random_rank(rng: &mut TestRng) -> RankMethod {
     one_of(&[Average, Min, Max, Dense, Ordinal], rng)
 }
 
+fn random_quantile(rng: &mut TestRng) -> Quantile {
+    use Method::*;
+    let share = Written(one_of(&[0.0, 0.2, 0.5, 0.75, 1.0], rng));
+    Quantile {
+        share,
+        method: one_of(&[Nearest, Lower, Higher, Midpoint, Linear, Equiprobable], rng),
+    }
+}
+
+/// On a line that may pass through zero, or not.
+fn random_weights(rows: u64, rng: &mut TestRng) -> Vec<Written> {
+    let options = one_of(&[[1.0, 2.0, 3.0], [0.1, -0.7, 0.0], [1e-200, 0.3, 5.0]], rng);
+    let (first, slope) = (one_of(&[1.0, -32.0, 0.0], rng), one_of(&[1.0, 0.25, 0.0, -3.0], rng));
+    let is_linear = rng.random_bool(0.7);
+    let weight = |row| if is_linear { first + slope * row as f64 } else { one_of(&options, rng) };
+    (0..rows).map(weight).map(Written).collect()
+}
+
 /// What the windows of one query draw from. It is little, so that they share much.
 pub struct Palette {
     pub spans: Vec<Span>,
     pub rules: Vec<Rule>,
     pub columns: Vec<Expr>,
     pub has_lists: bool,
+    /// Whether Polars' statistics take whole timestamps.
+    pub may_wait: bool,
 }
 
 impl Palette {
@@ -133,6 +168,7 @@ impl Palette {
             rules: (0..size(5, rng)).map(|_| random_rule(longest / 2, rng)).collect(),
             columns: (0..1 + size(2, rng)).map(|_| Expr::Column(one_of(&columns, rng))).collect(),
             has_lists: true,
+            may_wait: false,
         }
     }
 
@@ -145,26 +181,42 @@ impl Palette {
     }
 
     fn try_window(&self, rng: &mut TestRng) -> Option<Expr> {
-        let (span, [x, y, by]) =
+        let (mut span, [x, y, by]) =
             (one_of(&self.spans, rng), [(); 3].map(|()| one_of(&self.columns, rng)));
         let rows = if let Span::Rows(rows) = span { Some(rows) } else { None };
         let min_samples = one_of(&[0, 1, 2, rows.unwrap_or(3)], rng);
         let rolling = |statistic| Measure::Rolling { statistic, min_samples };
-        let measure = match rng.random_range(0..16) {
+        let measure = match rng.random_range(0..22) {
             0 => self.has_lists.then_some(Measure::Values)?,
             1 => self.has_lists.then_some(Measure::Index)?,
             2 => rows.map(|_| Measure::Shift)?,
             3 => rolling(Rolling::Extreme { greatest: rng.random() }),
             4 => rolling(Rolling::Rank(random_rank(rng))),
-            5 => {
-                let rows = rows.filter(|&rows| rows < 50 && x.ty().kind == Kind::Float)?;
-                let options = one_of(&[[1.0, 2.0, 3.0], [0.1, -0.7, 0.0], [1e-200, 0.3, 5.0]], rng);
-                let weights = (0..rows).map(|_| one_of(&options, rng)).collect();
-                rolling(Rolling::Weighted { mean: rng.random(), weights })
+            5..8 => {
+                let rows = rows.filter(|&rows| rows < 300 && x.ty().kind == Kind::Float)?;
+                let (weights, flag) = (random_weights(rows, rng), rng.random());
+                rolling(match rng.random_range(0..4) {
+                    0 => Rolling::Weighed { of: Weighing::Variance, weights },
+                    1 => Rolling::Weighed { of: Weighing::Extreme { greatest: flag }, weights },
+                    _ => Rolling::Weighted { mean: flag, weights },
+                })
             }
-            6..9 => rolling(Rolling::Total(random_total(&x, rng))),
+            8 if x.ty().kind == Kind::Float => rolling(Rolling::Quantile(random_quantile(rng))),
+            9 => rolling(Rolling::Rank(RankMethod::Dense)),
+            10..13 => rolling(Rolling::Total(random_total(&x, rng))),
+            13 => Measure::Statistic(Statistic::Age),
             _ => Measure::Statistic(random_statistic(&x, rng)),
         };
+        if let (Span::Time(time), Measure::Rolling { statistic, .. }) = (&span, &measure) {
+            let closed = one_of(&[Closed::Left, Closed::Right, Closed::Both, Closed::None], rng);
+            let has_own_row = match statistic {
+                Rolling::Rank(method) => closed.has_end() && *method != RankMethod::Ordinal,
+                _ => true,
+            };
+            if self.may_wait && has_own_row {
+                span = Span::Time(time.clone().with_ends(closed));
+            }
+        }
         let is_rolling = matches!(measure, Measure::Rolling { .. } | Measure::Shift);
         let rule = (!is_rolling).then(|| one_of(&self.rules, rng));
         let is_paired = matches!(measure.statistic(), Some(Statistic::Moment(m)) if m.is_paired());
@@ -172,10 +224,12 @@ impl Palette {
         if measure.statistic().is_some() && (is_text(&x) || is_paired && is_text(&y)) {
             return None;
         }
-        let is_weighted =
-            rule.is_some_and(|rule| matches!(rule.top, Top::Share(..))) && rng.random();
+        let is_weighted = rule
+            .is_some_and(|rule| matches!(rule.top, Top::Share(..)) && !rule.skips())
+            && rng.random();
         let inputs = [
-            (!matches!(measure, Measure::Index)).then_some((Role::Value, x)),
+            (!matches!(measure, Measure::Index | Measure::Statistic(Statistic::Age)))
+                .then_some((Role::Value, x)),
             is_paired.then_some((Role::Other, y)),
             rule.map(|_| (Role::By, by)),
             is_weighted.then_some((Role::Weight, Expr::Column(Column::Weight))),
@@ -191,7 +245,9 @@ impl Palette {
         match rng.random_range(0..8) {
             0 => {
                 let fill = Accumulator::ForwardFill { limit: Some(2) };
-                let options = [fill, Accumulator::First, Accumulator::CumCount];
+                let counts =
+                    [Accumulator::CumCount, Accumulator::RunNumber, Accumulator::IsFirstDistinct];
+                let options = [&[fill, Accumulator::First][..], &counts].concat();
                 Expr::Accumulate(one_of(&options, rng), x.into())
             }
             1 if x.ty().kind == Kind::Float => Expr::RowWise(RowWise::Abs, vec![x]),
@@ -218,8 +274,12 @@ impl Expr {
         let kind = match self {
             Self::Column(column) => return column.ty(),
             Self::RowWise(RowWise::Less, _)
-            | Self::Accumulate(Accumulator::CumCount, _)
+            | Self::Accumulate(
+                Accumulator::CumCount | Accumulator::RunNumber | Accumulator::IsFirstDistinct,
+                _,
+            )
             | Self::Section(Aggregate::Count, _) => Kind::Int,
+            Self::JointKey(_) => Kind::Bytes,
             Self::Section(Aggregate::Rank { .. }, _) => Kind::Float,
             Self::Section(Aggregate::Whole(call), inputs) => {
                 return Self::Window(call.clone(), inputs.clone()).ty();
@@ -262,6 +322,7 @@ impl Query {
         let (mut palette, has_sections) = (Palette::random(12, rng), rng.random_bool(0.6));
         let mut query = Self { filters_first: rng.random_bool(0.3), ..Self::default() };
         let columns = palette.columns.len();
+        palette.may_wait = has_sections;
         for _ in 0..1 + size(10, rng) {
             let step = palette.step(has_sections, rng);
             if step.ty().kind != Kind::Bytes && rng.random_bool(0.3) {
@@ -280,6 +341,7 @@ impl Query {
         query.section_size = fullest.filter(|_| rng.random_bool(0.3));
         (query.is_daily, query.has_period) = (rng.random_bool(0.25), true);
         palette.columns.truncate(columns);
+        palette.may_wait = false;
         (query, palette)
     }
 
@@ -354,6 +416,11 @@ impl Builder<'_> {
             Expr::Column(column) => return *column as NodeId,
             Expr::RowWise(op, inputs) => {
                 (Op::RowWise(*op), inputs.iter().map(|input| self.lower(input)).collect())
+            }
+            Expr::JointKey(keys) => {
+                let part = |&(column, ascending): &(Column, bool)| serde_json::json!({"ascending": ascending, "unsigned": column.ty().unsigned});
+                let parts = serde_json::from_value(keys.iter().map(part).collect()).unwrap();
+                (Op::JointKey(parts), keys.iter().map(|&(column, _)| column as NodeId).collect())
             }
             Expr::Accumulate(op, x) => {
                 (Op::Accumulate(op.clone()), vec![self.keys(), self.lower(x)])

@@ -4,13 +4,18 @@ use std::cmp::Ordering;
 
 use num_bigint::BigInt;
 use polars_topn::operand::is_null;
-use polars_topn::operators::window::{Call, Measure, RankMethod, Role, Rolling, Span};
-use polars_topn::select::{Rule, Ties, Top};
-use polars_topn::stat::{Extreme, Moment, Scalar, Statistic, SumType, Totals};
+use polars_topn::operators::window::{
+    Call, Measure, Method, Quantile, RankMethod, Role, Rolling, Span, Weighing,
+};
+use polars_topn::select::{Rule, Skip, Ties, Top};
+use polars_topn::stat::{
+    Dyadic, Extreme, Moment, RunningProduct, Scalar, Statistic, SumType, Totals,
+};
+use polars_topn::state::TimeSpan;
 use polars_topn::vector::{Data, Type, Vector, frame};
 
 use super::driver::{Cell, cell};
-use super::feed::Feed;
+use super::feed::{Column, Feed};
 use super::query::{Expr, fill};
 use crate::cases::exact;
 
@@ -19,7 +24,11 @@ struct Operand<'a> {
     ty: Type,
 }
 
-impl Operand<'_> {
+impl<'a> Operand<'a> {
+    fn of(feed: &'a Feed, column: Column) -> Self {
+        Self { values: &feed[column], ty: column.ty() }
+    }
+
     fn has(&self, row: usize) -> bool {
         self.values.valid[row]
     }
@@ -65,22 +74,55 @@ fn float(value: f64) -> Cell {
     if is_null(value) { null() } else { framed(&value.to_le_bytes()) }
 }
 
-/// Of a window on the feed's own columns, for the last of a key's `rows`.
-pub fn window(feed: &Feed, expr: &Expr, rows: &[usize]) -> Cell {
+/// For each of a key's rows, the number of its run of equal values, and whether its value is new.
+pub fn runs(feed: &Feed, column: Column, rows: &[usize]) -> Vec<(i64, bool)> {
+    let x = Operand::of(feed, column);
+    let same = |a, b| x.has(a) == x.has(b) && (!x.has(a) || x.compare(a, b).is_eq());
+    let of = |at: usize| {
+        let changes = rows[..=at].windows(2).filter(|pair| !same(pair[0], pair[1])).count();
+        (changes as i64, !rows[..at].iter().any(|&row| same(row, rows[at])))
+    };
+    (0..rows.len()).map(of).collect()
+}
+
+/// How two rows compare by several keys, unless one of them is no candidate.
+pub fn joint_order(feed: &Feed, keys: &[(Column, bool)], a: usize, b: usize) -> Option<Ordering> {
+    let mut order = Ordering::Equal;
+    for (place, &(column, ascending)) in keys.iter().enumerate() {
+        let key = Operand::of(feed, column);
+        order = order.then(match [a, b].map(|row| key.has(row) && !key.is_nan(row)) {
+            [true, true] if ascending => key.compare(a, b),
+            [true, true] => key.compare(b, a),
+            _ if place == 0 => return None,
+            [a, b] => b.cmp(&a),
+        });
+    }
+    Some(order)
+}
+
+/// Of a window on the feed's own columns, for the row at a position among a key's `rows`.
+pub fn window(feed: &Feed, expr: &Expr, rows: &[usize], position: usize) -> Cell {
     let Expr::Window(call, inputs) = expr else { panic!("{expr:?} is no window") };
     let operand = |role| match inputs[call.input(role)?] {
-        Expr::Column(column) => Some(Operand { values: &feed[column], ty: column.ty() }),
+        Expr::Column(column) => Some(Operand::of(feed, column)),
         _ => panic!("{expr:?} is not on columns"),
     };
-    let (x, y, latest) = (operand(Role::Value), operand(Role::Other), rows[rows.len() - 1]);
+    let (x, y, latest) = (operand(Role::Value), operand(Role::Other), rows[position]);
     let start = match &call.span {
-        Span::Rows(length) => rows.len().saturating_sub(*length as usize),
+        Span::Rows(length) => (position + 1).saturating_sub(*length as usize),
         Span::Time(span) => {
             rows.partition_point(|&row| feed.times[row] + span.longest as i64 <= feed.times[latest])
         }
         Span::All => 0,
     };
-    let mut chosen = rows[start..].to_vec();
+    let end = match &call.span {
+        Span::Time(TimeSpan { closed: Some(closed), .. }) => {
+            let limit = feed.times[latest] + i64::from(closed.has_end());
+            rows.partition_point(|&row| feed.times[row] < limit)
+        }
+        _ => position + 1,
+    };
+    let mut chosen = rows[start..end].to_vec();
     if let Some(rule) = call.rule {
         match choose(rule, &operand(Role::By).unwrap(), operand(Role::Weight), chosen) {
             Some(rows) => chosen = rows,
@@ -90,6 +132,11 @@ pub fn window(feed: &Feed, expr: &Expr, rows: &[usize]) -> Cell {
     let list = |item: &dyn Fn(usize) -> Cell| {
         framed(&chosen.iter().flat_map(|&row| item(row)).collect::<Vec<_>>())
     };
+    if let Measure::Statistic(Statistic::Age) = call.measure {
+        let ages = chosen.iter().map(|row| position - rows.binary_search(row).unwrap());
+        let mean = ages.sum::<usize>() as f64 / chosen.len() as f64;
+        return if chosen.is_empty() { null() } else { float(mean) };
+    }
     let Some(x) = x else {
         return list(&|row| framed(&(rows.binary_search(&row).unwrap() as u64).to_le_bytes()));
     };
@@ -102,7 +149,7 @@ pub fn window(feed: &Feed, expr: &Expr, rows: &[usize]) -> Cell {
         Call { measure: Measure::Statistic(of), .. } => statistic(*of, &x, y.as_ref(), present),
         Call { measure: Measure::Rolling { statistic, min_samples }, .. } => match statistic {
             _ if present.len() < *min_samples as usize => null(),
-            Rolling::Weighted { .. } if present != chosen => null(),
+            Rolling::Weighted { .. } | Rolling::Weighed { .. } if present != chosen => null(),
             _ => rolling(statistic, &x, y.as_ref(), present, latest),
         },
         Call { measure: Measure::Index | Measure::Position, .. } => unreachable!(),
@@ -111,7 +158,7 @@ pub fn window(feed: &Feed, expr: &Expr, rows: &[usize]) -> Cell {
 
 /// Best first and equal keys in row order, or nothing if there are too few candidates.
 fn choose(
-    Rule { top, ascending, ties, min_samples }: Rule,
+    Rule { top, skip, ascending, ties, min_samples }: Rule,
     by: &Operand,
     weights: Option<Operand>,
     mut rows: Vec<usize>,
@@ -144,7 +191,12 @@ fn choose(
     {
         count += 1;
     }
-    rows.truncate(count);
+    let [best, worst] = skip.map(|skip| match skip {
+        Skip::Count(count) => count,
+        Skip::Share(part, whole) => rows.len() * part as usize / whole as usize,
+    });
+    rows.truncate(rows.len().saturating_sub(worst));
+    rows = rows.into_iter().skip(best).take(count).collect();
     rows.sort_by(|a, b| compare(a, b).then(a.cmp(b)));
     Some(rows)
 }
@@ -175,6 +227,12 @@ fn statistic(statistic: Statistic, x: &Operand, y: Option<&Operand>, mut rows: V
             let is_first =
                 extreme == Extreme::First || (extreme == Extreme::Min && !x.is_nan(last));
             return cell(x.values, if is_first { rows[0] } else { last });
+        }
+        (Statistic::Age, _) => unreachable!("it reads no value"),
+        (Statistic::Product, _) => {
+            let mut product = RunningProduct::with_scale(x.ty.scale);
+            rows.iter().for_each(|&row| product.update(x.scalar(row), 1));
+            product.value()
         }
         (Statistic::Moment(of), _) => {
             moment(of, rows.iter().map(|&row| (x.scalar(row), y.map(|y| y.scalar(row)))))
@@ -233,11 +291,64 @@ fn rolling(
                 RankMethod::Dense => lower.len() as f64 + 1.0,
             })
         }
+        Rolling::Quantile(_) if rows.is_empty() => null(),
+        Rolling::Quantile(of) => float(quantile(of, x, rows)),
+        Rolling::Weighed { of, ref weights } => {
+            let weights = weights[weights.len() - rows.len()..].iter().map(|weight| weight.0);
+            float(weighed(of, rows.iter().map(|&row| x.scalar(row).float()).zip(weights).collect()))
+        }
         Rolling::Weighted { mean, ref weights } => {
-            let weights = weights[weights.len() - rows.len()..].iter().copied().map(Scalar::Float);
+            let weights = weights[weights.len() - rows.len()..].iter().map(|w| Scalar::Float(w.0));
             let terms = rows.iter().map(|&row| x.scalar(row)).zip(weights.clone().map(Some));
             let divisor = if mean { moment(Moment::Sum, weights.map(|w| (w, None))) } else { 1.0 };
             float(if divisor == 0.0 { 0.0 } else { moment(Moment::Wsum, terms) / divisor })
         }
+    }
+}
+
+fn quantile(Quantile { share, method }: Quantile, x: &Operand, mut rows: Vec<usize>) -> f64 {
+    rows.sort_by(|&a, &b| x.compare(a, b));
+    // The latest of equal values stands for them all.
+    let at = |place: f64| {
+        let row = rows.iter().rfind(|&&row| x.compare(row, rows[place as usize]).is_eq());
+        x.scalar(*row.unwrap()).float()
+    };
+    let place = (rows.len() - 1) as f64 * share.0;
+    let (low, high) = (at(place.floor()), at(place.ceil()));
+    let value = match method {
+        Method::Equiprobable => at((rows.len() as f64 * share.0).ceil() - 1.0),
+        Method::Nearest => at(place.round()),
+        Method::Higher => high,
+        Method::Midpoint if place.fract() > 0.0 => (low + high) / 2.0,
+        Method::Linear if place.fract() > 0.0 => place.fract() * (high - low) + low,
+        _ => low,
+    };
+    if value.is_nan() { f64::NAN } else { value }
+}
+
+/// Of values with their weights.
+fn weighed(of: Weighing, terms: Vec<(f64, f64)>) -> f64 {
+    let products = terms.iter().map(|(value, weight)| value * weight);
+    let total = |power| {
+        let (mut total, exact) = (Dyadic::default(), |value| Dyadic::from(Scalar::Float(value)));
+        for &(value, weight) in &terms {
+            total.add(&(0..power).fold(exact(weight), |term, _| term.times(&exact(value))), 1);
+        }
+        total
+    };
+    match of {
+        Weighing::Extreme { .. } if products.clone().any(f64::is_nan) => f64::NAN,
+        Weighing::Extreme { greatest } => {
+            let sign = if greatest { 1.0 } else { -1.0 };
+            products.max_by(|a, b| (a * sign).partial_cmp(&(b * sign)).unwrap()).unwrap()
+        }
+        Weighing::Variance if total(0).float() == 0.0 => 0.0,
+        Weighing::Variance if terms.iter().any(|(value, _)| !value.is_finite()) => f64::NAN,
+        Weighing::Variance => {
+            let mut spread = total(2).times(&total(0));
+            spread.add(&total(1).times(&total(1)), -1);
+            spread.over(&total(0).times(&total(0)))
+        }
+        Weighing::Quantile(_) => unreachable!("Polars itself is the reference for these"),
     }
 }

@@ -66,13 +66,17 @@ fn random_feed(rng: &mut TestRng) -> Feed {
 /// A window that needs no rows but those of `window`.
 fn derivable(window: &Expr, rng: &mut TestRng) -> Expr {
     let Expr::Window(mut call, mut inputs) = window.clone() else { panic!("no window") };
-    let is_weighted =
-        matches!(&call.measure, Measure::Rolling { statistic: Rolling::Weighted { .. }, .. });
+    let is_weighted = matches!(
+        &call.measure,
+        Measure::Rolling { statistic: Rolling::Weighted { .. } | Rolling::Weighed { .. }, .. }
+    );
     match (rng.random_range(0..5), call.span.clone(), &mut call.rule) {
         (0, Span::Rows(rows), _) if !is_weighted => {
             call.span = Span::Rows(rng.random_range(1..=rows))
         }
-        (0, Span::Time(span), _) => call.span = time_span(rng.random_range(1..=span.longest)),
+        (0, Span::Time(span), _) if span.closed.is_none() => {
+            call.span = time_span(rng.random_range(1..=span.longest))
+        }
         (1, Span::All, Some(rule)) => {
             if let Top::Count(count) = &mut rule.top {
                 *count = rng.random_range(1..=*count);
@@ -87,7 +91,7 @@ fn derivable(window: &Expr, rng: &mut TestRng) -> Expr {
             call = Call { span, rule: None, measure: Measure::Shift, roles, ..call };
             inputs.truncate(1);
         }
-        _ if matches!(call.measure, Measure::Statistic(_)) => {
+        _ if matches!(call.measure, Measure::Statistic(_)) && call.roles[0] == Role::Value => {
             let statistic = random_statistic(&inputs[0], rng);
             if !matches!(statistic, Statistic::Moment(m) if m.is_paired()) {
                 call.measure = Measure::Statistic(statistic);

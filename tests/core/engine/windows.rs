@@ -1,17 +1,18 @@
 use polars_topn::engine::Settings;
+use polars_topn::operators::accumulators::Accumulator;
 use polars_topn::operators::section::Aggregate;
 use polars_topn::operators::window::{Call, Measure, Role, Span};
-use polars_topn::select::{Rule, Ties, Top};
+use polars_topn::select::{Rule, Skip, Ties, Top};
 use polars_topn::simd::levels;
 use polars_topn::stat::{Extreme, Moment, Statistic};
-use polars_topn::vector::Vector;
+use polars_topn::vector::{Vector, frames};
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
 
 use super::driver::{Driver, assert_same, assert_same_column, cell, random_settings, show};
 use super::feed::{Column, Feed, vector};
 use super::query::{Expr, Palette, Query, random_rule, time_span};
-use super::{reference, seeded, seeds};
+use super::{one_of, reference, seeded, seeds};
 use crate::cases::size;
 
 /// The reference is too slow for every row, so it takes `samples` and the splits check the rest.
@@ -22,8 +23,7 @@ fn check(feed: &Feed, palette: &Palette, calls: usize, samples: usize, rng: &mut
     for (output, results) in query.outputs.iter().zip(&whole) {
         for row in (0..samples).map(|_| rng.random_range(0..feed.rows())) {
             let rows = &by_key[feed.keys[row]];
-            let expected =
-                reference::window(feed, output, &rows[..=rows.binary_search(&row).unwrap()]);
+            let expected = reference::window(feed, output, rows, rows.binary_search(&row).unwrap());
             let found = &results[row];
             assert!(
                 *found == expected,
@@ -36,6 +36,7 @@ fn check(feed: &Feed, palette: &Palette, calls: usize, samples: usize, rng: &mut
     for (_, level) in levels() {
         let mut driver = Driver::new(&query, Settings { level, ..random_settings(rng) });
         driver.push(feed, 0..feed.rows(), rng);
+        driver.flush(feed);
         assert_same(&query, &driver.results, &whole);
     }
 }
@@ -51,6 +52,7 @@ fn assert_last(statistic: Statistic, columns: &[(Column, Vector)], expected: [u8
         span: Span::Rows(rows as u64),
         rule: Some(Rule {
             top: Top::Count(rows),
+            skip: [Skip::NONE; 2],
             ascending: true,
             ties: Ties::Oldest,
             min_samples: 1,
@@ -87,10 +89,36 @@ proptest! {
     #![proptest_config(crate::config(200))]
 
     #[test]
+    fn accumulators_and_joint_keys_match_the_reference(seed in seeds()) {
+        let rng = &mut seeded(seed);
+        let feed = Feed::random(5, rng.random_range(1..200), rng);
+        let columns = [Column::X, Column::Small, Column::Int, Column::Unsigned, Column::Text];
+        let keys = [(); 3].map(|()| (one_of(&columns, rng), rng.random()));
+        let of_first = |op| Expr::Accumulate(op, Expr::Column(keys[0].0).into());
+        let mut outputs = [Accumulator::RunNumber, Accumulator::IsFirstDistinct].map(of_first).to_vec();
+        outputs.push(Expr::JointKey(keys.to_vec()));
+        let mut driver = Driver::new(&Query { outputs, ..Query::default() }, random_settings(rng));
+        driver.push(&feed, 0..feed.rows(), rng);
+        let [runs, firsts, joint] = &driver.results[..] else { unreachable!() };
+        for rows in feed.rows_by_key() {
+            for (&row, (run, is_first)) in rows.iter().zip(reference::runs(&feed, keys[0].0, &rows)) {
+                assert_eq!(runs[row][1..], run.to_le_bytes());
+                assert_eq!(firsts[row][1..], i64::from(is_first).to_le_bytes());
+            }
+        }
+        for [a, b] in (0..100).map(|_| [(); 2].map(|()| rng.random_range(0..feed.rows()))) {
+            let found = [a, b].map(|row| frames(&joint[row]).next().flatten());
+            let found = found[0].zip(found[1]).map(|(a, b)| a.cmp(b));
+            assert_eq!(found, reference::joint_order(&feed, &keys, a, b), "{keys:?}");
+        }
+    }
+
+    #[test]
     fn windows_of_few_keys_match_the_reference_in_any_batches(seed in seeds()) {
         let rng = &mut seeded(seed);
         let feed = Feed::random(5, rng.random_range(1..500), rng);
-        check(&feed, &Palette::random(100, rng), size(24, rng), 30, rng);
+        let palette = Palette { may_wait: rng.random(), ..Palette::random(100, rng) };
+        check(&feed, &palette, size(24, rng), 30, rng);
     }
 
     #[test]
@@ -170,7 +198,7 @@ proptest! {
         for row in (0..10).map(|_| rng.random_range(0..feed.rows())) {
             let group: Vec<_> = feed.timestamp(row).filter(|&other| feed.keys[other] % 3 == feed.keys[row] % 3).collect();
             for (window, results) in windows.iter().zip(&driver.results) {
-                assert_eq!(results[row], reference::window(&feed, window, &group), "{window:?}");
+                assert_eq!(results[row], reference::window(&feed, window, &group, group.len() - 1), "{window:?}");
             }
         }
     }
@@ -207,7 +235,7 @@ proptest! {
     fn windows_of_many_keys_match_the_reference_in_any_batches(seed in seeds()) {
         let rng = &mut seeded(seed);
         let feed = Feed::random(150, rng.random_range(1000..5000), rng);
-        let palette = Palette { has_lists: feed.rows_by_key().len() > 20, ..Palette::random(20, rng) };
+        let palette = Palette { has_lists: feed.rows_by_key().len() > 20, may_wait: rng.random(), ..Palette::random(20, rng) };
         check(&feed, &palette, size(24, rng), 40, rng);
     }
 }
@@ -226,5 +254,24 @@ proptest! {
             ..Palette::random(2, rng)
         };
         check(&feed, &palette, 6, 4, rng);
+    }
+
+    #[test]
+    fn long_weighted_windows_match_the_reference_in_any_batches(seed in seeds()) {
+        let rng = &mut seeded(seed);
+        let mut feed = Feed::random(2, 1500, rng);
+        let odd = [None, Some(f64::NAN), Some(f64::INFINITY), Some(f64::NEG_INFINITY)];
+        let values = (0..feed.rows()).map(|_| match rng.random_bool(0.003) {
+            true => one_of(&odd, rng),
+            false => Some(rng.random_range(-1.0..1.0) * one_of(&[1e-310, 1e-9, 1.0, 1e30], rng)),
+        });
+        feed.columns[Column::X as usize] = vector(values);
+        let palette = Palette {
+            spans: vec![Span::Rows(256), Span::Rows(257)],
+            columns: vec![Expr::Column(Column::X)],
+            has_lists: false,
+            ..Palette::random(2, rng)
+        };
+        check(&feed, &palette, 60, 10, rng);
     }
 }
