@@ -40,7 +40,7 @@ _INCIDENTAL = frozenset(
 )
 # These name the parts of their result after their inputs.
 _READ_NAMES = frozenset(
-    "AsStruct CumFoldHorizontal CumReduceHorizontal StructEval ValueCounts".split()
+    "AsStruct CumFoldHorizontal CumReduceHorizontal CumSumHorizontal StructEval ValueCounts".split()
 )
 _HOLE = "?"
 _ARROW_STREAM = [255] * 4

@@ -258,6 +258,8 @@ class Lowering:
         find_dtype = true_dtype_of if term.name == "ShiftAndFill" else dtype_of
         dtype = find_dtype(_on_placeholders(term, inputs), schema)
         keys = self.key_table(context)
+        if stateful.waits(term):
+            self.partitions[-1].append((*context.keys, Key(term.inputs[1], inputs[1])))
         return stateful.Stateful(self.graph, term, keys, inputs, dtype, self._apply).lower()
 
     def _topn(self, term: Term, spec: dict[str, Any], context: Context) -> Node:
@@ -421,7 +423,7 @@ def _on_placeholders(term: Term, inputs: Sequence[Node], names: Sequence[str] = 
     """The operation on placeholders for `inputs` and the columns `names`. Literals stay."""
     columns = [Term.column(placeholder(place)) for place in range(len(inputs) + len(names))]
     outer = [node.constant or column for node, column in zip(inputs, columns, strict=False)]
-    if term.name in ("AsStruct", "Callback"):
+    if term.name in ("AsStruct", "Callback", "CumSumHorizontal"):
         outer = [
             _named(inner, given.output_name())
             for inner, given in zip(outer, term.inputs, strict=True)

@@ -167,8 +167,8 @@ class Machine:
             if enum_order and any(dtypes.holds(source.dtype, pl.Enum) for source in node.inputs):
                 options["meaning"] += f" in order {enum_order}"
             return {"Core": {"Host": options}}
-        if node.kind == "TopN":
-            return {"TopN": node.options}
+        if node.kind in ("TopN", "RollingBy"):
+            return {node.kind: node.options}
         return {"Core": node.kind if node.kind in _BARE else {node.kind: node.options}}
 
 

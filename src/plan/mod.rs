@@ -75,6 +75,7 @@ impl Op {
 
     fn is_section(&self) -> bool {
         matches!(self, Self::Groups | Self::Host { is_section: true, .. })
+            || matches!(self, Self::Window(call) if call.waits())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::plan::{Node, NodeId, Op, Plan, Scope};
 use crate::plugin::span;
 use crate::plugin::spec::{Product, Spec, WindowSpec};
 use crate::plugin::{results, vectors};
-use crate::state::TimeSpan;
+use crate::state::{Closed, TimeSpan};
 
 #[derive(Deserialize)]
 pub struct WirePlan {
@@ -50,6 +50,12 @@ enum WireOp {
         spec: Spec,
         field: usize,
     },
+    /// One of Polars' `rolling_*_by`, whose span is still text. Its last input is the time.
+    RollingBy {
+        call: Call,
+        window: String,
+        closed: Closed,
+    },
 }
 
 /// What the core does not know of a node.
@@ -79,6 +85,10 @@ impl WirePlan {
                 WireOp::Literal(value) => Op::Constant(framed(value)?),
                 WireOp::IsIn { values, nulls_equal } => {
                     Op::IsIn { values: framed(values)?, nulls_equal }
+                }
+                WireOp::RollingBy { call, window, closed } => {
+                    let span = time_span(&window, &labels[inputs[inputs.len() - 1]].dtype)?;
+                    Op::Window(Call { span: Span::Time(span.with_ends(closed)), ..call })
                 }
                 WireOp::TopN { spec, field } => topn(
                     &spec,
@@ -140,6 +150,7 @@ fn time_span(text: &str, dtype: &DataType) -> PolarsResult<TimeSpan> {
                 calendar: span.parts(),
                 shortest,
                 longest: longest + 1,
+                closed: None,
                 horizons: Some(Arc::new(horizons)),
             }
         }
