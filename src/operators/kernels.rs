@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use super::window::{Measure, Rolling};
+use super::window::Measure;
 use crate::batch::{self, Output};
 use crate::column::{Column, Validity, Values, bitmap};
 use crate::error::{Fault, Result};
 use crate::operand::{NULL, is_null};
 use crate::select::{Rule, Selection, Skip, Ties, Top, text_keys};
-use crate::stat::{Inputs, Statistic};
+use crate::stat::{Gaps, Inputs, Statistic};
 use crate::vector::{Data, Kind, Type, Value, Vector};
 use crate::window::{Groups, Window};
 
@@ -103,8 +103,8 @@ impl<'a> Job<'a> {
         let counts = if selection.is_none() { self.counts(x, y) } else { Vec::new() };
         let finish =
             |((&(measure, ty), statistic), mut output): ((&(&Measure, &Type), _), Output)| {
-                if let Measure::Rolling { statistic: Rolling::Total(_), min_samples } = measure {
-                    follow_polars(statistic, *min_samples, &counts, &mut output);
+                if selection.is_none() {
+                    fill_gaps(measure.gaps(), statistic, &counts, &mut output);
                 }
                 to_vector(statistic, ty, output, x.vector)
             };
@@ -153,15 +153,13 @@ pub fn lists(
     Ok(lists)
 }
 
-fn follow_polars(statistic: Statistic, min_samples: u64, counts: &[usize], output: &mut Output) {
-    let (filler, fewest) = Rolling::filler(statistic).unwrap_or((NULL, 0));
+fn fill_gaps(gaps: Gaps, statistic: Statistic, counts: &[usize], output: &mut Output) {
     let results = output.words.chunks_exact_mut(statistic.words()).zip(&mut output.nulls);
     for ((words, null), &count) in results.zip(counts) {
-        if *null && count >= fewest as usize && !is_null(filler) {
-            words.fill(filler.to_bits());
-            *null = false;
+        let given = gaps.apply(count as f64, if *null { NULL } else { 0.0 });
+        if std::mem::replace(null, is_null(given)) {
+            words.fill(given.to_bits());
         }
-        *null |= (count as u64) < min_samples;
     }
 }
 

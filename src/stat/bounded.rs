@@ -69,6 +69,13 @@ impl Grids {
     }
 }
 
+/// What all numbers within `margin` of `high + low` round to, or NaN if they do not agree.
+#[inline(always)]
+pub fn round_within<S: Simd>(high: S::f64s, low: S::f64s, margin: S::f64s) -> S::f64s {
+    let (upper, lower) = (high + (low + margin), high + (low - margin));
+    upper.simd_eq(lower).select(upper, S::f64s::splat(high.token(), f64::NAN))
+}
+
 /// `a - b`, and what that subtraction rounds away (Knuth's two-sum).
 #[inline(always)]
 pub fn difference<S: Simd>(a: S::f64s, b: S::f64s) -> [S::f64s; 2] {
@@ -100,21 +107,24 @@ impl<S: Simd> Estimate<S> {
         Self { degree: 0, most_high: value.abs(), ..Self::count(S::f64s::splat(simd, value)) }
     }
 
+    /// The most by which it can be off, for `n` values.
+    #[inline(always)]
+    pub fn margin(&self, n: S::f64s) -> S::f64s {
+        let mut margin = n * (1.001 * self.most_error + 2.0 * ROUNDING * self.most_low);
+        for _ in 1..self.degree {
+            margin *= n;
+        }
+        margin
+    }
+
     /// The rounded quantity for `n` values, or NaN where the bound leaves that open.
     #[inline(always)]
     pub fn round(self, n: S::f64s) -> S::f64s {
-        let Self { high, low: Some(low), degree, most_low, most_error, .. } = self else {
-            return self.high;
-        };
-        if degree == 1 && most_error == 0.0 {
-            return high + low;
+        match self.low {
+            None => self.high,
+            Some(low) if self.degree == 1 && self.most_error == 0.0 => self.high + low,
+            Some(low) => round_within::<S>(self.high, low, self.margin(n)),
         }
-        let mut margin = n * (1.001 * most_error + 2.0 * ROUNDING * most_low);
-        for _ in 1..degree {
-            margin *= n;
-        }
-        let (upper, lower) = (high + (low + margin), high + (low - margin));
-        upper.simd_eq(lower).select(upper, S::f64s::splat(n.token(), f64::NAN))
     }
 
     #[inline(always)]

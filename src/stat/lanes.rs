@@ -7,10 +7,10 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::arithmetic::{Arithmetic, Rounded};
-use super::bounded::{Estimate, Grids, SAFE_EXPONENTS, difference};
+use super::bounded::{Estimate, Grids, SAFE_EXPONENTS, difference, round_within};
 use super::moment::{Moment, specialise};
 use super::totals::Totals;
-use crate::operand::{NULL, leading_bit, power_of_two};
+use crate::operand::{NULL, is_null, leading_bit, power_of_two};
 use crate::simd::{MOST_LANES, load, store};
 
 /// So many consecutive keys are worked on together. A mask has a bit for each.
@@ -29,7 +29,7 @@ const FLAT_BITS: i32 = 8;
 const COUNT: usize = 0;
 const CENTRE: usize = 1;
 const RADIUS: usize = 2;
-/// No centred value has had a lower bit than this. It is infinite while all have been zero.
+/// No scaled value has had a lower bit than this. It is infinite while all have been zero.
 const QUANTUM: usize = 3;
 const OPERAND_FIELDS: usize = 3;
 
@@ -53,6 +53,41 @@ pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
         mask &= mask - 1;
         Some(lane)
     })
+}
+
+/// As [`lanes_of`], in a loop that vector instructions can do if the mask is full.
+#[inline(always)]
+pub fn each_lane(mask: u64, mut visit: impl FnMut(usize)) {
+    if mask == u64::MAX {
+        for lane in 0..LANES {
+            visit(lane);
+        }
+    } else {
+        for lane in lanes_of(mask) {
+            visit(lane);
+        }
+    }
+}
+
+/// What to give for a moment of few or equal values.
+#[derive(Clone, Copy)]
+pub struct Gaps {
+    /// With fewer values it is null.
+    pub fewest: f64,
+    /// With this many or more, it is `filler` where it would be null.
+    pub filled_from: f64,
+    pub filler: f64,
+}
+
+impl Gaps {
+    pub const NONE: Self = Self { fewest: 0.0, filled_from: f64::INFINITY, filler: NULL };
+
+    #[inline(always)]
+    pub fn apply(&self, count: f64, result: f64) -> f64 {
+        let filled =
+            if is_null(result) & (count >= self.filled_from) { self.filler } else { result };
+        if count < self.fewest { NULL } else { filled }
+    }
 }
 
 /// The first lane of each vector that has some lane of a mask.
@@ -165,8 +200,11 @@ impl LaneTotals {
                 let scale = reciprocal::<S>(load(simd, &frame[RADIUS].0, at));
                 let entering = present[0].select(values[0][operand] - centre, zero);
                 let leaving = present[1].select(values[1][operand] - centre, zero);
-                let quantum =
-                    lowest_bit::<S>(entering).min(load::<S, S::f64s>(simd, &frame[QUANTUM].0, at));
+                let quantum = (lowest_bit::<S>(entering) * scale).min(load::<S, S::f64s>(
+                    simd,
+                    &frame[QUANTUM].0,
+                    at,
+                ));
                 store(quantum, &mut frame[QUANTUM].0, at);
                 let entering = entering * scale;
                 values[0][operand] = entering.abs().simd_lt(1.0).select(entering, zero + f64::NAN);
@@ -217,11 +255,11 @@ impl LaneTotals {
                 greatest = value.is_finite().select(value.max(greatest), greatest);
             }
             let [centre, radius] = self.frame(least.reduce_min(), greatest.reduce_max());
-            let mut quantum = zero + if radius.is_nan() { 0.0 } else { f64::INFINITY };
+            let mut quantum = zero + f64::INFINITY;
             for at in (0..padded).step_by(S::f64s::LEN) {
                 let value: S::f64s = load(simd, values, at);
                 let centred = value.is_finite().select(value - centre, zero);
-                quantum = quantum.min(lowest_bit::<S>(centred));
+                quantum = quantum.min(lowest_bit::<S>(centred) * (1.0 / radius));
                 store(centred * (1.0 / radius), values, at);
             }
             for (field, value) in
@@ -266,8 +304,15 @@ impl LaneTotals {
     }
 
     /// Writes a moment for the keys of a mask, with [`NULL`] for null. Returns those in doubt.
-    pub fn finish(&self, moment: Moment, first: usize, mask: u64, results: &mut Lanes) -> u64 {
-        dispatch!(self.level, simd => specialise!(moment => self.finish_in(simd, moment, first, mask, results)))
+    pub fn finish(
+        &self,
+        moment: Moment,
+        gaps: &Gaps,
+        first: usize,
+        mask: u64,
+        results: &mut [f64; LANES],
+    ) -> u64 {
+        specialise!(moment => dispatch!(self.level, simd => self.finish_in(simd, moment, gaps, first, mask, results)))
     }
 
     #[inline(always)]
@@ -275,41 +320,42 @@ impl LaneTotals {
         &self,
         simd: S,
         moment: Moment,
+        gaps: &Gaps,
         first: usize,
         mask: u64,
-        results: &mut Lanes,
+        results: &mut [f64; LANES],
     ) -> u64 {
         let (grids, mut doubts) = (Grids::new(1.0, self.headroom), 0);
+        let (field_of, fewest) = (self.field_of, gaps.fewest.max(moment.fewest_values().into()));
+        // Two short loops run faster than one, whose long chain would fill the scheduler.
+        let mut halfway = [[0.0; LANES]; 4];
         for lane in vectors_of::<S>(mask) {
             let fields = &self.blocks[(first + lane) / MOST_LANES * self.fields..][..self.fields];
-            let mut keys =
-                Keys { simd, fields, at: lane % MOST_LANES, field_of: &self.field_of, grids };
-            let (n, quantities) = (keys.field(COUNT), moment.quantities(&mut keys));
-            let a = keys.round(moment, quantities[0]);
-            let (b, c) = (keys.round(moment, quantities[1]), keys.round(moment, quantities[2]));
-            let rounded = [Rounded::plain(a), Rounded::plain(b), Rounded::plain(c)];
-            store(moment.finish::<S, false>(n, rounded), &mut results.0, lane);
-            let doubtful = (a + b + c).is_nan() & n.simd_ge(f64::from(moment.fewest_values()));
-            doubts |= doubtful.to_bitmask() << lane;
+            let mut keys = Keys { simd, fields, at: lane % MOST_LANES, field_of: &field_of, grids };
+            let quantities = moment.quantities(&mut keys);
+            store(keys.field(COUNT), &mut halfway[3], lane);
+            for (quantity, into) in [0, 1, 2].into_iter().zip(&mut halfway) {
+                if let Some(quantity) = quantities[quantity] {
+                    store(keys.round(moment, quantity), into, lane);
+                }
+            }
+        }
+        for lane in vectors_of::<S>(mask) {
+            let [a, b, c, n]: [S::f64s; 4] = [0, 1, 2, 3].map(
+                #[inline(always)]
+                |part| load(simd, &halfway[part], lane),
+            );
+            let result = moment
+                .finish::<S, false>(n, [Rounded::plain(a), Rounded::plain(b), Rounded::plain(c)]);
+            store(result, results, lane);
+            if (result.is_nan() | (a + b + c).is_nan() | n.simd_lt(fewest)).any_true() {
+                doubts |= ((a + b + c).is_nan() & n.simd_ge(fewest)).to_bitmask() << lane;
+                for lane in lane..lane + S::f64s::LEN {
+                    results[lane] = gaps.apply(halfway[3][lane], results[lane]);
+                }
+            }
         }
         doubts & mask
-    }
-
-    /// The keys of a mask that have at least so many values.
-    pub fn with_at_least(&self, values: f64, first: usize, mask: u64) -> u64 {
-        dispatch!(self.level, simd => self.with_at_least_in(simd, values, first, mask))
-    }
-
-    #[inline(always)]
-    fn with_at_least_in<S: Simd>(&self, simd: S, values: f64, first: usize, mask: u64) -> u64 {
-        let mut enough = 0;
-        for lane in vectors_of::<S>(mask) {
-            let counts = &self.blocks[(first + lane) / MOST_LANES * self.fields + COUNT].0;
-            enough |=
-                load::<S, S::f64s>(simd, counts, lane % MOST_LANES).simd_ge(values).to_bitmask()
-                    << lane;
-        }
-        enough & mask
     }
 }
 
@@ -367,29 +413,31 @@ impl<S: Simd> Keys<'_, S> {
 
     /// The quantity of the values themselves, or NaN where it is in doubt.
     #[inline(always)]
-    fn round(&self, moment: Moment, quantity: Option<Scaled<S>>) -> S::f64s {
+    fn round(&self, moment: Moment, (estimate, powers): Scaled<S>) -> S::f64s {
         let (n, zero) = (self.field(COUNT), S::f64s::splat(self.simd, 0.0));
-        let Some((mut estimate, powers)) = quantity else { return zero };
-        let (mut unit, mut quantum, mut is_flat) = (zero + 1.0, zero + 1.0, zero.simd_ne(zero));
+        let (mut unit, mut quantum) = (zero + 1.0, zero + 1.0);
         for factor in 0..powers[0] + powers[1] {
             let frame = OPERAND_FIELDS * usize::from(factor >= powers[0]);
             unit *= self.field(frame + RADIUS);
-            quantum *= self.field(frame + QUANTUM) * reciprocal::<S>(self.field(frame + RADIUS));
-            is_flat |= self.field(frame + QUANTUM).simd_eq(f64::INFINITY);
+            quantum *= self.field(frame + QUANTUM);
         }
-        if moment.is_central() {
-            return is_flat.select(zero, estimate.round(n) * unit);
-        }
-        let mut low = estimate.low.unwrap_or(zero);
-        if !moment.is_paired() {
+        let (mut high, mut low) = (estimate.high, estimate.low.unwrap_or(zero));
+        if !moment.is_central() && !moment.is_paired() {
             // About a centre, all these parts are multiples of half its last bit, and add exactly.
             let centre = self.field(CENTRE) * reciprocal::<S>(unit);
             let centres = n * centre;
-            let [high, rest] = difference::<S>(estimate.high, -centres);
-            low += rest + n.mul_sub_precise(centre, centres);
-            (estimate.high, estimate.low) = (high, Some(low));
+            let [sum, rest] = difference::<S>(high, -centres);
+            (high, low) = (sum, low + (rest + n.mul_sub_precise(centre, centres)));
         }
-        quantum.simd_ge(self.grids.fine).select(estimate.high + low, estimate.round(n)) * unit
+        // The estimate and the quantity are both multiples of the quantum, so a smaller error is none.
+        // That settles ties and zeros, which values with few bits often give.
+        let margin = estimate.margin(n);
+        let is_exact = if moment.is_central() {
+            quantum.simd_gt(margin)
+        } else {
+            quantum.simd_ge(self.grids.fine)
+        };
+        round_within::<S>(high, low, is_exact.select(zero, margin)) * unit
     }
 }
 

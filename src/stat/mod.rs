@@ -21,11 +21,11 @@ mod sole;
 mod tile;
 mod totals;
 
-pub use bounded::difference;
+pub use bounded::{difference, round_within};
 pub use dyadic::{Dyadic, Scalar};
 pub use evaluator::{Evaluator, Inputs, Slots};
 pub use integer_sum::SumType;
-pub use lanes::{LANES, LaneTotals, Lanes, Sides, lanes_of};
+pub use lanes::{Gaps, LANES, LaneTotals, Lanes, Sides, each_lane, lanes_of};
 pub use moment::Moment;
 pub use non_finite::Tally;
 pub use order::Order;

@@ -34,6 +34,12 @@ impl Ring {
         self.words[self.index(row)]
     }
 
+    /// Its words, unless it has none. A row's is at its number plus the offset, modulo their count.
+    #[inline(always)]
+    pub fn raw(&self) -> Option<(&[Word], usize)> {
+        (!self.words.is_empty()).then_some((&self.words, self.offset as usize))
+    }
+
     /// The words of some rows, the older and then the newer.
     #[inline(always)]
     pub fn halves(&self, rows: Range<u64>) -> [&[Word]; 2] {
@@ -98,6 +104,8 @@ pub struct History {
     pub ty: Type,
     pub codec: Codec,
     pub reach: Reach,
+    /// Whether it has ever had a value that is spilled, or a number that no finite float is.
+    pub is_irregular: bool,
     rings: Vec<Ring>,
     arriving: Words,
 }
@@ -105,12 +113,25 @@ pub struct History {
 impl History {
     pub fn new(ty: Type) -> Self {
         let codec = Codec::of(&ty);
-        Self { ty, codec, reach: Reach::default(), rings: Vec::new(), arriving: Words::new(codec) }
+        Self {
+            ty,
+            codec,
+            reach: Reach::default(),
+            is_irregular: false,
+            rings: Vec::new(),
+            arriving: Words::new(codec),
+        }
     }
 
     #[inline(always)]
     pub fn ring(&self, slot: Slot) -> &Ring {
         &self.rings[slot as usize]
+    }
+
+    /// The words of this batch, by row.
+    #[inline(always)]
+    pub fn arriving(&self) -> &[Word] {
+        &self.arriving.words
     }
 
     /// The rings of the keys from `first` on.
@@ -152,8 +173,24 @@ impl History {
     pub fn record(&mut self, values: &Vector, schedule: &Schedule, track: &Track) {
         self.arriving.blank(values.rows());
         self.arriving.encode(0, values, 0..values.rows());
+        self.is_irregular |= self.codec.is_any_irregular(&self.arriving.words);
         let (words, seen) = (&self.arriving.words[..], &track.seen.now[..]);
-        for (place, run) in schedule.runs.iter().enumerate() {
+        let (is_simple, mut done) =
+            (self.reach.starts.is_empty() && !self.arriving.has_spilled(), 0);
+        if is_simple && schedule.runs.len() == words.len() {
+            // The usual round: one row for each key, and room for it.
+            for (run, &row) in schedule.runs.iter().zip(&schedule.rows) {
+                let (ring, end) = (&mut self.rings[run.slot as usize], seen[run.slot as usize]);
+                if end - track.seen.committed[run.slot as usize].saturating_sub(self.reach.rows)
+                    > ring.words.len() as u64
+                {
+                    break;
+                }
+                ring.words[ring.index(end - 1)] = words[row as usize];
+                done += 1;
+            }
+        }
+        for (place, run) in schedule.runs.iter().enumerate().skip(done) {
             if let Some(later) = schedule.runs.get(place + KEYS_AHEAD) {
                 self.rings[later.slot as usize].prefetch(seen[later.slot as usize].wrapping_sub(1));
             }
@@ -196,6 +233,7 @@ impl History {
     /// Makes some of `words` the whole history of a key, ending before the row `end`.
     pub fn replace(&mut self, slot: Slot, end: u64, words: &Words, places: Range<usize>) {
         let (ring, first) = (&mut self.rings[slot as usize], end - places.len() as u64);
+        self.is_irregular |= self.codec.is_any_irregular(&words.words[places.clone()]);
         *ring = Ring::default();
         ring.refit(slot, first..first, places.len() as u64 + 1);
         ring.write(first, &words.words[places.clone()]);

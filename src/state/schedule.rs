@@ -72,13 +72,14 @@ impl Schedule {
         (!self.is_in_order).then_some(&self.places)
     }
 
-    /// Whether each key has one row, and the slots rise by one from the first row to the last.
+    /// The slots, if they are consecutive and each has one row.
+    pub fn round(&self) -> Option<std::ops::Range<usize>> {
+        let slots = self.runs.first()?.slot as usize..self.runs.last()?.slot as usize + 1;
+        (self.runs.len() == self.slots.len() && slots.len() == self.runs.len()).then_some(slots)
+    }
+
+    /// Whether it is a [`Self::round`] whose rows are in order of slot.
     pub fn is_plain_round(&self) -> bool {
-        let (Some(first), Some(last)) = (self.slots.first(), self.slots.last()) else {
-            return false;
-        };
-        self.is_in_order
-            && self.runs.len() == self.slots.len()
-            && (last - first) as usize + 1 == self.slots.len()
+        self.is_in_order && self.round().is_some()
     }
 }

@@ -212,8 +212,12 @@ impl Track {
     }
 
     pub fn advance(&mut self, schedule: &Schedule) {
-        for run in &schedule.runs {
-            self.seen.now[run.slot as usize] += u64::from(run.rows);
+        match schedule.round() {
+            Some(slots) => self.seen.now[slots].iter_mut().for_each(|seen| *seen += 1),
+            None => schedule
+                .runs
+                .iter()
+                .for_each(|run| self.seen.now[run.slot as usize] += u64::from(run.rows)),
         }
         self.may_have_slack |=
             schedule.slots.len() > schedule.runs.len() || !self.starts.is_empty();

@@ -46,11 +46,8 @@ fn ordered(bits: i64) -> i64 {
 
 #[inline(always)]
 fn float_of(word: Word) -> f64 {
-    match word {
-        FIRST_NAN => -f64::NAN,
-        Word::MAX => f64::NAN,
-        _ => f64::from_bits(ordered(word) as u64),
-    }
+    let nan = f64::NAN.to_bits() as Word | word.wrapping_sub(Word::MAX) << 63;
+    f64::from_bits(if word >= FIRST_NAN { nan } else { ordered(word) } as u64)
 }
 
 impl Codec {
@@ -85,11 +82,10 @@ impl Codec {
     /// The words that sort alike with this one: both zeros do, and both NaNs.
     #[inline(always)]
     pub fn equals(self, word: Word) -> RangeInclusive<Word> {
-        match word {
-            -1 | 0 if self == Self::Float => -1..=0,
-            FIRST_NAN.. if self == Self::Float => FIRST_NAN..=Word::MAX,
-            _ => word..=word,
-        }
+        let is_float = self == Self::Float;
+        let (is_second, is_first) =
+            ((word == 0) | (word == Word::MAX), (word == -1) | (word == FIRST_NAN));
+        word - Word::from(is_float & is_second)..=word + Word::from(is_float & is_first)
     }
 
     /// A number as a float, or [`NULL`]. An integer too long for one is the largest of its sign.
@@ -101,6 +97,31 @@ impl Codec {
             _ if word.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => word as f64,
             _ => f64::MAX.copysign(word as f64),
         }
+    }
+
+    /// As [`Self::float`], for a word that is not irregular. Null is some NaN.
+    #[inline(always)]
+    pub fn regular_float<const IS_FLOAT: bool>(word: Word) -> f64 {
+        if IS_FLOAT || word == NULL_WORD {
+            f64::from_bits(ordered(word) as u64)
+        } else {
+            word as f64
+        }
+    }
+
+    /// Whether some word is spilled, or is a number that no finite float is.
+    #[inline(always)]
+    pub fn is_any_irregular(self, words: &[Word]) -> bool {
+        let most = match self {
+            Self::Bytes => return words.iter().any(|&word| self.is_spilled(word)),
+            Self::Float => f64::MAX.to_bits() as Word,
+            _ => (1 << f64::MANTISSA_DIGITS) - 2,
+        };
+        let mut any = false;
+        for &word in words {
+            any |= (word > most) | ((word < !most) & (word != NULL_WORD));
+        }
+        any
     }
 
     /// A number that is not null.

@@ -1,14 +1,14 @@
 //! The rows that one rule chooses from an order, as the moves that each step makes.
 
 use std::hint::select_unpredictable as select;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use super::order::{Key, NOWHERE, Order, Reading};
+use super::order::{Key, Order, Reading};
 use super::sorted::Sorted;
 use super::wave::{Moves, NONE, Wave};
 use crate::keys::Slot;
 use crate::select::{Rule, Ties, Top};
-use crate::stat::{Dyadic, lanes_of};
+use crate::stat::{Dyadic, each_lane, lanes_of};
 use crate::state::History;
 
 /// Where a key's cut is, if the number of candidates does not say.
@@ -25,6 +25,9 @@ pub struct Cut {
     pub rule: Rule,
     pub reading: Reading,
     edges: Option<Vec<Edge>>,
+    /// So many of the best rows are chosen among any of these numbers of candidates, which are more.
+    steady_count: u32,
+    steady_among: RangeInclusive<u32>,
     /// The last number of candidates, with its places. Most steps have it again, and skip a division.
     recent: (usize, Range<usize>),
     /// Moves beyond each lane's first, with how many of that lane's come before.
@@ -32,9 +35,22 @@ pub struct Cut {
 }
 
 impl Cut {
-    pub fn new(rule: Rule, is_weighted: bool) -> Self {
+    /// A full window has so many `rows`.
+    pub fn new(rule: Rule, is_weighted: bool, rows: u64) -> Self {
         let edges = (is_weighted || rule.ties == Ties::All).then(Vec::new);
-        Self { rule, reading: Reading::of(&rule), edges, recent: (0, 0..0), more: Vec::new() }
+        let narrow = |count: usize| count.min(u32::MAX as usize - 1) as u32;
+        let (steady_count, mut steady_among) = match rule.top {
+            Top::Count(count) => (narrow(count), narrow(count) + 1..=u32::MAX),
+            Top::Share(..) => {
+                let rows = narrow(rows as usize);
+                (narrow(rule.top.of(rows as usize)), rows.max(2)..=rows)
+            }
+        };
+        if edges.is_some() || rule.skips() || steady_count >= *steady_among.start() {
+            steady_among = u32::MAX..=u32::MAX;
+        }
+        let (reading, recent, more) = (Reading::of(&rule), (0, 0..0), Vec::new());
+        Self { rule, reading, edges, steady_count, steady_among, recent, more }
     }
 
     pub fn grow(&mut self, slots: usize) {
@@ -56,9 +72,9 @@ impl Cut {
     }
 
     #[inline(always)]
-    fn places(&mut self, candidates: u32) -> Range<usize> {
-        if self.recent.0 != candidates as usize {
-            self.recent = (candidates as usize, self.rule.places(candidates as usize));
+    fn places(&mut self, candidates: usize) -> Range<usize> {
+        if self.recent.0 != candidates {
+            self.recent = (candidates, self.rule.places(candidates));
         }
         self.recent.1.clone()
     }
@@ -76,7 +92,7 @@ impl Cut {
                 (order.key(histories, slot, newest, self.reading.view), Edge::default());
             if let Some(weights) = self.weights(order, histories, slot) {
                 (0..key.candidates)
-                    .for_each(|place| weights.count(&mut edge, key.row(place), NOWHERE, 1));
+                    .for_each(|place| weights.count(&mut edge, key.row(place), u32::MAX, 1));
             }
             self.settle(&key, self.weights(order, histories, slot), slot, edge);
         }
@@ -92,17 +108,34 @@ impl Cut {
         moves: &mut Moves,
         mut apply: impl FnMut(&Moves),
     ) {
-        moves.mask = if self.edges.is_some() { mask } else { self.changed(order, mask) };
-        for lane in lanes_of(moves.mask) {
-            let (slot, change) = (wave.slot(lane), &order.changes[lane]);
+        let ((steady, unsteady), mut more) =
+            (self.changed(order, mask), std::mem::take(&mut self.more));
+        (moves.mask, moves.arrivals) = (steady | unsteady, None);
+        // Where the count stays, a row that enters pushes out the last; one that leaves lets in the next.
+        for lane in lanes_of(steady) {
+            let [from, to] = order.changes.places(self.reading, lane);
+            let (leaves, enters) = (from < self.steady_count, to < self.steady_count);
+            let key = order.key(histories, wave.slot(lane), wave.rows[lane], self.reading.view);
+            let crossing = self.row(&key, self.steady_count as usize - usize::from(leaves));
+            moves.entering[lane] = select(enters, wave.rows[lane], crossing);
+            moves.leaving[lane] = select(leaves, wave.expiring[lane], crossing);
+        }
+        for lane in lanes_of(unsteady) {
+            let (slot, candidates) = (
+                wave.slot(lane),
+                order.changes.candidates.each_ref().map(|counts| counts[lane] as usize),
+            );
             let key = order.key(histories, slot, wave.rows[lane], self.reading.view);
             let ([from, to], rows) =
-                (change.places(self.reading), [wave.expiring[lane], wave.rows[lane]]);
+                (order.changes.places(self.reading, lane), [wave.expiring[lane], wave.rows[lane]]);
             let (old, new) = match self.edges {
                 Some(_) => {
-                    self.follow(&key, self.weights(order, histories, slot), slot, rows, [from, to])
+                    let places = [0, 1].map(|side| {
+                        Some([from, to][side]).filter(|&place| (place as usize) < candidates[side])
+                    });
+                    self.follow(&key, self.weights(order, histories, slot), slot, rows, places)
                 }
-                None => (self.places(change.candidates[0]), self.places(change.candidates[1])),
+                None => (self.places(candidates[0]), self.places(candidates[1])),
             };
             let (from, to) = (from as usize, to as usize);
             let (leaves, enters) = (old.contains(&from), new.contains(&to));
@@ -113,18 +146,6 @@ impl Cut {
             };
             let (old, new) = (among_survivors(old, from), among_survivors(new, to));
             let survivor = |place: usize| self.row(&key, place + usize::from(to <= place));
-            let (rises, falls) = (new.end > old.end, new.end < old.end);
-            if old.start == new.start
-                && old.end.abs_diff(new.end) <= 1
-                && !((enters & rises) | (leaves & falls))
-            {
-                let place = old.end.min(new.end);
-                let place = (place + usize::from(to <= place)).min(key.candidates.wrapping_sub(1));
-                let crossing = if key.candidates > 0 { self.row(&key, place) } else { NONE };
-                moves.entering[lane] = select(enters, rows[1], select(rises, crossing, NONE));
-                moves.leaving[lane] = select(leaves, rows[0], select(falls, crossing, NONE));
-                continue;
-            }
             let only_in = |a: &Range<usize>, b: &Range<usize>| {
                 (a.start..a.end.min(b.start)).chain(a.start.max(b.end)..a.end).map(survivor)
             };
@@ -132,15 +153,13 @@ impl Cut {
             let mut leaving = leaves.then_some(rows[0]).into_iter().chain(only_in(&old, &new));
             let mut next = || [entering.next().unwrap_or(NONE), leaving.next().unwrap_or(NONE)];
             [moves.entering[lane], moves.leaving[lane]] = next();
-            let more: Vec<_> = (0..)
-                .map(|turn| (turn, lane, next()))
-                .take_while(|(.., rows)| *rows != [NONE; 2])
-                .collect();
-            self.more.extend(more);
+            more.extend(
+                (0..).map(|turn| (turn, lane, next())).take_while(|(.., rows)| *rows != [NONE; 2]),
+            );
         }
         apply(moves);
-        self.more.sort_unstable();
-        for turn in self.more.chunk_by(|a, b| a.0 == b.0) {
+        more.sort_unstable();
+        for turn in more.chunk_by(|a, b| a.0 == b.0) {
             moves.mask = 0;
             for &(_, lane, rows) in turn {
                 moves.mask |= 1 << lane;
@@ -148,20 +167,36 @@ impl Cut {
             }
             apply(moves);
         }
-        self.more.clear();
+        more.clear();
+        self.more = more;
     }
 
-    /// The lanes whose chosen rows may have changed. Most have not, and nothing here branches on that.
+    /// The lanes whose chosen rows may have changed: those whose count is the steady one before and
+    /// after, and the others. Most have not changed, and nothing here branches on that.
     #[inline(always)]
-    fn changed<S>(&mut self, order: &Order<S>, mask: u64) -> u64 {
-        let mut changed = 0;
-        for lane in lanes_of(mask) {
-            let change = &order.changes[lane];
-            let ([from, to], [before, after]) = (change.places(self.reading), change.candidates);
-            let is_chosen = (from.min(to) as usize) < self.places(after).end;
-            changed |= u64::from(is_chosen | (before != after)) << lane;
+    fn changed<S>(&mut self, order: &Order<S>, mask: u64) -> (u64, u64) {
+        let (mut steady, mut touched, [before, after]) = (0, 0, &order.changes.candidates);
+        let (least, most) = (*self.steady_among.start(), *self.steady_among.end());
+        each_lane(
+            mask,
+            #[inline(always)]
+            |lane| {
+                let [from, to] = order.changes.places(self.reading, lane);
+                let is_steady = (before[lane].min(after[lane]) >= least)
+                    & (before[lane].max(after[lane]) <= most);
+                steady |= u64::from(is_steady) << lane;
+                touched |= u64::from(from.min(to) < self.steady_count) << lane;
+            },
+        );
+        let mut unsteady = mask & !steady;
+        if self.edges.is_none() {
+            for lane in lanes_of(unsteady) {
+                let [from, to] = order.changes.places(self.reading, lane);
+                let is_chosen = (from.min(to) as usize) < self.places(after[lane] as usize).end;
+                unsteady ^= u64::from(!is_chosen & (before[lane] == after[lane])) << lane;
+            }
         }
-        changed
+        (steady & touched, unsteady)
     }
 
     fn weights<'a, S>(
@@ -182,7 +217,7 @@ impl Cut {
         weights: Option<Weights>,
         slot: Slot,
         rows: [u64; 2],
-        places: [u32; 2],
+        places: [Option<u32>; 2],
     ) -> (Range<usize>, Range<usize>) {
         let mut edge = self
             .edges
@@ -190,7 +225,7 @@ impl Cut {
             .map(|edges| std::mem::take(&mut edges[slot as usize]))
             .unwrap_or_default();
         for ((row, place), sign) in rows.into_iter().zip(places).zip([-1, 1]) {
-            if let (Some(weights), true) = (&weights, place != NOWHERE) {
+            if let (Some(weights), Some(place)) = (&weights, place) {
                 weights.count(&mut edge, row, place, sign);
             }
         }

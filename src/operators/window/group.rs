@@ -15,12 +15,20 @@ use super::{Measure, Member, Role, Start, replay};
 use crate::keys::Slot;
 use crate::operators::{Batch, Operator, Refusal};
 use crate::select::{Rule, Ties};
-use crate::stat::{Extreme, LANES, LaneTotals, Statistic, lanes_of};
+use crate::stat::{Extreme, LANES, LaneTotals, Statistic, each_lane, lanes_of};
 use crate::state::{Codec, History, Run, Words};
 use crate::vector::{Kind, Vector};
 
 /// The window of a key whose state is to be derived afresh.
 const STALE: Range<u64> = NONE..NONE;
+
+/// The starts and the ends of the windows of [`LANES`] keys.
+type Windows = [[u64; LANES]; 2];
+
+fn window(windows: &[Windows], slot: Slot) -> Range<u64> {
+    let ([starts, ends], lane) = (&windows[slot as usize / LANES], slot as usize % LANES);
+    starts[lane]..ends[lane]
+}
 
 /// Totals start with room for no more terms than this, since room costs precision.
 const MOST_TERMS_AT_FIRST: u64 = 1024;
@@ -42,7 +50,8 @@ pub struct Group<S> {
     /// The batch kernels keep no order to read, and take rows to be consecutive.
     can_replay: bool,
     /// The rows of each key that the order and the summaries are of.
-    windows: Vec<Range<u64>>,
+    windows: Vec<Windows>,
+    slots: usize,
     results: Vec<Words>,
     wave: Box<Wave>,
     moves: Box<Moves>,
@@ -63,6 +72,7 @@ impl Start {
 
 impl<S: Sorted> Group<S> {
     pub fn new(start: Start, members: Vec<Member>, histories: &[History], level: Level) -> Self {
+        let rows = if let Start::Rows(rows) = start { rows } else { u64::MAX };
         let weight = members[0].history(Role::Weight);
         let (mut choices, mut readers) = (Vec::<Choice>::new(), Vec::new());
         for (output, Member { call, .. }) in members.iter().enumerate() {
@@ -73,11 +83,10 @@ impl<S: Sorted> Group<S> {
             } else if let Some(choice) = choices.iter_mut().find(is_same) {
                 choice.outputs.push(output);
             } else {
-                let cut = call.rule.map(|rule| Cut::new(rule, weight.is_some()));
+                let cut = call.rule.map(|rule| Cut::new(rule, weight.is_some(), rows));
                 choices.push(Choice { cut, outputs: vec![output], summaries: Vec::new() });
             }
         }
-        let rows = if let Start::Rows(rows) = start { rows } else { u64::MAX };
         for choice in &mut choices {
             let terms = |rule: Rule| rule.places(rows.min(1 << 32) as usize).len() as u64;
             let terms = choice.cut.as_ref().map_or(rows, |cut| terms(cut.rule));
@@ -91,7 +100,7 @@ impl<S: Sorted> Group<S> {
         let results = members.iter().map(|member| Words::new(member.codec(histories))).collect();
         let can_replay =
             readers.is_empty() && !members.iter().any(|member| member.call.ages_a_shortlist());
-        let (windows, wave, moves, rows) = Default::default();
+        let (windows, slots, wave, moves, rows) = Default::default();
         Self {
             start,
             members,
@@ -100,6 +109,7 @@ impl<S: Sorted> Group<S> {
             readers,
             can_replay,
             windows,
+            slots,
             results,
             wave,
             moves,
@@ -108,8 +118,9 @@ impl<S: Sorted> Group<S> {
     }
 
     fn grow(&mut self, slots: usize) {
-        if slots > self.windows.len() {
-            self.windows.resize(slots, STALE);
+        if slots > self.slots {
+            self.slots = slots;
+            self.windows.resize(slots.div_ceil(LANES), [[NONE; LANES]; 2]);
             self.order.iter_mut().for_each(|order| order.grow(slots));
             for Choice { cut, summaries, .. } in &mut self.choices {
                 cut.iter_mut().for_each(|cut| cut.grow(slots));
@@ -118,77 +129,141 @@ impl<S: Sorted> Group<S> {
         }
     }
 
-    /// Takes runs of keys that have the same lane 0 through as many waves as the longest has rows.
-    fn run_tile(
-        &mut self,
-        batch: &Batch,
-        runs: &[Run],
-        long: &mut Vec<Run>,
-    ) -> Result<(), Refusal> {
-        let (mut mask, mut ends) = (0, [0; LANES]);
-        self.wave.first = runs[0].slot as usize / LANES * LANES;
-        for &run in runs {
-            let (lane, end) = (run.slot as usize % LANES, batch.track.seen.now[run.slot as usize]);
-            if run.rows >= replay::FEWEST_ROWS
-                && self.can_replay
-                && replay::pays(self.start, batch, run, self.choices.len())
-            {
-                long.push(run);
+    #[inline(always)]
+    fn run_waves(&mut self, batch: &Batch, long: &mut Vec<Run>) -> Result<(), Refusal> {
+        let (schedule, seen) = (&batch.partition.schedule, &batch.track.seen.now);
+        let (mut runs, is_round) = (&schedule.runs[..], schedule.round().is_some());
+        while let Some(run) = runs.first() {
+            let first = run.slot as usize / LANES * LANES;
+            self.wave.first = first;
+            if is_round && run.slot as usize == first && runs.len() >= LANES {
+                for (lane, &seen) in seen[first..][..LANES].iter().enumerate() {
+                    (self.wave.rows[lane], self.wave.places[lane]) =
+                        (seen - 1, run.start + lane as u32);
+                }
+                self.wave.first_place = Some(run.start as usize);
+                self.run_wave(batch, u64::MAX)?;
+                runs = &runs[LANES..];
                 continue;
             }
-            (self.wave.rows[lane], self.wave.places[lane]) = (end - u64::from(run.rows), run.start);
-            ends[lane] = run.start + run.rows;
-            mask |= 1 << lane;
-        }
-        while mask != 0 {
-            self.advance(batch, mask);
-            self.finish(batch.histories, mask)?;
-            if batch.rows == batch.partition.schedule.runs.len() {
-                break;
+            let (mut mask, mut ends) = (0, [0; LANES]);
+            while let Some(&run) = runs.first().filter(|run| (run.slot as usize) < first + LANES) {
+                runs = &runs[1..];
+                if run.rows >= replay::FEWEST_ROWS
+                    && self.can_replay
+                    && replay::pays(self.start, batch, run, self.choices.len())
+                {
+                    long.push(run);
+                    continue;
+                }
+                let lane = run.slot as usize % LANES;
+                self.wave.rows[lane] = seen[run.slot as usize] - u64::from(run.rows);
+                (self.wave.places[lane], ends[lane]) = (run.start, run.start + run.rows);
+                mask |= 1 << lane;
             }
-            for lane in lanes_of(mask) {
-                self.wave.rows[lane] += 1;
-                self.wave.places[lane] += 1;
-                mask ^= u64::from(self.wave.places[lane] == ends[lane]) << lane;
+            self.wave.first_place = None;
+            while mask != 0 {
+                self.run_wave(batch, mask)?;
+                let (Wave { rows, places, .. }, mut ended) = (&mut *self.wave, 0);
+                each_lane(
+                    mask,
+                    #[inline(always)]
+                    |lane| {
+                        (rows[lane], places[lane]) = (rows[lane] + 1, places[lane] + 1);
+                        ended |= u64::from(places[lane] == ends[lane]) << lane;
+                    },
+                );
+                mask ^= ended;
             }
         }
         Ok(())
     }
 
-    /// Brings the window of each lane up to its row.
+    fn run_wave(&mut self, batch: &Batch, mask: u64) -> Result<(), Refusal> {
+        let is_smooth = dispatch!(batch.level, _ => self.move_windows(batch, mask));
+        let stepping = if is_smooth { mask } else { self.prepare_steps(batch, mask) };
+        self.step(batch, stepping, true);
+        self.finish(batch.histories, mask)
+    }
+
+    /// Moves the windows on, if each takes one row and lets at most one go.
     #[inline(always)]
-    fn advance(&mut self, batch: &Batch, mask: u64) {
+    fn move_windows(&mut self, batch: &Batch, mask: u64) -> bool {
+        let (Wave { first, rows, places, expiring, .. }, mut new) = (&mut *self.wave, [0; LANES]);
+        match self.start {
+            Start::Rows(size) => each_lane(
+                mask,
+                #[inline(always)]
+                |lane| new[lane] = (rows[lane] + 1).saturating_sub(size),
+            ),
+            start => each_lane(mask, |lane| {
+                new[lane] =
+                    start.of(batch, (*first + lane) as Slot, rows[lane], places[lane] as usize)
+            }),
+        }
+        let ([starts, ends], mut is_odd) = (&mut self.windows[*first / LANES], false);
+        each_lane(
+            mask,
+            #[inline(always)]
+            |lane| {
+                is_odd |= (ends[lane] != rows[lane]) | (new[lane].wrapping_sub(starts[lane]) > 1);
+            },
+        );
+        if !is_odd {
+            each_lane(
+                mask,
+                #[inline(always)]
+                |lane| {
+                    expiring[lane] = if new[lane] == starts[lane] { NONE } else { starts[lane] };
+                    (starts[lane], ends[lane]) = (new[lane], rows[lane] + 1);
+                },
+            );
+        }
+        !is_odd
+    }
+
+    /// Moves any windows on, and returns the lanes that then have one step to take.
+    fn prepare_steps(&mut self, batch: &Batch, mask: u64) -> u64 {
         let (mut stepping, mut behind) = (mask, 0);
         for lane in lanes_of(mask) {
             let (slot, row) = (self.wave.slot(lane), self.wave.rows[lane]);
-            let start = self.start.of(batch, slot, row, self.wave.place(lane));
-            let old = std::mem::replace(&mut self.windows[slot as usize], start..row + 1);
+            let (start, old) = (
+                self.start.of(batch, slot, row, self.wave.place(lane)),
+                window(&self.windows, slot),
+            );
+            self.set_window(slot, start..row + 1);
             let expired = start.wrapping_sub(old.start);
             self.wave.expiring[lane] = if expired > 0 { old.start } else { NONE };
-            if old.end != row || expired > 1 {
-                if old.end != row || expired > row - start + 8 {
-                    self.rebuild(batch.histories, slot);
-                    stepping ^= 1 << lane;
-                } else {
-                    behind |= 1 << lane;
-                }
+            if old.end != row || expired > row - start + 8 {
+                self.rebuild(batch.histories, slot);
+                stepping ^= 1 << lane;
+            } else {
+                behind |= u64::from(expired > 1) << lane;
             }
         }
         // A step lets one row go. All but the last of many go before the new row comes.
         while behind != 0 {
-            self.step(batch.histories, behind, false);
+            self.step(batch, behind, false);
             for lane in lanes_of(behind) {
                 self.wave.expiring[lane] += 1;
-                let start = self.windows[self.wave.first + lane].start;
+                let start = window(&self.windows, self.wave.slot(lane)).start;
                 behind ^= u64::from(self.wave.expiring[lane] + 1 == start) << lane;
             }
         }
-        self.step(batch.histories, stepping, true);
+        stepping
     }
 
-    fn step(&mut self, histories: &[History], mask: u64, arrives: bool) {
-        let Self { order, choices, wave, moves, .. } = self;
-        order.iter_mut().for_each(|order| order.step(histories, wave, mask, arrives));
+    fn set_window(&mut self, slot: Slot, rows: Range<u64>) {
+        let ([starts, ends], lane) =
+            (&mut self.windows[slot as usize / LANES], slot as usize % LANES);
+        (starts[lane], ends[lane]) = (rows.start, rows.end);
+    }
+
+    fn step(&mut self, batch: &Batch, mask: u64, arrives: bool) {
+        let (Self { order, choices, wave, moves, .. }, histories) = (self, batch.histories);
+        if let Some(order) = order {
+            dispatch!(batch.level, _ => order.step(histories, wave, mask, arrives));
+        }
         for Choice { cut, summaries, .. } in choices {
             let mut apply = |moves: &Moves| {
                 if moves.mask != 0 {
@@ -196,14 +271,20 @@ impl<S: Sorted> Group<S> {
                 }
             };
             if let (Some(cut), Some(order)) = (cut, &order) {
-                cut.step(order, histories, (wave, mask), moves, apply);
+                dispatch!(batch.level, _ => cut.step(order, histories, (wave, mask), moves, apply));
                 continue;
             }
-            moves.mask = mask;
-            for lane in lanes_of(mask) {
-                moves.entering[lane] = if arrives { wave.rows[lane] } else { NONE };
-                moves.leaving[lane] = wave.expiring[lane];
-            }
+            let is_whole =
+                arrives && mask == u64::MAX && batch.partition.schedule.shuffle().is_none();
+            (moves.mask, moves.arrivals) = (mask, wave.first_place.filter(|_| is_whole));
+            each_lane(
+                mask,
+                #[inline(always)]
+                |lane| {
+                    moves.entering[lane] = if arrives { wave.rows[lane] } else { NONE };
+                    moves.leaving[lane] = wave.expiring[lane];
+                },
+            );
             apply(moves);
         }
     }
@@ -211,7 +292,7 @@ impl<S: Sorted> Group<S> {
     #[inline(never)]
     fn rebuild(&mut self, histories: &[History], slot: Slot) {
         let Self { order, choices, rows, .. } = self;
-        let window = self.windows[slot as usize].clone();
+        let window = window(&self.windows, slot);
         order.iter_mut().for_each(|order| order.rebuild(histories, slot, window.clone()));
         for Choice { cut, summaries, .. } in choices {
             rows.clear();
@@ -266,11 +347,7 @@ impl<S: Sorted> Operator for Group<S> {
             .iter_mut()
             .flat_map(|choice| &mut choice.summaries)
             .for_each(|summary| summary.begin_batch());
-        for runs in
-            schedule.runs.chunk_by(|a, b| a.slot as usize / LANES == b.slot as usize / LANES)
-        {
-            self.run_tile(batch, runs, &mut long)?;
-        }
+        dispatch!(batch.level, _ => self.run_waves(batch, &mut long))?;
         if !long.is_empty() {
             replay::run(self.start, &self.members, batch, &long, &mut self.results)?;
             self.free(&long.iter().map(|run| run.slot).collect::<Vec<_>>());
@@ -283,8 +360,10 @@ impl<S: Sorted> Operator for Group<S> {
 
     fn free(&mut self, slots: &[Slot]) {
         for &slot in slots {
-            let Some(window) = self.windows.get_mut(slot as usize) else { continue };
-            *window = STALE;
+            if slot as usize >= self.slots {
+                continue;
+            }
+            self.set_window(slot, STALE);
             self.order.iter_mut().for_each(|order| order.free(slot));
             self.choices
                 .iter_mut()
@@ -303,8 +382,8 @@ impl<S: Sorted> Operator for Group<S> {
                     batch.track.starts[starts].rows.now[slot as usize]
                 }
             };
-            if end > start && self.windows[slot as usize] != (start..end) {
-                self.windows[slot as usize] = start..end;
+            if end > start && window(&self.windows, slot) != (start..end) {
+                self.set_window(slot, start..end);
                 self.rebuild(batch.histories, slot);
             }
         }
@@ -321,7 +400,7 @@ impl<S: Sorted> Operator for Group<S> {
 struct Listing<'a, S> {
     histories: &'a [History],
     wave: &'a Wave,
-    windows: &'a [Range<u64>],
+    windows: &'a [Windows],
     cut: Option<(&'a Cut, &'a Order<S>)>,
 }
 
@@ -330,7 +409,7 @@ impl<S: Sorted> Chosen for Listing<'_, S> {
         let slot = self.wave.slot(lane);
         rows.clear();
         let Some((cut, order)) = self.cut else {
-            return rows.extend(self.windows[slot as usize].clone());
+            return rows.extend(window(self.windows, slot));
         };
         let key = order.key(self.histories, slot, self.wave.rows[lane], cut.reading.view);
         cut.list(&key, slot, rows);

@@ -23,7 +23,7 @@ use tree::Tree;
 
 use super::{Operator, Written};
 use crate::select::Rule;
-use crate::stat::{Moment, Statistic};
+use crate::stat::{Gaps, Moment, Statistic};
 use crate::state::{History, TimeSpan};
 use crate::vector::Type;
 
@@ -90,23 +90,6 @@ pub enum Rolling {
     Weighted { mean: bool, weights: Vec<Written> },
 }
 
-impl Rolling {
-    /// What Polars gives where the TopN statistic is null, and from how many values on.
-    pub fn filler(statistic: Statistic) -> Option<(f64, u32)> {
-        match statistic {
-            Statistic::Moment(Moment::Sum) | Statistic::IntegerSum(_) => Some((0.0, 0)),
-            Statistic::Moment(Moment::Corr) => Some((f64::NAN, 2)),
-            Statistic::Moment(
-                Moment::Covar { .. } | Moment::Skew { biased: true } | Moment::FourthRatio,
-            ) => Some((f64::NAN, 1)),
-            Statistic::Moment(moment @ (Moment::Skew { .. } | Moment::Kurtosis { .. })) => {
-                Some((f64::NAN, moment.fewest_values()))
-            }
-            _ => None,
-        }
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Measure {
     /// Of the chosen rows.
@@ -132,6 +115,24 @@ impl Measure {
             | Self::Rolling { statistic: Rolling::Total(statistic), .. } => Some(statistic),
             _ => None,
         }
+    }
+
+    /// Polars' own totals have rules of their own for few values, and for equal ones.
+    pub fn gaps(&self) -> Gaps {
+        let &Self::Rolling { statistic: Rolling::Total(statistic), min_samples } = self else {
+            return Gaps::NONE;
+        };
+        let (filler, filled_from) = match statistic {
+            Statistic::Moment(Moment::Sum) | Statistic::IntegerSum(_) => (0.0, 0),
+            Statistic::Moment(
+                Moment::Covar { .. } | Moment::Skew { biased: true } | Moment::FourthRatio,
+            ) => (f64::NAN, 1),
+            Statistic::Moment(
+                moment @ (Moment::Corr | Moment::Skew { .. } | Moment::Kurtosis { .. }),
+            ) => (f64::NAN, moment.fewest_values()),
+            _ => (Gaps::NONE.filler, 0),
+        };
+        Gaps { fewest: min_samples as f64, filled_from: filled_from.into(), filler }
     }
 
     pub fn is_list(&self) -> bool {

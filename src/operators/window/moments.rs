@@ -1,23 +1,25 @@
 //! The moments of each key's chosen rows: estimated where that is sure, and exact elsewhere.
 
-use fearless_simd::Level;
+use std::hint::select_unpredictable;
+
+use fearless_simd::{Level, dispatch};
 use hashbrown::HashMap;
 
+use super::Measure;
 use super::summaries::{Finish, Summary};
 use super::wave::{Moves, NONE, Wave};
-use super::{Measure, Rolling};
 use crate::keys::Slot;
-use crate::operand::{NULL, is_null};
+use crate::operand::{FIRST_WIDE_INTEGER, NULL, is_null};
 use crate::operators::Refusal;
-use crate::stat::{LANES, LaneTotals, Lanes, Moment, Sides, Statistic, Tally, Totals, lanes_of};
-use crate::state::{History, Words};
+use crate::stat::{
+    Gaps, LANES, LaneTotals, Lanes, Moment, Sides, Statistic, Tally, Totals, each_lane, lanes_of,
+};
+use crate::state::{Codec, History, NULL_WORD, Words};
 
-/// A moment, and Polars' rules for it if it is one of Polars' own.
 struct Wanted {
     output: usize,
     moment: Moment,
-    min_samples: u64,
-    filler: Option<(f64, u32)>,
+    gaps: Gaps,
 }
 
 pub struct Moments {
@@ -26,7 +28,7 @@ pub struct Moments {
     wanted: Vec<Wanted>,
     totals: LaneTotals,
     sides: Box<Sides>,
-    results: Box<Lanes>,
+    level: Level,
     /// For keys with a chosen value that is not finite, which have their bits set in `irregular`.
     tallies: HashMap<Slot, Tally>,
     irregular: Vec<u64>,
@@ -43,14 +45,10 @@ impl Moments {
         terms: usize,
         level: Level,
     ) -> Self {
-        let wanted = measures.iter().map(|&(output, measure, moment)| match *measure {
-            Measure::Rolling { min_samples, .. } => Wanted {
-                output,
-                moment,
-                min_samples,
-                filler: Rolling::filler(Statistic::Moment(moment)),
-            },
-            _ => Wanted { output, moment, min_samples: 0, filler: None },
+        let wanted = measures.iter().map(|&(output, measure, moment)| Wanted {
+            output,
+            moment,
+            gaps: measure.gaps(),
         });
         let moments: Vec<_> = measures.iter().map(|&(.., moment)| moment).collect();
         let (tallies, irregular, exact, rows, values) = Default::default();
@@ -59,7 +57,7 @@ impl Moments {
             wanted: wanted.collect(),
             totals: LaneTotals::new(&moments, terms, level),
             sides: Box::new([[Lanes([NULL; LANES]); 2]; 2]),
-            results: Box::new(Lanes([NULL; LANES])),
+            level,
             tallies,
             irregular,
             exact,
@@ -90,7 +88,7 @@ impl Moments {
         }
     }
 
-    /// For a side in which some operand is null or not finite.
+    /// Mends a side in which some operand is not finite, or is an integer that no float holds.
     #[cold]
     fn put_irregular(&mut self, histories: &[History], slot: Slot, row: u64, side: usize) {
         let Some(values) = self.read(histories, slot, row) else { return };
@@ -102,26 +100,43 @@ impl Moments {
         }
     }
 
+    /// Fetches one operand of the rows that move. Returns the lanes with an irregular value.
     #[inline(always)]
-    fn gather<const OPERANDS: usize>(&mut self, histories: &[History], wave: &Wave, moves: &Moves) {
-        let operands: [_; OPERANDS] = std::array::from_fn(|operand| {
-            let history = &histories[self.operands[operand]];
-            (history.codec, history.rings(wave.first))
-        });
-        for lane in lanes_of(moves.mask) {
-            for (side, row) in [moves.entering[lane], moves.leaving[lane]].into_iter().enumerate() {
-                if row == NONE {
-                    continue;
-                }
-                let values = operands.map(|(codec, rings)| codec.float(rings[lane].word(row)));
-                if values.iter().all(|value| value.is_finite()) {
-                    (0..OPERANDS)
-                        .for_each(|operand| self.sides[side][operand].0[lane] = values[operand]);
-                } else {
-                    self.put_irregular(histories, wave.slot(lane), row, side);
-                }
+    fn gather<const IS_FLOAT: bool>(
+        &mut self,
+        operand: usize,
+        x: &History,
+        wave: &Wave,
+        moves: &Moves,
+    ) -> u64 {
+        let (rings, [entering, leaving]) = (x.rings(wave.first), &mut *self.sides);
+        let (entering, leaving) = (&mut entering[operand].0, &mut leaving[operand].0);
+        let word =
+            |lane: usize, row| select_unpredictable(row == NONE, NULL_WORD, rings[lane].word(row));
+        if let Some(first) = moves.arrivals {
+            let (arriving, mut words) = (&x.arriving()[first..][..LANES], [0; LANES]);
+            (0..LANES).for_each(|lane| words[lane] = word(lane, moves.leaving[lane]));
+            for lane in 0..LANES {
+                entering[lane] = Codec::regular_float::<IS_FLOAT>(arriving[lane]);
+                leaving[lane] = Codec::regular_float::<IS_FLOAT>(words[lane]);
+            }
+        } else {
+            for lane in lanes_of(moves.mask) {
+                entering[lane] = Codec::regular_float::<IS_FLOAT>(word(lane, moves.entering[lane]));
+                leaving[lane] = Codec::regular_float::<IS_FLOAT>(word(lane, moves.leaving[lane]));
             }
         }
+        let (most, mut suspects) = (if IS_FLOAT { f64::INFINITY } else { FIRST_WIDE_INTEGER }, 0);
+        if x.is_irregular {
+            each_lane(moves.mask, |lane| {
+                let is_odd = |value: f64, row| !(value.abs() < most) & (row != NONE);
+                suspects |= u64::from(
+                    is_odd(entering[lane], moves.entering[lane])
+                        | is_odd(leaving[lane], moves.leaving[lane]),
+                ) << lane;
+            });
+        }
+        suspects
     }
 
     fn start_afresh(&mut self, histories: &[History], slot: Slot, rows: &[u64]) {
@@ -149,7 +164,14 @@ impl Moments {
 
     /// Mends the results of the lanes that are in doubt, or that have a value that is not finite.
     #[cold]
-    fn settle(&mut self, finish: &Finish, moment: Moment, mut doubts: u64) {
+    fn settle(
+        &mut self,
+        finish: &Finish,
+        moment: Moment,
+        gaps: &Gaps,
+        mut doubts: u64,
+        results: &mut [f64; LANES],
+    ) {
         let (Finish { histories, wave, .. }, mut rows) = (finish, std::mem::take(&mut self.rows));
         let irregular = self.irregular[wave.first / LANES] & finish.mask;
         // The verdict on a weighted mean needs the exact sign of its weights.
@@ -165,9 +187,10 @@ impl Moments {
             fresh |= 1 << lane;
         }
         if fresh != 0 {
-            let mut results = Lanes([NULL; LANES]);
-            doubts = doubts & !fresh | self.totals.finish(moment, wave.first, fresh, &mut results);
-            lanes_of(fresh).for_each(|lane| self.results.0[lane] = results.0[lane]);
+            let mut again = [NULL; LANES];
+            doubts =
+                doubts & !fresh | self.totals.finish(moment, gaps, wave.first, fresh, &mut again);
+            lanes_of(fresh).for_each(|lane| results[lane] = again[lane]);
         }
         for lane in lanes_of(doubts | irregular & !verdicts) {
             let slot = wave.slot(lane);
@@ -178,32 +201,15 @@ impl Moments {
                     .for_each(|&row| update(&mut totals, histories, &self.operands, slot, row, 1));
                 (totals, rows.len())
             });
-            self.results.0[lane] = totals.moment(moment);
+            results[lane] = gaps.apply(self.totals.count(slot as usize), totals.moment(moment));
         }
         for lane in lanes_of(verdicts) {
             let mut tally = self.tallies[&wave.slot(lane)];
             tally.values = self.totals.count(wave.first + lane) as i64;
-            self.results.0[lane] = tally.verdict(moment, || 0.0).unwrap_or(NULL);
+            results[lane] =
+                gaps.apply(tally.values as f64, tally.verdict(moment, || 0.0).unwrap_or(NULL));
         }
         self.rows = rows;
-    }
-
-    /// Applies Polars' rules for short and flat windows.
-    #[inline(always)]
-    fn follow_polars(&mut self, wanted: usize, first: usize, mask: u64) {
-        let Wanted { min_samples, filler, moment, .. } = self.wanted[wanted];
-        if let Some((filler, fewest)) = filler {
-            let nulls = lanes_of(mask)
-                .fold(0, |nulls, lane| nulls | u64::from(is_null(self.results.0[lane])) << lane);
-            if nulls != 0 {
-                lanes_of(self.totals.with_at_least(fewest.into(), first, nulls))
-                    .for_each(|lane| self.results.0[lane] = filler);
-            }
-        }
-        if min_samples > 0 && (filler.is_some() || min_samples > moment.fewest_values().into()) {
-            let short = mask & !self.totals.with_at_least(min_samples as f64, first, mask);
-            lanes_of(short).for_each(|lane| self.results.0[lane] = NULL);
-        }
     }
 }
 
@@ -237,10 +243,22 @@ impl Summary for Moments {
     }
 
     fn apply(&mut self, histories: &[History], wave: &Wave, moves: &Moves) {
-        if self.operands.len() == 1 {
-            self.gather::<1>(histories, wave, moves);
-        } else {
-            self.gather::<2>(histories, wave, moves);
+        let mut suspects = 0;
+        for operand in 0..self.operands.len() {
+            let x = &histories[self.operands[operand]];
+            suspects |= match x.codec {
+                Codec::Float => {
+                    dispatch!(self.level, _ => self.gather::<true>(operand, x, wave, moves))
+                }
+                _ => dispatch!(self.level, _ => self.gather::<false>(operand, x, wave, moves)),
+            };
+        }
+        for lane in lanes_of(suspects) {
+            for (side, row) in [moves.entering[lane], moves.leaving[lane]].into_iter().enumerate() {
+                if row != NONE {
+                    self.put_irregular(histories, wave.slot(lane), row, side);
+                }
+            }
         }
         self.totals.update(wave.first, moves.mask, &mut self.sides);
         if !self.exact.is_empty() {
@@ -260,22 +278,23 @@ impl Summary for Moments {
     fn finish(&mut self, finish: &Finish, results: &mut [Words]) -> Result<(), Refusal> {
         let (&Finish { histories, wave, mask, .. }, operands) = (finish, self.operands.len());
         let scales = [0, operands - 1].map(|operand| histories[self.operands[operand]].ty.scale);
+        let mut scratch = [NULL; LANES];
         for wanted in 0..self.wanted.len() {
-            let Wanted { output, moment, .. } = self.wanted[wanted];
-            let doubts = self.totals.finish(moment, wave.first, mask, &mut self.results);
+            let Wanted { output, moment, gaps } = self.wanted[wanted];
+            let words: &mut [f64] = bytemuck::cast_slice_mut(&mut results[output].words);
+            let in_place = wave.first_place.filter(|_| mask == u64::MAX);
+            let into =
+                in_place.and_then(|first| words[first..].first_chunk_mut()).unwrap_or(&mut scratch);
+            let doubts = self.totals.finish(moment, &gaps, wave.first, mask, into);
             if doubts | self.irregular[wave.first / LANES] & mask != 0 {
-                self.settle(finish, moment, doubts);
+                self.settle(finish, moment, &gaps, doubts, into);
             }
-            self.follow_polars(wanted, wave.first, mask);
-            let words: &mut [u64] = bytemuck::cast_slice_mut(&mut self.results.0);
             if scales != [0, 0] {
-                Statistic::Moment(moment).place_decimal_point(scales, words);
+                Statistic::Moment(moment)
+                    .place_decimal_point(scales, bytemuck::cast_slice_mut(into));
             }
-            let into: &mut [u64] = bytemuck::cast_slice_mut(&mut results[output].words);
-            if mask == u64::MAX && wave.place(LANES - 1) - wave.place(0) == LANES - 1 {
-                into[wave.place(0)..][..LANES].copy_from_slice(words);
-            } else {
-                lanes_of(mask).for_each(|lane| into[wave.place(lane)] = words[lane]);
+            if in_place.is_none() {
+                lanes_of(mask).for_each(|lane| words[wave.place(lane)] = scratch[lane]);
             }
         }
         Ok(())

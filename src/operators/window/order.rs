@@ -12,12 +12,10 @@ use super::{Measure, RankMethod, Rolling};
 use crate::keys::Slot;
 use crate::select::{Rule, Ties};
 use crate::stat::{LANES, lanes_of};
-use crate::state::{History, NULL_WORD, Words};
+use crate::state::{History, NULL_WORD, Word, Words};
 
 /// The place of a row that is no candidate.
-pub const NOWHERE: u32 = u32::MAX;
-
-const KEYS_AHEAD: usize = 3;
+const NOWHERE: u32 = u32::MAX;
 
 /// How a rule reads an order, best first.
 #[derive(Clone, Copy, Default)]
@@ -41,19 +39,27 @@ impl Reading {
     }
 }
 
-/// What one step did to one key.
-#[derive(Clone, Copy, Default)]
-pub struct Change {
-    /// By view and then end: the place that a row left, and the place that one now has.
-    places: [[[u32; 2]; 2]; 2],
+/// What one step did, by lane.
+pub struct Changes {
+    /// By view: the place that a row left, and the place that one now has.
+    places: [[[u32; LANES]; 2]; 2],
     /// The candidates before and after.
-    pub candidates: [u32; 2],
+    pub candidates: [[u32; LANES]; 2],
 }
 
-impl Change {
+impl Changes {
+    /// The place of a row that is no candidate is past all that are.
     #[inline(always)]
-    pub fn places(&self, reading: Reading) -> [u32; 2] {
-        self.places[reading.view & 1][usize::from(reading.from_end)]
+    pub fn places(&self, reading: Reading, lane: usize) -> [u32; 2] {
+        let place = |side: usize| {
+            let place = self.places[reading.view & 1][side][lane];
+            if reading.from_end {
+                self.candidates[side][lane].wrapping_sub(1).wrapping_sub(place)
+            } else {
+                place
+            }
+        };
+        [place(0), place(1)]
     }
 }
 
@@ -64,7 +70,7 @@ pub struct Order<S> {
     views: Range<usize>,
     sorted: [Vec<S>; 2],
     nans: Vec<u32>,
-    pub changes: [Change; LANES],
+    pub changes: Changes,
     entries: Vec<Entry>,
 }
 
@@ -85,7 +91,15 @@ impl<S: Sorted> Order<S> {
         let views = readings.map(|reading| reading.view);
         let views = views.clone().min().unwrap_or(0)..views.max().unwrap_or(0) + 1;
         let (sorted, nans, entries) = Default::default();
-        Self { by, weight, views, sorted, nans, changes: [Change::default(); LANES], entries }
+        Self {
+            by,
+            weight,
+            views,
+            sorted,
+            nans,
+            changes: Changes { places: [[[0; LANES]; 2]; 2], candidates: [[0; LANES]; 2] },
+            entries,
+        }
     }
 
     pub fn grow(&mut self, slots: usize) {
@@ -160,52 +174,90 @@ impl<S: Sorted> Order<S> {
     }
 
     /// Lets the expiring row of each lane of `mask` go and, if one `arrives`, takes in its latest.
+    #[inline(always)]
     pub fn step(&mut self, histories: &[History], wave: &Wave, mask: u64, arrives: bool) {
-        let by = &histories[self.by];
-        let mut later = lanes_of(mask).skip(KEYS_AHEAD);
+        let (by, mut words) = (&histories[self.by], [[NULL_WORD; 2]; LANES]);
+        let rings = by.rings(wave.first);
         for lane in lanes_of(mask) {
-            if let Some(lane) = later.next() {
-                let (slot, newest) = (wave.slot(lane), wave.rows[lane]);
-                let rows = Rows { ring: by.ring(slot), newest };
-                for view in self.views.clone() {
-                    let start = if view == self.views.start { wave.expiring[lane] } else { NONE };
-                    self.sorted[view & 1][slot as usize].prefetch(rows, start);
+            let rows = [wave.expiring[lane], if arrives { wave.rows[lane] } else { NONE }];
+            for (word, row) in words[lane].iter_mut().zip(rows) {
+                let is_held = row != NONE
+                    && (self.weight.is_none() || self.holds(histories, wave.slot(lane), row));
+                *word = if is_held { rings[lane].word(row) } else { NULL_WORD };
+            }
+        }
+        // All searches come first: they have no branch to guess, so those of many keys overlap.
+        for lane in lanes_of(mask) {
+            self.find_places(histories, wave, lane, words[lane]);
+        }
+        for view in self.views.clone() {
+            let (sorted, [from, to]) =
+                (&mut self.sorted[view & 1][wave.first..], &mut self.changes.places[view & 1]);
+            for lane in lanes_of(mask) {
+                let [removed, inserted] = words[lane].map(|word| word != NULL_WORD);
+                to[lane] -= u32::from(removed & (from[lane] < to[lane]));
+                let entry = (words[lane][1], wave.rows[lane]);
+                sorted[lane].replace(
+                    removed.then_some(from[lane] as usize),
+                    inserted.then_some(to[lane] as usize),
+                    entry,
+                );
+            }
+        }
+        for lane in lanes_of(mask) {
+            let (nans, [before, after]) =
+                (&mut self.nans[wave.first + lane], &mut self.changes.candidates);
+            before[lane] -= *nans;
+            after[lane] = before[lane];
+            if words[lane].iter().all(|&word| word != NULL_WORD && !by.codec.is_nan(word)) {
+                continue;
+            }
+            for ((side, word), sign) in words[lane].into_iter().enumerate().zip([-1, 1]) {
+                if word != NULL_WORD && !by.codec.is_nan(word) {
+                    after[lane] = after[lane].wrapping_add_signed(sign);
+                } else {
+                    *nans = nans.wrapping_add_signed(sign * i32::from(word != NULL_WORD));
+                    self.changes.places.iter_mut().for_each(|places| places[side][lane] = NOWHERE);
                 }
             }
-            let (slot, row, expiring) = (wave.slot(lane), wave.rows[lane], wave.expiring[lane]);
-            let key = self.key(histories, slot, row, self.views.start);
-            let (ring, before) = (key.rows.ring, key.candidates);
-            let removed = self.holds(histories, slot, expiring).then(|| key.equals(expiring, 1));
-            let inserted =
-                (arrives && self.holds(histories, slot, row)).then(|| key.equals(row, 0));
-            let word = ring.word(row);
-            let leaves = removed.as_ref().is_some_and(|equals| equals.start < before);
-            let enters = inserted.is_some() && !by.codec.is_nan(word);
-            let after = before + usize::from(enters) - usize::from(leaves);
-            if (leaves, enters) != (removed.is_some(), inserted.is_some()) {
-                let nans = &mut self.nans[slot as usize];
-                *nans = *nans + u32::from(inserted.is_some() && !enters)
-                    - u32::from(removed.is_some() && !leaves);
-            }
-            let change = &mut self.changes[lane];
-            change.candidates = [before as u32, after as u32];
-            for view in self.views.clone() {
-                // The row that expires is the oldest of its equals, and the one that arrives the latest.
-                let from = removed
-                    .as_ref()
-                    .map(|equals| if view == 0 { equals.start } else { equals.end - 1 });
-                let to = inserted
-                    .as_ref()
-                    .map(|equals| if view == 0 { equals.end } else { equals.start });
-                let to = to.map(|to| to - usize::from(from.is_some_and(|from| from < to)));
-                self.sorted[view & 1][slot as usize].replace(from, to, (word, row));
-                let (from, to) = (from.filter(|_| leaves), to.filter(|_| enters));
-                let place = |place: Option<usize>| place.map_or(NOWHERE, |place| place as u32);
-                change.places[view & 1] = [
-                    [place(from), place(to)],
-                    [place(from.map(|from| before - 1 - from)), place(to.map(|to| after - 1 - to))],
-                ];
-            }
+        }
+    }
+
+    /// Notes a key's size, where its expiring row is, and before which place its latest belongs.
+    /// The one is the oldest of its equals, and the other the latest.
+    #[inline(always)]
+    fn find_places(&mut self, histories: &[History], wave: &Wave, lane: usize, words: [Word; 2]) {
+        let (by, view) = (&histories[self.by], self.views.start & 1);
+        let (sorted, rows) = (
+            &self.sorted[view][wave.first + lane],
+            Rows { ring: by.ring(wave.slot(lane)), newest: wave.rows[lane] },
+        );
+        let ([old, new], size) =
+            ([by.codec.equals(words[0]), by.codec.equals(words[1])], sorted.size());
+        let limits = if view == 0 {
+            [old.start().saturating_sub(1), *new.end()]
+        } else {
+            [*old.end(), new.start().saturating_sub(1)]
+        };
+        let [from, to] = sorted.count_up_to(rows, limits);
+        let mut places = [[from.wrapping_sub(view), to]; 2];
+        let is_spilled =
+            by.is_irregular && (by.codec.is_spilled(words[0]) | by.codec.is_spilled(words[1]));
+        let may_tie = || {
+            (from + 1 < size && sorted.word(rows, from + 1) <= *old.end())
+                | (to > 0 && sorted.word(rows, to - 1) >= *new.start())
+        };
+        if is_spilled || (self.views.len() == 2 && may_tie()) {
+            let key = self.key(histories, wave.slot(lane), rows.newest, view);
+            let equals = |side: usize, row| {
+                if words[side] == NULL_WORD { 0..1 } else { key.equals(row, 1 - side) }
+            };
+            let (old, new) = (equals(0, wave.expiring[lane]), equals(1, rows.newest));
+            places = [[old.start, new.end], [old.end - 1, new.start]];
+        }
+        self.changes.candidates[0][lane] = size as u32;
+        for (changes, places) in self.changes.places.iter_mut().zip(places) {
+            (changes[0][lane], changes[1][lane]) = (places[0] as u32, places[1] as u32);
         }
     }
 
@@ -249,7 +301,6 @@ impl<S: Sorted> Key<'_, S> {
     }
 
     /// The places of the rows whose key equals that of `row`. There are at least `fewest`.
-    #[inline(always)]
     pub fn equals(&self, row: u64, fewest: usize) -> Range<usize> {
         let word = self.rows.ring.word(row);
         let (least, greatest) = self.by.codec.equals(word).into_inner();

@@ -8,7 +8,7 @@ use super::{Measure, Member, RankMethod, Rolling, Start};
 use crate::operand::NULL;
 use crate::operators::{Batch, Operator, Refusal};
 use crate::simd::{MOST_LANES, load, store};
-use crate::stat::{Moment, Scalar, Totals, difference};
+use crate::stat::{Moment, Scalar, Totals, difference, round_within};
 use crate::state::{Codec, History, NULL_WORD, Ring, Words};
 use crate::vector::Vector;
 
@@ -143,12 +143,11 @@ fn extreme(
     results: &mut Words,
 ) {
     let (mut least, mut most, mut values) = (i64::MAX, NULL_WORD, 0);
-    for half in ring.halves(window.clone()) {
-        for &word in half {
-            // Less one, a null is the greatest.
-            (least, most) = (least.min(word.wrapping_sub(1)), most.max(word));
-            values += usize::from(word != NULL_WORD);
-        }
+    // One loop of a fixed length, since where a ring wraps cannot be guessed.
+    for word in window.clone().map(|row| ring.word(row)) {
+        // Less one, a null is the greatest.
+        (least, most) = (least.min(word.wrapping_sub(1)), most.max(word));
+        values += usize::from(word != NULL_WORD);
     }
     let word = if greatest || x.codec.is_nan(most) { most } else { least.wrapping_add(1) };
     let equals = x.codec.equals(word);
@@ -171,12 +170,10 @@ fn rank(x: &History, ring: &Ring, window: Range<u64>, method: RankMethod, fewest
     let (row, word) = (window.end - 1, ring.word(window.end - 1));
     let (least, greatest) = x.codec.equals(word).into_inner();
     let (mut nulls, mut below, mut up_to) = (0, 0, 0);
-    for half in ring.halves(window.clone()) {
-        for &other in half {
-            nulls += usize::from(other == NULL_WORD);
-            (below, up_to) =
-                (below + usize::from(other < least), up_to + usize::from(other <= greatest));
-        }
+    for other in window.clone().map(|row| ring.word(row)) {
+        nulls += usize::from(other == NULL_WORD);
+        (below, up_to) =
+            (below + usize::from(other < least), up_to + usize::from(other <= greatest));
     }
     if word == NULL_WORD || (window.end - window.start) as usize - nulls < fewest {
         return NULL;
@@ -258,9 +255,8 @@ impl<'a> Weighted<'a> {
             lost = is_safe.select(lost + (first.abs() + second.abs()), zero + f64::NAN);
         }
         let margin = lost.simd_eq(0.0).select(zero, (lost + low.abs() * f64::EPSILON) * 2.0);
-        let (upper, lower) = (high + (low + margin), high + (low - margin));
         let mut sums = [0.0; MOST_LANES];
-        store(upper.simd_eq(lower).select(upper / self.divisor, zero + f64::NAN), &mut sums, 0);
+        store(round_within::<S>(high, low, margin) / self.divisor, &mut sums, 0);
         for (&(place, ring, end), sum) in self.waiting.iter().zip(sums) {
             results.set_float(
                 place,

@@ -1,5 +1,7 @@
 //! One key's window in sorted order: an array for a short window, and a [`Tree`] for any other.
 
+use std::hint::select_unpredictable;
+
 use super::tree::{Entry, Tree};
 use crate::state::{Ring, Word};
 
@@ -20,10 +22,13 @@ pub trait Sorted: Default + Send + Sync + 'static {
     fn word(&self, rows: Rows, place: usize) -> Word;
     /// How many rows come before the first whose word is not `before`.
     fn partition_point(&self, rows: Rows, before: impl Fn(Word) -> bool) -> usize;
+    /// How many rows have words up to each of two.
+    #[inline(always)]
+    fn count_up_to(&self, rows: Rows, limits: [Word; 2]) -> [usize; 2] {
+        limits.map(|limit| self.partition_point(rows, |word| word <= limit))
+    }
     /// Removes the row at a place, and then inserts one at another.
     fn replace(&mut self, removed: Option<usize>, inserted: Option<usize>, entry: Entry);
-    /// Asks for the memory that a step from the row `start` on will need.
-    fn prefetch(&self, _rows: Rows, _start: u64) {}
     fn heap_bytes(&self) -> usize;
 }
 
@@ -61,6 +66,35 @@ impl Sorted for Short {
         self.0.partition_point(|&row| before(rows.ring.word(widen(rows, row))))
     }
 
+    /// Two binary searches in step, so that each fills the other's waits.
+    #[inline(always)]
+    fn count_up_to(&self, rows: Rows, limits: [Word; 2]) -> [usize; 2] {
+        let (mut counts, mut size) = ([0; 2], self.0.len());
+        // With room for no more than the low bits count, those find a row by themselves.
+        let Some((words, offset)) =
+            rows.ring.raw().filter(|(words, _)| words.len() <= 1 << u16::BITS)
+        else {
+            return limits.map(|limit| self.partition_point(rows, |word| word <= limit));
+        };
+        let word = |place: usize| {
+            words[usize::from(self.0[place]).wrapping_add(offset) & (words.len() - 1)]
+        };
+        while size > 1 {
+            let half = size / 2;
+            for (count, limit) in counts.iter_mut().zip(limits) {
+                *count = select_unpredictable(word(*count + half) <= limit, *count + half, *count);
+            }
+            size -= half;
+        }
+        if size == 1 {
+            counts
+                .iter_mut()
+                .zip(limits)
+                .for_each(|(count, limit)| *count += usize::from(word(*count) <= limit));
+        }
+        counts
+    }
+
     #[inline(always)]
     fn replace(&mut self, removed: Option<usize>, inserted: Option<usize>, (_, row): Entry) {
         match (removed, inserted) {
@@ -72,17 +106,6 @@ impl Sorted for Short {
             (Some(from), None) => _ = self.0.remove(from),
             (None, Some(to)) => self.0.insert(to, row as u16),
             (None, None) => {}
-        }
-    }
-
-    #[inline(always)]
-    fn prefetch(&self, rows: Rows, start: u64) {
-        // A search reads about half the lines of a window this short, and few of a longer one's.
-        if self.0.len() <= 256 {
-            (0..self.0.len())
-                .step_by(32)
-                .for_each(|place| prefetch_index::prefetch_index(&self.0, place));
-            (start..rows.newest).step_by(8).for_each(|row| rows.ring.prefetch(row));
         }
     }
 

@@ -15,11 +15,19 @@ pub struct Wave {
     pub places: [u32; LANES],
     /// The row that leaves the window in the present step, or [`NONE`].
     pub expiring: [u64; LANES],
+    /// If all lanes are at work and their places are consecutive, the first.
+    pub first_place: Option<usize>,
 }
 
 impl Default for Wave {
     fn default() -> Self {
-        Self { first: 0, rows: [0; LANES], places: [0; LANES], expiring: [NONE; LANES] }
+        Self {
+            first: 0,
+            rows: [0; LANES],
+            places: [0; LANES],
+            expiring: [NONE; LANES],
+            first_place: None,
+        }
     }
 }
 
@@ -40,11 +48,13 @@ pub struct Moves {
     pub mask: u64,
     pub entering: [u64; LANES],
     pub leaving: [u64; LANES],
+    /// If the entering rows are consecutive rows of the batch, the first.
+    pub arrivals: Option<usize>,
 }
 
 impl Default for Moves {
     fn default() -> Self {
-        Self { mask: 0, entering: [NONE; LANES], leaving: [NONE; LANES] }
+        Self { mask: 0, entering: [NONE; LANES], leaving: [NONE; LANES], arrivals: None }
     }
 }
 
