@@ -261,10 +261,10 @@ fn rolling(
     match *of {
         Rolling::Total(Statistic::IntegerSum(sum_type)) => integer_sum(sum_type, x, &rows),
         Rolling::Total(total) => {
-            let filler =
-                Rolling::filler(total).filter(|&(_, fewest)| rows.len() >= fewest as usize);
+            let gaps = Measure::Rolling { statistic: of.clone(), min_samples: 0 }.gaps();
+            let filler = (rows.len() as f64 >= gaps.filled_from).then_some(gaps.filler);
             match (statistic(total, x, y, rows), filler) {
-                (result, Some((filler, _))) if result == null() => float(filler),
+                (result, Some(filler)) if result == null() => float(filler),
                 (result, _) => result,
             }
         }

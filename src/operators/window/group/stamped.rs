@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::{Group, STALE};
+use super::{Group, STALE, window};
 use crate::keys::Slot;
 use crate::operators::window::Role;
 use crate::operators::window::tree::Tree;
@@ -77,9 +77,9 @@ impl Stamped {
         cursor.window = start..if self.sees_own_time { end } else { first };
 
         let followed = std::mem::replace(&mut self.followed[slot as usize], end);
-        let window = &mut group.windows[slot as usize];
-        if followed != first || *window == STALE || window.end < start {
-            *window = cursor.window.clone();
+        let old = window(&group.windows, slot);
+        if followed != first || old == STALE || old.end < start {
+            group.set_window(slot, cursor.window.clone());
             group.rebuild(batch.histories, slot);
         }
     }
@@ -90,18 +90,19 @@ impl Stamped {
         while mask != 0 {
             let (mut arriving, mut only_leaving) = (0, 0);
             for lane in lanes_of(mask) {
-                let (window, aim) =
-                    (&mut group.windows[group.wave.first + lane], &cursors[lane].window);
-                let (leaves, arrives) = (window.start < aim.start, window.end < aim.end);
-                group.wave.expiring[lane] = if leaves { window.start } else { NONE };
-                group.wave.rows[lane] = window.end;
-                *window = window.start + u64::from(leaves)..window.end + u64::from(arrives);
+                let (slot, aim) = (group.wave.slot(lane), &cursors[lane].window);
+                let old = window(&group.windows, slot);
+                let (leaves, arrives) = (old.start < aim.start, old.end < aim.end);
+                group.wave.expiring[lane] = if leaves { old.start } else { NONE };
+                group.wave.rows[lane] = old.end;
+                let new = old.start + u64::from(leaves)..old.end + u64::from(arrives);
                 arriving |= u64::from(arrives) << lane;
                 only_leaving |= u64::from(leaves && !arrives) << lane;
-                mask ^= u64::from(window == aim) << lane;
+                mask ^= u64::from(new == *aim) << lane;
+                group.set_window(slot, new);
             }
-            group.step(batch.histories, only_leaving, false);
-            group.step(batch.histories, arriving, true);
+            group.step(batch, only_leaving, false);
+            group.step(batch, arriving, true);
         }
     }
 }
