@@ -11,6 +11,7 @@ import pytest
 from feeding import feed, in_batch, uneven_cuts
 from hypothesis import given
 from hypothesis import strategies as st
+from live_calls import IS_POLARS_1
 from polars.testing import assert_frame_equal
 from table import assert_same_bits, call, sample
 
@@ -59,7 +60,9 @@ def by_time(span):
         exprs += [getattr(x, f"rolling_{name}_by")(**options) for name in names]
         exprs.append(x.rolling_quantile_by(quantile=0.3, **options))
         ranks = ("average", "min", "max", "dense") if closed in ("right", "both") else ()
-        exprs += [x.rolling_rank_by(method=method, **options) for method in ranks]
+        # Polars 1 gives no rank to a whole timestamp if its last value is null.
+        ranked = x.fill_null(1) if IS_POLARS_1 else x
+        exprs += [ranked.rolling_rank_by(method=method, **options) for method in ranks]
     return exprs
 
 
