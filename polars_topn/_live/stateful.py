@@ -14,6 +14,7 @@ from polars_topn._live.native import FLOAT, INT
 from polars_topn._live.query import refuse
 from polars_topn._tree import Term
 
+_LINEAR = {"Cast", "Len", "Minus", "Multiply", "Negate", "Plus"}
 _OF_TWO_COLUMNS = ("RollingExpr.CorrCov", "RollingExprBy", "EwmMeanBy", "EwmSumBy")
 
 
@@ -272,7 +273,7 @@ class Stateful:
 def _has_a_value_for_each_row(numbers: Term) -> bool:
     """Its end must be linear in the number of rows. Two heights then settle it."""
     names = [inner.name for inner in numbers.inputs[1].walk() if inner.reads_frame]
-    if names.count("Len") != 1 or not {*names} <= {"Len", "Plus", "Minus", "Multiply", "Cast"}:
+    if names.count("Len") != 1 or not {*names} <= _LINEAR:
         return False
     frames = (pl.DataFrame({"a": range(rows)}) for rows in (1, 100))
     return all(frame.select(numbers.to_expr()).height == frame.height for frame in frames)
