@@ -341,10 +341,13 @@ impl LaneTotals {
             }
         }
         for lane in vectors_of::<S>(mask) {
-            let [a, b, c, n]: [S::f64s; 4] = [0, 1, 2, 3].map(
-                #[inline(always)]
-                |part| load(simd, &halfway[part], lane),
-            );
+            let [a, b, c, n] = &halfway;
+            let [a, b, c, n]: [S::f64s; 4] = [
+                load(simd, a, lane),
+                load(simd, b, lane),
+                load(simd, c, lane),
+                load(simd, n, lane),
+            ];
             let result = moment
                 .finish::<S, false>(n, [Rounded::plain(a), Rounded::plain(b), Rounded::plain(c)]);
             store(result, results, lane);

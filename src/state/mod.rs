@@ -5,12 +5,14 @@
 
 mod history;
 mod partition;
+mod rings;
 mod schedule;
 mod track;
 mod words;
 
-pub use history::{History, Ring};
+pub use history::History;
 pub use partition::{Forgetting, Partition, Period, Periods};
+pub use rings::Ring;
 pub use schedule::{Run, Schedule};
 pub use track::{Counts, Extent, Reach, Shortlist, Starts, TimeSpan, Track};
 pub use words::{Codec, NULL_WORD, Word, Words};

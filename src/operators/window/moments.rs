@@ -111,8 +111,9 @@ impl Moments {
     ) -> u64 {
         let (rings, [entering, leaving]) = (x.rings(wave.first), &mut *self.sides);
         let (entering, leaving) = (&mut entering[operand].0, &mut leaving[operand].0);
-        let word =
-            |lane: usize, row| select_unpredictable(row == NONE, NULL_WORD, rings[lane].word(row));
+        let word = |lane: usize, row| {
+            select_unpredictable(row == NONE, NULL_WORD, rings.ring(lane).word(row))
+        };
         if let Some(first) = moves.arrivals {
             let (arriving, mut words) = (&x.arriving()[first..][..LANES], [0; LANES]);
             (0..LANES).for_each(|lane| words[lane] = word(lane, moves.leaving[lane]));

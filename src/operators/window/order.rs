@@ -183,7 +183,7 @@ impl<S: Sorted> Order<S> {
             for (word, row) in words[lane].iter_mut().zip(rows) {
                 let is_held = row != NONE
                     && (self.weight.is_none() || self.holds(histories, wave.slot(lane), row));
-                *word = if is_held { rings[lane].word(row) } else { NULL_WORD };
+                *word = if is_held { rings.ring(lane).word(row) } else { NULL_WORD };
             }
         }
         // All searches come first: they have no branch to guess, so those of many keys overlap.

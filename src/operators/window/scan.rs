@@ -39,7 +39,7 @@ fn each_row<'a>(
     batch: &Batch,
     x: &'a History,
     back: u64,
-    mut visit: impl FnMut(usize, &'a Ring, u64),
+    mut visit: impl FnMut(usize, Ring<'a>, u64),
 ) {
     let (runs, seen) = (&batch.partition.schedule.runs, &batch.track.seen.now);
     for (index, run) in runs.iter().enumerate() {
@@ -136,7 +136,7 @@ impl Scan {
 #[inline(always)]
 fn extreme(
     x: &History,
-    ring: &Ring,
+    ring: Ring,
     window: Range<u64>,
     (greatest, fewest): (bool, usize),
     place: usize,
@@ -166,7 +166,7 @@ fn extreme(
 
 /// Of the last row.
 #[inline(always)]
-fn rank(x: &History, ring: &Ring, window: Range<u64>, method: RankMethod, fewest: usize) -> f64 {
+fn rank(x: &History, ring: Ring, window: Range<u64>, method: RankMethod, fewest: usize) -> f64 {
     let (row, word) = (window.end - 1, ring.word(window.end - 1));
     let (least, greatest) = x.codec.equals(word).into_inner();
     let (mut nulls, mut below, mut up_to) = (0, 0, 0);
@@ -199,7 +199,7 @@ struct Weighted<'a> {
     is_safe: bool,
     /// By row of the window, then by lane.
     values: Vec<f64>,
-    waiting: Vec<(usize, &'a Ring, u64)>,
+    waiting: Vec<(usize, Ring<'a>, u64)>,
 }
 
 impl<'a> Weighted<'a> {
@@ -216,7 +216,7 @@ impl<'a> Weighted<'a> {
         &mut self,
         simd: S,
         place: usize,
-        ring: &'a Ring,
+        ring: Ring<'a>,
         window: Range<u64>,
         results: &mut Words,
     ) {
@@ -271,7 +271,7 @@ impl<'a> Weighted<'a> {
     }
 
     #[cold]
-    fn exactly(&self, ring: &Ring, window: Range<u64>) -> f64 {
+    fn exactly(&self, ring: Ring, window: Range<u64>) -> f64 {
         if window.clone().any(|row| ring.word(row) == NULL_WORD) {
             return NULL;
         }

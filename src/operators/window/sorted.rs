@@ -11,7 +11,7 @@ pub const MOST_SHORT_ROWS: u64 = 4096;
 /// The column that a key's rows are sorted by, and a row that none of them is later than.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
-    pub ring: &'a Ring,
+    pub ring: Ring<'a>,
     pub newest: u64,
 }
 
@@ -71,14 +71,10 @@ impl Sorted for Short {
     fn count_up_to(&self, rows: Rows, limits: [Word; 2]) -> [usize; 2] {
         let (mut counts, mut size) = ([0; 2], self.0.len());
         // With room for no more than the low bits count, those find a row by themselves.
-        let Some((words, offset)) =
-            rows.ring.raw().filter(|(words, _)| words.len() <= 1 << u16::BITS)
-        else {
+        if rows.ring.room() > 1 << u16::BITS {
             return limits.map(|limit| self.partition_point(rows, |word| word <= limit));
-        };
-        let word = |place: usize| {
-            words[usize::from(self.0[place]).wrapping_add(offset) & (words.len() - 1)]
-        };
+        }
+        let word = |place: usize| rows.ring.word(self.0[place].into());
         while size > 1 {
             let half = size / 2;
             for (count, limit) in counts.iter_mut().zip(limits) {

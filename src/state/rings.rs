@@ -1,0 +1,184 @@
+//! Where the words of a history lie: in a ring for each key, or in one for [`LANES`] keys.
+//!
+//! A round touches a few words of every key, and with a ring each that costs a cache line and often
+//! a page for each word. So neighbours that need about the same room share a *tile*, in which their
+//! latest rows start out side by side.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::{NULL_WORD, Word};
+use crate::stat::LANES;
+
+/// Rings have lengths that are powers of two, so keys that tick together would all use the same
+/// sets of the cache, and all reach a new line in the same round. Each starts this much further on.
+const STAGGER: u32 = 9;
+
+const TILE_SHIFT: u32 = LANES.ilog2();
+
+/// A view of one key's rows, each known by its number.
+#[derive(Clone, Copy)]
+pub struct Ring<'a> {
+    words: &'a [Word],
+    offset: usize,
+    shift: u32,
+    spilled: &'a Vec<Spilled>,
+    lane: usize,
+}
+
+type Spilled = BTreeMap<u64, Box<[u8]>>;
+
+impl<'a> Ring<'a> {
+    #[inline(always)]
+    fn index(self, row: u64) -> usize {
+        ((row as usize) << self.shift).wrapping_add(self.offset) & self.words.len().wrapping_sub(1)
+    }
+
+    /// Row numbers that differ by a multiple of [`Self::room`] give the same word.
+    #[inline(always)]
+    pub fn word(self, row: u64) -> Word {
+        self.words[self.index(row)]
+    }
+
+    /// How many rows it holds: none, or a power of two.
+    #[inline(always)]
+    pub fn room(self) -> u64 {
+        (self.words.len() >> self.shift) as u64
+    }
+
+    pub fn spilled(self, row: u64) -> &'a [u8] {
+        &self.spilled[self.lane][&row]
+    }
+
+    pub fn has_spilled(self) -> bool {
+        self.spilled.get(self.lane).is_some_and(|spilled| !spilled.is_empty())
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, row: u64) {
+        prefetch_index::prefetch_index(self.words, self.index(row));
+    }
+
+    pub fn read(self, rows: Range<u64>, into: &mut Vec<Word>) {
+        if self.shift > 0 || rows.is_empty() {
+            return into.extend(rows.map(|row| self.word(row)));
+        }
+        let (start, count) = (self.index(rows.start), (rows.end - rows.start) as usize);
+        let older = count.min(self.words.len() - start);
+        into.extend_from_slice(&self.words[start..][..older]);
+        into.extend_from_slice(&self.words[..count - older]);
+    }
+}
+
+/// The rings of [`LANES`] consecutive keys. Either the tile or all of `own` is empty.
+pub struct Rings {
+    tile: Box<[Word]>,
+    offsets: [u32; LANES],
+    own: [Box<[Word]>; LANES],
+    /// By lane, once there are any.
+    spilled: Vec<Spilled>,
+}
+
+impl Default for Rings {
+    fn default() -> Self {
+        let (tile, spilled) = Default::default();
+        Self { tile, offsets: [0; LANES], own: std::array::from_fn(|_| Box::default()), spilled }
+    }
+}
+
+impl Rings {
+    #[inline(always)]
+    pub fn is_tiled(&self) -> bool {
+        !self.tile.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn ring(&self, lane: usize) -> Ring<'_> {
+        let (words, shift) =
+            if self.is_tiled() { (&self.tile, TILE_SHIFT) } else { (&self.own[lane], 0) };
+        Ring { words, offset: self.offsets[lane] as usize, shift, spilled: &self.spilled, lane }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, lane: usize, row: u64, word: Word) {
+        let index = self.ring(lane).index(row);
+        *if self.is_tiled() { &mut self.tile[index] } else { &mut self.own[lane][index] } = word;
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, lane: usize, first: u64, words: &[Word]) {
+        if self.is_tiled() {
+            return (first..).zip(words).for_each(|(row, &word)| self.set(lane, row, word));
+        }
+        let (start, own) = (self.ring(lane).index(first), &mut self.own[lane]);
+        let (older, newer) = words.split_at(words.len().min(own.len() - start));
+        own[start..][..older.len()].copy_from_slice(older);
+        own[..newer.len()].copy_from_slice(newer);
+    }
+
+    /// Gives a key a ring of its own that suits `room` rows, and keeps `rows`.
+    #[cold]
+    pub fn refit(&mut self, lane: usize, rows: Range<u64>, room: u64) {
+        self.split();
+        let (length, offset) = ((room as usize).next_power_of_two(), lane as u32 * STAGGER);
+        let mut words = Vec::with_capacity(length);
+        self.ring(lane).read(rows.clone(), &mut words);
+        words.resize(length, NULL_WORD);
+        words.rotate_right((rows.start as usize).wrapping_add(offset as usize) % length);
+        (self.own[lane], self.offsets[lane]) = (words.into_boxed_slice(), offset);
+        self.drop_spilled(lane, rows.start);
+    }
+
+    fn split(&mut self) {
+        let tile = std::mem::take(&mut self.tile);
+        for lane in (0..LANES).filter(|_| !tile.is_empty()) {
+            self.own[lane] = tile[lane..].iter().step_by(LANES).copied().collect();
+            self.offsets[lane] >>= TILE_SHIFT;
+        }
+    }
+
+    /// Makes a tile of up to `most_rows` rows, if that at most doubles the memory. `ends` has the
+    /// number of each key's next row.
+    pub fn join(&mut self, ends: &[u64], most_rows: u64) {
+        let rooms = self.own.iter().map(|words| words.len());
+        let room = rooms.clone().max().unwrap_or(0);
+        if room == 0 || room as u64 > most_rows || room * LANES > 2 * rooms.sum::<usize>() {
+            return;
+        }
+        let mut tile = vec![NULL_WORD; room * LANES].into_boxed_slice();
+        for lane in 0..LANES {
+            let (ring, end) = (self.ring(lane), ends.get(lane).copied().unwrap_or(0));
+            for back in 1..=ring.room().min(end) {
+                tile[(room - back as usize) * LANES + lane] = ring.word(end - back);
+            }
+            self.offsets[lane] = ((end as u32).wrapping_neg() << TILE_SHIFT) + lane as u32;
+            self.own[lane] = Box::default();
+        }
+        self.tile = tile;
+    }
+
+    pub fn spill(&mut self, lane: usize, row: u64, bytes: &[u8]) {
+        self.spilled.resize_with(LANES, Spilled::new);
+        self.spilled[lane].insert(row, bytes.into());
+    }
+
+    pub fn drop_spilled(&mut self, lane: usize, first_kept: u64) {
+        while let Some(entry) = self.spilled.get_mut(lane).and_then(Spilled::first_entry)
+            && *entry.key() < first_kept
+        {
+            entry.remove();
+        }
+    }
+
+    /// A place in a tile stays, for the key that gets the slot next.
+    pub fn free(&mut self, lane: usize) {
+        self.own[lane] = Box::default();
+        self.spilled.get_mut(lane).into_iter().for_each(Spilled::clear);
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let words = self.own.iter().chain([&self.tile]).map(|words| size_of_val(&**words));
+        let spilled = self.spilled.iter().flat_map(Spilled::values).map(|bytes| 32 + bytes.len());
+        size_of::<Self>() + words.chain(spilled).sum::<usize>()
+    }
+}
