@@ -11,6 +11,8 @@ from typing import Any
 
 import polars as pl
 
+from polars_topn import _tree
+from polars_topn._live.evaluators import placeholder
 from polars_topn._live.graph import Graph, Node
 from polars_topn._live.lowering import Context, Lowering
 from polars_topn._live.machine import Machine
@@ -19,6 +21,10 @@ from polars_topn._tree import Term
 
 # Options of a TopN method that format 1 could not have.
 _LATER_OPTIONS = ("skip", "then_ascending")
+# How the names begin of the row-wise operations that it always left to Polars, and Rust has now.
+_WERE_IN_POLARS = tuple(
+    "ArrayExpr AsStruct Boolean.IsIn FloorDivide ListExpr Modulus StructExpr TemporalExpr".split()
+)
 
 
 def migrate(
@@ -33,16 +39,10 @@ def migrate(
     lowered = _AsInFormat1(schema, time)
     for step in steps:
         lowered.add(step)
-    machine = Machine(lowered, outputs=outputs)
-    columns = [node for name, node in lowered.columns.items() if name in machine.outputs]
+    columns = [node for name, node in lowered.columns.items() if outputs is None or name in outputs]
     layout = lowered.layout(columns)
-
-    def place(node: Node) -> int:
-        if node not in machine.places:
-            raise ValueError("has state that this query no longer keeps; use `warm_up`")
-        return machine.places[node]
-
-    return machine.core.migrate(snapshot, json.dumps(layout, default=place))
+    machine = lowered.machine(columns)
+    return machine.core.migrate(snapshot, json.dumps(layout, default=machine.places.__getitem__))
 
 
 class _AsInFormat1(Lowering):
@@ -52,9 +52,10 @@ class _AsInFormat1(Lowering):
         super().__init__(Graph(schema), time)
         self._barrier: Node | None = None
         self._before_barrier: set[Node] = set()
-        # What each cross-section read when Polars evaluated all of it, and when in the order.
-        self._sections: dict[Node, list[Node]] = {}
+        # What each node read when Polars evaluated all of it, and when in the order.
+        self._reads: dict[Node, list[Node]] = {}
         self._read_at: dict[int, list[Node]] = {}
+        self._by_spelling: dict[object, Node] = {}
 
     def add(self, step: Step) -> None:
         windows = (inner for term in step.terms() for inner in term.walk() if inner.name == "Over")
@@ -65,20 +66,59 @@ class _AsInFormat1(Lowering):
         super().add(step)
 
     def section(self, term: Term, outer: Context, inner: Context) -> Node:
-        read = [*(key.node for key in outer.keys), *(outer.columns[n] for n in term.columns())]
-        read = read[len(outer.keys) :] + read[: len(outer.keys)]
-        self._read_at.setdefault(len(self.graph.nodes), []).extend(read)
-        node = super().section(term, outer, inner)
-        self._sections.setdefault(node, read)
-        return node
+        names, start = term.columns(), len(self.graph.nodes)
+        read = [*(outer.columns[name] for name in names), *(key.node for key in outer.keys)]
+        places = {name: Term.column(placeholder(place)) for place, name in enumerate(names)}
+        reads_names = any(part.reads_names for part in term.walk())
+        spelled = term if reads_names else term.substitute(places)
+        self._read_at.setdefault(start, []).extend(read)
+        return self._kept_apart(super().section(term, outer, inner), spelled, read)
 
-    def layout(self, outputs: Sequence[Node]) -> dict[str, Any]:
+    def _evaluate(self, term: Term, shallow: Term, nodes: list[Node], by_scalar: bool) -> Node:
+        if not _was_in_polars(term, nodes):
+            return super()._evaluate(term, shallow, nodes, by_scalar)
+        read, start = [node for node in nodes if not node.constant], len(self.graph.nodes)
+        node = super()._evaluate(term, shallow, nodes, by_scalar)
+        # It gave up on these only after the casts and comparisons that today's begin with.
+        was_begun = term.name == "Boolean.IsBetween" or node.dtype == pl.Float64
+        if self._barrier and not was_begun:
+            self._read_at.setdefault(start, []).extend(read)
+        is_as_it_was = node.constant or node.evaluator or node in nodes
+        return node if is_as_it_was else self._kept_apart(node, shallow, read)
+
+    def _kept_apart(self, node: Node, term: Term, read: list[Node]) -> Node:
+        """What Polars evaluated was shared only if spelled alike, and so was the state above it.
+
+        This is the node in a struct and out again, which the core sees through.
+        """
+        key = (term.identity, *read, self.graph.scope)
+        if key not in self._by_spelling:
+            packed = pl.Struct({"": node.dtype})
+            whole = self.graph.add("RowWise", "Pack", [node], packed, identity=key)
+            part = self._by_spelling[key] = self.graph.row_wise({"Part": 0}, node.dtype, whole)
+            part.formula, self._reads[part] = node.formula, read
+        return self._by_spelling[key]
+
+    def machine(self, outputs: Sequence[Node]) -> Machine:
+        """Has every node that format 1 ran, and holds rows even if no cross-section is used."""
+        self.checks += self._live(outputs)
+        if self._barrier and self.time:
+            section = _tree.read(pl.len().over("time"))
+            outputs = [*outputs, self.lower(section, Context({"time": self.time}))]
+        self.columns = {placeholder(place): node for place, node in enumerate(outputs)}
+        return Machine(self)
+
+    def _live(self, outputs: Sequence[Node]) -> set[Node]:
         filters = [node for node in self.graph.nodes if node.kind == "Filter"]
         live, waiting = set(), [*outputs, *self.checks, *filters]
         while waiting:
             if (node := waiting.pop()) not in live:
                 live.add(node)
-                waiting += self._sections.get(node, node.inputs)
+                waiting += self._reads.get(node, node.inputs)
+        return live
+
+    def layout(self, outputs: Sequence[Node]) -> dict[str, Any]:
+        live = self._live(outputs)
         tables = [table for table in self.key_tables if table in live]
         operators: dict[object, list[Node]] = {}
         for node in self.graph.nodes:
@@ -91,7 +131,7 @@ class _AsInFormat1(Lowering):
                 call = (json.dumps(node.options["spec"]), node.inputs) if is_topn else node
                 operators.setdefault(call, []).append(node)
         later = live - self._before_barrier
-        needed = {*outputs, *(n for node in later for n in self._sections.get(node, node.inputs))}
+        needed = {*outputs, *(n for node in later for n in self._reads.get(node, node.inputs))}
         held = (node for node in (*self._uses(), *outputs) if node in needed and not node.constant)
         held = (node for node in (self.time, *held) if node in self._before_barrier)
         return {
@@ -107,6 +147,15 @@ class _AsInFormat1(Lowering):
             yield from self._read_at.get(place, ())
             if node not in self._before_barrier:
                 yield from node.inputs
+
+
+def _was_in_polars(term: Term, inputs: Sequence[Node]) -> bool:
+    if term.name == "Boolean.IsBetween":
+        return not all(b.constant and not b.constant.value.has_nulls() for b in inputs[1:])
+    has_categories = any(node.dtype in (pl.Categorical, pl.Enum) for node in inputs)
+    if has_categories and term.name in ("Cast", "Eq", "NotEq"):
+        return True
+    return term.name.startswith(_WERE_IN_POLARS)
 
 
 def _operator(nodes: list[Node], tables: list[Node]) -> dict[str, Any]:

@@ -74,6 +74,10 @@ def _is_zero(node: Node) -> bool:
     return node.constant is not None and node.constant.value.item() == 0
 
 
+def _is_null(node: Node) -> bool:
+    return node.constant is not None and node.constant.value.has_nulls()
+
+
 def is_integer(dtype: pl.DataType) -> bool:
     return dtype.base_type() in _INTEGERS
 
@@ -213,6 +217,9 @@ class _Native:
             closed = term.options["closed"]
             above = self.compare("GtEq" if closed in ("Both", "Left") else "Gt", first, inputs[1])
             below = self.compare("LtEq" if closed in ("Both", "Right") else "Lt", first, inputs[2])
+            # With a null of another type for a bound, Polars may answer null and not false.
+            if any(_is_null(bound) and bound.dtype != first.dtype for bound in inputs[1:]):
+                raise _LeftToPolars
             return self.add("And", BOOLEAN, above, below)
         if name == "IsIn" and inputs[1].constant and inputs[1].dtype == pl.List:
             return self.is_in(
