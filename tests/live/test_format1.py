@@ -45,6 +45,9 @@ PLANNED_OTHERWISE = {
         )
         .select("inside", "floats", "integers", "rows", "ordered", "high")
     ),
+    "positions_of_ranks": lambda frame: frame.with_columns(rank=RANK).select(
+        topn("rank").cumindex(2).over("symbol")
+    ),
     "filter_after_state_before_section": lambda frame: (
         frame.with_columns(total=size.cum_sum()).filter(size > 8).with_columns(rank=RANK)
     ),
