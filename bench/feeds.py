@@ -154,10 +154,9 @@ def calls() -> Table:
     jittered = frame.with_columns(col("ts") - jitter.cast(pl.Duration("ms")))
     size, engines = 10_000, {"plain": engine(), "late": engine(lateness="5ms")}
     feeds = {"plain": jittered.sort("ts"), "late": jittered}
-    work = {
-        name: lambda name=name, parts=feed.iter_slices(size): engines[name].push(next(parts))
-        for name, feed in feeds.items()
-    }
+    parts = {name: feed.iter_slices(size) for name, feed in feeds.items()}
+    work = {name: lambda name=name: engines[name].push(next(parts[name])) for name in feeds}
+    peek = peeking()
     late = {name: best / size * 1e9 for name, best in seconds(work, 150).items()}
     return [
         {"what": what, "ns": ours, "against": against, "its ns": theirs}
@@ -165,7 +164,7 @@ def calls() -> Table:
             ("`push_row` into a bar", by_row["bar"], "into a plain `mavg`", by_row["plain"]),
             ("`push_row` with a join", by_row["join"], "without", by_row["plain"]),
             ("a row of a batch with `lateness`", late["late"], "in order, without", late["plain"]),
-            ("`peek`", (peek := peeking())["peek"], "`push` and `flush`", peek["push and flush"]),
+            ("`peek`", peek["peek"], "`push` and `flush`", peek["push and flush"]),
         ]
     ]
 

@@ -90,7 +90,8 @@ class Bars:
         if row_wise.objection(term) is None and term.name not in ("Eval", "StructEval"):
             return self._of_aggregates(term)
         inputs = term.topn_inputs() if term.topn_spec() else term.inputs
-        is_plain = not any(row_wise.objection(part) for each in inputs for part in each.walk())
+        parts = (part for each in inputs for part in each.walk() if part.reads_frame)
+        is_plain = all(part.name == "Column" or not row_wise.objection(part) for part in parts)
         return (self._summarised(term) if is_plain else None) or self._in_polars(term)
 
     def _of_aggregates(self, term: Term) -> Node:

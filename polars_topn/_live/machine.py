@@ -206,7 +206,7 @@ class Machine:
             if enum_order and any(dtypes.holds(source.dtype, pl.Enum) for source in node.inputs):
                 options["meaning"] += f" in order {enum_order}"
             return {"Core": {"Host": options}}
-        if node.kind in ("TopN", "Grid"):
+        if node.kind in ("TopN", "Grid", "RollingBy"):
             return {node.kind: node.options}
         if node.kind in ("Find", "Read"):
             places = list(range(len(literals), len(literals) + len(node.table)))

@@ -52,7 +52,7 @@ impl Engine {
                     track.starts.iter().all(|starts| {
                         let times = starts.extent.column().map(|&times| &program.histories[times]);
                         let last = seen[slot as usize].checked_sub(1).zip(times);
-                        last.is_none_or(|(row, times)| times.time(times.ring(slot), row) <= horizon)
+                        last.is_none_or(|(row, times)| times.time(times.ring(slot), row) < horizon)
                     })
                 })
             };

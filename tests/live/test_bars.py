@@ -176,7 +176,7 @@ def test_bars_close_at_once_through_every_step():
 @pytest.mark.parametrize("close", [Engine.flush, Engine.discard])
 def test_a_bar_that_was_closed_early_takes_no_more_rows(close):
     engine = Engine(longer, trades().schema, time="ts")
-    engine.push([at(1)])
+    engine.push([at(0), at(1)])
     close(engine)
     with pytest.raises(pl.exceptions.ComputeError, match="its bar has"):
         restored(engine, longer).push([at(4, 59)])

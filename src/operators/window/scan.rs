@@ -8,7 +8,7 @@ use super::{Measure, Member, RankMethod, Rolling, Start};
 use crate::operand::NULL;
 use crate::operators::{Batch, Operator, Refusal};
 use crate::simd::{MOST_LANES, load, store};
-use crate::stat::{Moment, Scalar, Totals, difference};
+use crate::stat::{Moment, Scalar, Totals, difference, round_within};
 use crate::state::{Codec, History, NULL_WORD, Ring, Words};
 use crate::vector::Vector;
 
@@ -39,7 +39,7 @@ fn each_row<'a>(
     batch: &Batch,
     x: &'a History,
     back: u64,
-    mut visit: impl FnMut(usize, &'a Ring, u64),
+    mut visit: impl FnMut(usize, Ring<'a>, u64),
 ) {
     let (runs, seen) = (&batch.partition.schedule.runs, &batch.track.seen.now);
     for (index, run) in runs.iter().enumerate() {
@@ -128,6 +128,16 @@ impl Scan {
                 );
                 sums.finish(simd, results);
             }
+            Rolling::Weighed { of, ref weights } => {
+                let mut values = Vec::new();
+                each_row(batch, x, *rows - 1, |place, ring, row| {
+                    values.clear();
+                    values.extend(window(row).map(|row| Codec::Float.float(ring.word(row))));
+                    let has_enough = values.len() >= fewest;
+                    results
+                        .set_float(place, if has_enough { of.of(&values, weights) } else { NULL });
+                });
+            }
             _ => unreachable!("the others are followed, not scanned"),
         }
     }
@@ -136,19 +146,18 @@ impl Scan {
 #[inline(always)]
 fn extreme(
     x: &History,
-    ring: &Ring,
+    ring: Ring,
     window: Range<u64>,
     (greatest, fewest): (bool, usize),
     place: usize,
     results: &mut Words,
 ) {
     let (mut least, mut most, mut values) = (i64::MAX, NULL_WORD, 0);
-    for half in ring.halves(window.clone()) {
-        for &word in half {
-            // Less one, a null is the greatest.
-            (least, most) = (least.min(word.wrapping_sub(1)), most.max(word));
-            values += usize::from(word != NULL_WORD);
-        }
+    // One loop of a fixed length, since where a ring wraps cannot be guessed.
+    for word in window.clone().map(|row| ring.word(row)) {
+        // Less one, a null is the greatest.
+        (least, most) = (least.min(word.wrapping_sub(1)), most.max(word));
+        values += usize::from(word != NULL_WORD);
     }
     let word = if greatest || x.codec.is_nan(most) { most } else { least.wrapping_add(1) };
     let equals = x.codec.equals(word);
@@ -167,16 +176,14 @@ fn extreme(
 
 /// Of the last row.
 #[inline(always)]
-fn rank(x: &History, ring: &Ring, window: Range<u64>, method: RankMethod, fewest: usize) -> f64 {
+fn rank(x: &History, ring: Ring, window: Range<u64>, method: RankMethod, fewest: usize) -> f64 {
     let (row, word) = (window.end - 1, ring.word(window.end - 1));
     let (least, greatest) = x.codec.equals(word).into_inner();
     let (mut nulls, mut below, mut up_to) = (0, 0, 0);
-    for half in ring.halves(window.clone()) {
-        for &other in half {
-            nulls += usize::from(other == NULL_WORD);
-            (below, up_to) =
-                (below + usize::from(other < least), up_to + usize::from(other <= greatest));
-        }
+    for other in window.clone().map(|row| ring.word(row)) {
+        nulls += usize::from(other == NULL_WORD);
+        (below, up_to) =
+            (below + usize::from(other < least), up_to + usize::from(other <= greatest));
     }
     if word == NULL_WORD || (window.end - window.start) as usize - nulls < fewest {
         return NULL;
@@ -202,7 +209,7 @@ struct Weighted<'a> {
     is_safe: bool,
     /// By row of the window, then by lane.
     values: Vec<f64>,
-    waiting: Vec<(usize, &'a Ring, u64)>,
+    waiting: Vec<(usize, Ring<'a>, u64)>,
 }
 
 impl<'a> Weighted<'a> {
@@ -219,7 +226,7 @@ impl<'a> Weighted<'a> {
         &mut self,
         simd: S,
         place: usize,
-        ring: &'a Ring,
+        ring: Ring<'a>,
         window: Range<u64>,
         results: &mut Words,
     ) {
@@ -258,9 +265,8 @@ impl<'a> Weighted<'a> {
             lost = is_safe.select(lost + (first.abs() + second.abs()), zero + f64::NAN);
         }
         let margin = lost.simd_eq(0.0).select(zero, (lost + low.abs() * f64::EPSILON) * 2.0);
-        let (upper, lower) = (high + (low + margin), high + (low - margin));
         let mut sums = [0.0; MOST_LANES];
-        store(upper.simd_eq(lower).select(upper / self.divisor, zero + f64::NAN), &mut sums, 0);
+        store(round_within::<S>(high, low, margin) / self.divisor, &mut sums, 0);
         for (&(place, ring, end), sum) in self.waiting.iter().zip(sums) {
             results.set_float(
                 place,
@@ -275,7 +281,7 @@ impl<'a> Weighted<'a> {
     }
 
     #[cold]
-    fn exactly(&self, ring: &Ring, window: Range<u64>) -> f64 {
+    fn exactly(&self, ring: Ring, window: Range<u64>) -> f64 {
         if window.clone().any(|row| ring.word(row) == NULL_WORD) {
             return NULL;
         }

@@ -15,7 +15,7 @@ use crate::plan::{AfterBars, Node, NodeId, Op, Plan, Scope};
 use crate::plugin::span;
 use crate::plugin::spec::{Product, Spec, WindowSpec};
 use crate::plugin::{results, vectors};
-use crate::state::TimeSpan;
+use crate::state::{Closed, TimeSpan};
 
 #[derive(Deserialize)]
 pub struct WirePlan {
@@ -72,6 +72,12 @@ enum WireOp {
         spec: Spec,
         field: usize,
     },
+    /// One of Polars' `rolling_*_by`, whose span is still text. Its last input is the time.
+    RollingBy {
+        call: Call,
+        window: String,
+        closed: Closed,
+    },
 }
 
 /// What the core does not know of a node.
@@ -122,6 +128,10 @@ impl WirePlan {
                     let mut values = vectors::to_vector(&literals[values])?;
                     values.push_bytes(None);
                     Op::Table(Table::Read { column, values: Arc::new(values) })
+                }
+                WireOp::RollingBy { call, window, closed } => {
+                    let span = time_span(&window, &labels[inputs[inputs.len() - 1]].dtype)?;
+                    Op::Window(Call { span: Span::Time(span.with_ends(closed)), ..call })
                 }
                 WireOp::TopN { spec, field } => topn(
                     &spec,
@@ -202,6 +212,7 @@ fn time_span(text: &str, dtype: &DataType) -> PolarsResult<TimeSpan> {
                 calendar: span.parts(),
                 shortest,
                 longest: longest + 1,
+                closed: None,
                 horizons: Some(Arc::new(horizons)),
             }
         }
