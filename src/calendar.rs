@@ -6,6 +6,8 @@ use chrono::{
 use chrono_tz::{OffsetComponents, Tz};
 use serde::{Deserialize, Serialize};
 
+const EPOCH_DAYS: std::ops::RangeInclusive<i64> =
+    NaiveDate::MIN.to_epoch_days() as i64..=NaiveDate::MAX.to_epoch_days() as i64;
 const SECONDS_PER_DAY: i64 = 86_400;
 const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
 
@@ -150,8 +152,11 @@ impl Calendar {
         let rate = self.ticks_per_second;
         let per_day = (rate * SECONDS_PER_DAY).max(1);
         let date = || NaiveDate::from_epoch_days(time.div_euclid(per_day).try_into().ok()?);
-        let second = || time.rem_euclid(per_day) / rate;
-        let nanosecond = || time.rem_euclid(rate) * (NANOSECONDS_PER_SECOND / rate);
+        // Polars gives no part of a time beyond the calendar.
+        let of_day =
+            || EPOCH_DAYS.contains(&time.div_euclid(per_day)).then_some(time.rem_euclid(per_day));
+        let second = || Some(of_day()? / rate);
+        let nanosecond = || Some(of_day()? % rate * (NANOSECONDS_PER_SECOND / rate));
         Some(match self.part {
             Part::Millennium => (i64::from(date()?.year()) - 1).div_euclid(1000) + 1,
             Part::Century => (i64::from(date()?.year()) - 1).div_euclid(100) + 1,
@@ -167,12 +172,12 @@ impl Calendar {
             Part::Day => date()?.day().into(),
             Part::Date => i32::try_from(time.div_euclid(per_day)).ok()?.into(),
             Part::Time => time.rem_euclid(per_day) * (NANOSECONDS_PER_SECOND / rate),
-            Part::Hour => second() / 3600,
-            Part::Minute => second() / 60 % 60,
-            Part::Second => second() % 60,
-            Part::Millisecond => nanosecond() / 1_000_000,
-            Part::Microsecond => nanosecond() / 1000,
-            Part::Nanosecond => nanosecond(),
+            Part::Hour => second()? / 3600,
+            Part::Minute => second()? / 60 % 60,
+            Part::Second => second()? % 60,
+            Part::Millisecond => nanosecond()? / 1_000_000,
+            Part::Microsecond => nanosecond()? / 1000,
+            Part::Nanosecond => nanosecond()?,
             Part::TruncateToTicks(ticks) => time.checked_sub(time.checked_rem_euclid(ticks)?)?,
             Part::TruncateToWeeks(weeks) => {
                 // The first Monday is the fifth day.

@@ -64,6 +64,8 @@ class Lowering:
             schemas.check_time(time, {name: node.dtype for name, node in graph.inputs.items()})
         self.time = None if time is None else graph.inputs[time]
         self.columns: Mapping[str, Node] = graph.inputs
+        # The name that each node first had as a column.
+        self._titles: dict[Node, str] = {}
         # The nodes that each name has stood for.
         self.named: dict[str, set[Node]] = defaultdict(
             set, {n: {c} for n, c in graph.inputs.items()}
@@ -95,6 +97,7 @@ class Lowering:
             self.columns = {**self.columns, **columns} if step.adds else columns
             for name, node in columns.items():
                 self.named[name].add(node)
+                self._titles.setdefault(node, node.name if node.kind == "Input" else name)
         self._looks_at_others |= bool(self.partitions[-1])
         if not self._looks_at_others:
             self.clock_scope = self.graph.scope
@@ -216,7 +219,7 @@ class Lowering:
         read = {name: read[name] for name in term.columns()}
         op = {"meaning": canonical(term), "is_section": time is not None}
         node = self.graph.add("Host", op, list(read.values()), dtype, identity=term.identity)
-        names = {name: source.name for name, source in read.items()}
+        names = {name: self._titles.get(source, source.name) for name, source in read.items()}
         node.evaluator = node.evaluator or InPolars.of(evaluated or term, dtype, names, time)
         if any(holds(source.dtype, pl.Categorical) for source in read.values()):
             is_cast = term.name == "Cast" and dtype.is_numeric()

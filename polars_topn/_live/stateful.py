@@ -160,8 +160,8 @@ class Stateful:
             return self.roll_floats({"Weighted": {"mean": mean, "weights": [*map(repr, weights)]}})
         if mean or self.dtype.is_float():
             return self.roll_floats(moment("Avg" if mean else "Sum"))
-        wide = self.dtype if self.dtype == pl.Decimal else pl.Int128()
-        return narrowed(self.graph, self.roll(integer_sum(wide), wide, self.number()), self.dtype)
+        wide, x = (self.dtype, self.x) if self.dtype == pl.Decimal else (pl.Int128(), self.number())
+        return narrowed(self.graph, self.roll(integer_sum(wide), wide, x), self.dtype)
 
     def rolling_extreme(self, greatest: bool) -> Node:
         x = self.number()

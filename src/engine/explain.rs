@@ -35,7 +35,11 @@ impl Engine {
             parts.sort_unstable();
             let when = if plan.waits { ", after cross-sections" } else { "" };
             let count = counted(partition.table.iter().count(), "key", "keys");
-            _ = writeln!(text, "  by ({}){when}: {count}", parts.join(", "));
+            _ = if parts.is_empty() {
+                writeln!(text, "  with no key{when}")
+            } else {
+                writeln!(text, "  by ({}){when}: {count}", parts.join(", "))
+            };
             for track in plan.tracks.iter().map(|&track| &program.track_plans[track]) {
                 for &history in &track.histories {
                     let (column, reach) =

@@ -129,8 +129,15 @@ pub fn migrate(
     }
     let after = Snapshot::of(&mut engine);
     before.partitions.extend(after.partitions);
-    let columns =
+    let columns: Vec<_> =
         held.into_iter().map(|(node, values)| (plan.nodes[node].fingerprint, values)).collect();
+    // The held times come first.
+    let clock = plan.scope_fingerprint(plan.clock_scope);
+    if clock != plan.nodes[barrier].fingerprint {
+        before
+            .held
+            .push(HeldRows { scope: clock, columns: columns[..1.min(columns.len())].to_vec() });
+    }
     before.held.push(HeldRows { scope: plan.nodes[barrier].fingerprint, columns });
     before.held.extend(after.held);
 
@@ -269,6 +276,24 @@ impl Operator {
                 latest,
             }
         });
+        let is_position = |column: &&NodeId| {
+            matches!(&plan.nodes[**column].op, Op::Window(Call { measure: Measure::Position, .. }))
+        };
+        // Positions do not wait for a cross-section, so they are counted apart from a window that does.
+        if let (Some(&positions), Some(seen)) =
+            (plan.nodes[id].columns().iter().find(is_position), &rows.seen)
+            && plan.nodes[positions].waits != plan.nodes[id].waits
+        {
+            let track = Track {
+                lineage: Lineage { is_counted: true, is_private: false },
+                windows: vec![plan.nodes[positions].fingerprint],
+                shows_count: true,
+                columns: Vec::new(),
+                seen: seen.clone(),
+                extents: Vec::new(),
+            };
+            partitions.push(Partition { tracks: vec![track], ..partition(positions) });
+        }
         let track = Track {
             lineage: Lineage { is_counted: rows.seen.is_some(), is_private: rows.is_made_up },
             windows: self

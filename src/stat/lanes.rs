@@ -180,6 +180,12 @@ impl LaneTotals {
         let mut most = zero;
         for lane in vectors_of::<S>(mask) {
             let (at, start) = (lane % MOST_LANES, (first + lane) / MOST_LANES * self.fields);
+            // The keys of the next wave: each vector fetches its share of their fields.
+            let share = self.fields.div_ceil(MOST_LANES / S::f64s::LEN);
+            let ahead = start + LANES / MOST_LANES * self.fields + at / S::f64s::LEN * share;
+            for block in (ahead..ahead + share).filter(|_| mask == u64::MAX) {
+                prefetch_index::prefetch_index(&self.blocks, block);
+            }
             let fields = &mut self.blocks[start..][..self.fields];
             let (mut values, mut present) = ([[zero; 2]; 2], [zero.simd_eq(zero); 2]);
             for side in 0..2 {

@@ -56,6 +56,15 @@ impl History {
         &self.rings[slot / LANES]
     }
 
+    /// Keys that tick together mostly have a row in the same line of their tiles. This fetches that
+    /// line for the keys that come after those of `slot`.
+    #[inline(always)]
+    pub fn prefetch_next(&self, slot: usize, line: usize) {
+        if let Some(next) = self.rings.get(slot / LANES + 1) {
+            next.prefetch_line(line);
+        }
+    }
+
     #[inline(always)]
     pub fn scalar(&self, ring: Ring, row: u64) -> Option<Scalar> {
         let word = ring.word(row);
@@ -130,14 +139,29 @@ impl History {
             return 0;
         }
         let (now, committed) = (&track.seen.now[..], &track.seen.committed[..]);
-        for (done, (run, &row)) in schedule.runs.iter().zip(&schedule.rows).enumerate() {
+        let (is_plain, mut done) = (schedule.is_plain_round(), 0);
+        while let Some(run) = schedule.runs.get(done) {
             let ((rings, lane), slot) = (rings_of(&mut self.rings, run.slot), run.slot as usize);
-            if now[slot] - committed[slot].saturating_sub(reach) > rings.ring(lane).room() {
-                return done;
+            let room = rings.ring(lane).room();
+            if is_plain
+                && lane == 0
+                && let (Some(words), Some(now)) =
+                    (words[done..].first_chunk(), now[slot..].first_chunk())
+                && let Some(line) = rings.line_of(now)
+                && now.iter().zip(&committed[slot..]).fold(0, |any, (now, old)| any | (now - old))
+                    <= room.saturating_sub(reach)
+            {
+                *rings.line_mut(line.wrapping_sub(1) % room as usize) = *words;
+                done += LANES;
+                continue;
             }
-            rings.set(lane, now[slot] - 1, words[row as usize]);
+            if now[slot] - committed[slot].saturating_sub(reach) > room {
+                break;
+            }
+            rings.set(lane, now[slot] - 1, words[schedule.rows[done] as usize]);
+            done += 1;
         }
-        words.len()
+        done
     }
 
     fn refit(&mut self, slot: Slot, rows: Range<u64>, room: u64) {

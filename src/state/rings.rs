@@ -7,8 +7,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+
 use super::{NULL_WORD, Word};
-use crate::stat::LANES;
+use crate::simd::MOST_LANES;
+use crate::stat::{LANES, lanes_of};
 
 /// Rings have lengths that are powers of two, so keys that tick together would all use the same
 /// sets of the cache, and all reach a new line in the same round. Each starts this much further on.
@@ -116,6 +119,89 @@ impl Rings {
         own[..newer.len()].copy_from_slice(newer);
     }
 
+    /// Of a tile: the line that has this row of each key, if they are side by side.
+    #[inline(always)]
+    pub fn line_of(&self, rows: &[u64; LANES]) -> Option<usize> {
+        let last = (self.tile.len() / LANES).checked_sub(1)? as u32;
+        let line = |lane: usize| (rows[lane] as u32).wrapping_add(self.offsets[lane] >> TILE_SHIFT);
+        let mut differences = 0;
+        for lane in 0..LANES {
+            differences |= line(lane) ^ line(0);
+        }
+        (differences & last == 0).then_some((line(0) & last) as usize)
+    }
+
+    /// Lines are numbered round and round the tile.
+    #[inline(always)]
+    pub fn line(&self, line: usize) -> &[Word; LANES] {
+        let lines = self.tile.as_chunks().0;
+        &lines[line & lines.len().wrapping_sub(1)]
+    }
+
+    #[inline(always)]
+    pub fn line_mut(&mut self, line: usize) -> &mut [Word; LANES] {
+        &mut self.tile.as_chunks_mut().0[line]
+    }
+
+    #[inline(always)]
+    pub fn prefetch_line(&self, line: usize) {
+        let start = line.wrapping_mul(LANES) & self.tile.len().wrapping_sub(1);
+        for lane in (0..LANES).step_by(MOST_LANES) {
+            prefetch_index::prefetch_index(&self.tile, start + lane);
+        }
+    }
+
+    /// Of a tile: for each limit of each key of `mask`, how many of its `rows` have greater words.
+    /// This reads every row, but in the order of memory and with no step that waits for another.
+    #[inline(always)]
+    pub fn count_greater<S: Simd, const LIMITS: usize>(
+        &self,
+        simd: S,
+        mask: u64,
+        rows: impl Fn(usize) -> Range<u64>,
+        limits: &[[Word; LANES]],
+        counts: &mut [[i64; LANES]],
+    ) {
+        let (lines, width) = (self.tile.as_chunks::<LANES>().0, S::i64s::LEN);
+        let last = lines.len() as i64 - 1;
+        for first in (0..LANES).step_by(width) {
+            let (mut starts, mut lengths) = ([0; MOST_LANES], [0; MOST_LANES]);
+            let (mut reference, mut least, mut end, mut shortest) = (None, 0, 0, i64::MAX);
+            for lane in lanes_of(mask >> first & ((1 << width) - 1)) {
+                let rows = rows(first + lane);
+                let line = (rows.start as i64)
+                    .wrapping_add((self.offsets[first + lane] >> TILE_SHIFT).into());
+                (starts[lane], lengths[lane]) = (line & last, (rows.end - rows.start) as i64);
+                // Keys that have missed rounds are a little behind or ahead.
+                let ahead = ((starts[lane] - *reference.get_or_insert(starts[lane]) + last / 2)
+                    & last)
+                    - last / 2;
+                (least, end) = (least.min(ahead), end.max(ahead + lengths[lane]));
+                shortest = shortest.min(lengths[lane]);
+            }
+            let Some(reference) = reference else { continue };
+            let (starts, lengths) = (vector(simd, &starts), vector(simd, &lengths));
+            let (zero, is_level) = (S::i64s::splat(simd, 0), end - least == shortest);
+            let (mut own, mut sums) = ([zero; LIMITS], [zero; LIMITS]);
+            for (own, limits) in own.iter_mut().zip(limits) {
+                *own = vector(simd, &limits[first..]);
+            }
+            for line in reference + least..reference + end.min(least + last + 1) {
+                let mut words = vector(simd, &lines[(line & last) as usize][first..]);
+                if !is_level {
+                    let is_seen = ((zero + line - starts) & last).simd_lt(lengths);
+                    words = is_seen.select(words, zero + NULL_WORD);
+                }
+                for (sum, &limit) in sums.iter_mut().zip(&own) {
+                    *sum -= words.simd_gt(limit).select(zero - 1, zero);
+                }
+            }
+            for (sum, counts) in sums.into_iter().zip(&mut *counts) {
+                sum.store_slice(&mut counts[first..][..width]);
+            }
+        }
+    }
+
     /// Gives a key a ring of its own that suits `room` rows, and keeps `rows`.
     #[cold]
     pub fn refit(&mut self, lane: usize, rows: Range<u64>, room: u64) {
@@ -181,4 +267,9 @@ impl Rings {
         let spilled = self.spilled.iter().flat_map(Spilled::values).map(|bytes| 32 + bytes.len());
         size_of::<Self>() + words.chain(spilled).sum::<usize>()
     }
+}
+
+#[inline(always)]
+fn vector<S: Simd>(simd: S, words: &[i64]) -> S::i64s {
+    S::i64s::from_slice(simd, &words[..S::i64s::LEN])
 }

@@ -95,8 +95,8 @@ impl<S: Sorted> Group<S> {
         }
         let readings = choices.iter().filter_map(|choice| Some(choice.cut.as_ref()?.reading));
         let order = members[0].call.ordered_by();
-        let order =
-            order.map(|input| Box::new(Order::new(members[0].histories[input], weight, readings)));
+        let order = order
+            .map(|input| Box::new(Order::new(members[0].histories[input], weight, rows, readings)));
         let results = members.iter().map(|member| Words::new(member.codec(histories))).collect();
         let can_replay =
             readers.is_empty() && !members.iter().any(|member| member.call.ages_a_shortlist());
@@ -262,7 +262,7 @@ impl<S: Sorted> Group<S> {
     fn step(&mut self, batch: &Batch, mask: u64, arrives: bool) {
         let (Self { order, choices, wave, moves, .. }, histories) = (self, batch.histories);
         if let Some(order) = order {
-            dispatch!(batch.level, _ => order.step(histories, wave, mask, arrives));
+            dispatch!(batch.level, simd => order.step(simd, histories, wave, mask, arrives));
         }
         for Choice { cut, summaries, .. } in choices {
             let mut apply = |moves: &Moves| {

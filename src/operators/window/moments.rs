@@ -116,7 +116,14 @@ impl Moments {
         };
         if let Some(first) = moves.arrivals {
             let (arriving, mut words) = (&x.arriving()[first..][..LANES], [0; LANES]);
-            (0..LANES).for_each(|lane| words[lane] = word(lane, moves.leaving[lane]));
+            if let Some(line) = rings.line_of(&moves.leaving) {
+                x.prefetch_next(wave.first, line);
+                for (lane, &word) in rings.line(line).iter().enumerate() {
+                    words[lane] = if moves.leaving[lane] == NONE { NULL_WORD } else { word };
+                }
+            } else {
+                (0..LANES).for_each(|lane| words[lane] = word(lane, moves.leaving[lane]));
+            }
             for lane in 0..LANES {
                 entering[lane] = Codec::regular_float::<IS_FLOAT>(arriving[lane]);
                 leaving[lane] = Codec::regular_float::<IS_FLOAT>(words[lane]);

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use fearless_simd::Simd;
+
 use super::sorted::{Rows, Sorted};
 use super::tree::Entry;
 use super::wave::{NONE, Wave};
@@ -12,10 +14,14 @@ use super::{Measure, RankMethod, Rolling};
 use crate::keys::Slot;
 use crate::select::{Rule, Ties};
 use crate::stat::{LANES, lanes_of};
-use crate::state::{History, NULL_WORD, Word, Words};
+use crate::state::{Codec, History, NULL_WORD, Word, Words};
 
 /// The place of a row that is no candidate.
 const NOWHERE: u32 = u32::MAX;
+
+/// With so many keys in a wave, and windows of up to so many rows, counting beats searching.
+const FEWEST_COUNTED_KEYS: u32 = 16;
+const MOST_COUNTED_ROWS: u64 = 512;
 
 /// How a rule reads an order, best first.
 #[derive(Clone, Copy, Default)]
@@ -68,6 +74,8 @@ pub struct Order<S> {
     pub weight: Option<usize>,
     /// Which views are read. The first that is, is searched.
     views: Range<usize>,
+    /// The rows of a full window, if its places can be counted.
+    counted_rows: Option<u64>,
     sorted: [Vec<S>; 2],
     nans: Vec<u32>,
     pub changes: Changes,
@@ -86,6 +94,7 @@ impl<S: Sorted> Order<S> {
     pub fn new(
         by: usize,
         weight: Option<usize>,
+        rows: u64,
         readings: impl Iterator<Item = Reading> + Clone,
     ) -> Self {
         let views = readings.map(|reading| reading.view);
@@ -95,6 +104,7 @@ impl<S: Sorted> Order<S> {
             by,
             weight,
             views,
+            counted_rows: Some(rows).filter(|&rows| rows <= MOST_COUNTED_ROWS && weight.is_none()),
             sorted,
             nans,
             changes: Changes { places: [[[0; LANES]; 2]; 2], candidates: [[0; LANES]; 2] },
@@ -175,7 +185,14 @@ impl<S: Sorted> Order<S> {
 
     /// Lets the expiring row of each lane of `mask` go and, if one `arrives`, takes in its latest.
     #[inline(always)]
-    pub fn step(&mut self, histories: &[History], wave: &Wave, mask: u64, arrives: bool) {
+    pub fn step<V: Simd>(
+        &mut self,
+        simd: V,
+        histories: &[History],
+        wave: &Wave,
+        mask: u64,
+        arrives: bool,
+    ) {
         let (by, mut words) = (&histories[self.by], [[NULL_WORD; 2]; LANES]);
         let rings = by.rings(wave.first);
         for lane in lanes_of(mask) {
@@ -186,9 +203,18 @@ impl<S: Sorted> Order<S> {
                 *word = if is_held { rings.ring(lane).word(row) } else { NULL_WORD };
             }
         }
-        // All searches come first: they have no branch to guess, so those of many keys overlap.
-        for lane in lanes_of(mask) {
-            self.find_places(histories, wave, lane, words[lane]);
+        let is_dense = arrives && mask.count_ones() >= FEWEST_COUNTED_KEYS && rings.is_tiled();
+        match self
+            .counted_rows
+            .filter(|_| is_dense && (by.codec == Codec::Float || !by.is_irregular))
+        {
+            Some(rows) => self.count_places(simd, by, (wave, mask), rows, &words),
+            // All searches come first: they have no branch to guess, so those of many keys overlap.
+            None => {
+                for lane in lanes_of(mask) {
+                    self.find_places(histories, wave, lane, words[lane]);
+                }
+            }
         }
         for view in self.views.clone() {
             let (sorted, [from, to]) =
@@ -219,6 +245,49 @@ impl<S: Sorted> Order<S> {
                     *nans = nans.wrapping_add_signed(sign * i32::from(word != NULL_WORD));
                     self.changes.places.iter_mut().for_each(|places| places[side][lane] = NOWHERE);
                 }
+            }
+        }
+    }
+
+    /// As [`Self::find_places`] for a whole wave, whose windows have up to so many `rows`.
+    #[inline(always)]
+    fn count_places<V: Simd>(
+        &mut self,
+        simd: V,
+        by: &History,
+        (wave, mask): (&Wave, u64),
+        rows: u64,
+        words: &[[Word; 2]; LANES],
+    ) {
+        let (mut limits, mut greater) = ([[0; LANES]; 4], [[0; LANES]; 4]);
+        for lane in lanes_of(mask) {
+            let (old, new) = (by.codec.equals(words[lane][0]), by.codec.equals(words[lane][1]));
+            (limits[0][lane], limits[1][lane]) = (old.start().saturating_sub(1), *new.end());
+            (limits[2][lane], limits[3][lane]) = (*old.end(), new.start().saturating_sub(1));
+            for view in self.views.clone() {
+                self.sorted[view & 1][wave.first + lane].prefetch();
+            }
+        }
+        let (rings, first) = (by.rings(wave.first), 2 * self.views.start);
+        let window = |lane: usize| wave.rows[lane].saturating_sub(rows)..wave.rows[lane];
+        if self.views.len() == 2 {
+            rings.count_greater::<V, 4>(simd, mask, window, &limits, &mut greater);
+        } else {
+            rings.count_greater::<V, 2>(
+                simd,
+                mask,
+                window,
+                &limits[first..],
+                &mut greater[first..],
+            );
+        }
+        let sorted = &self.sorted[self.views.start & 1][wave.first..];
+        for lane in lanes_of(mask) {
+            let size = sorted[lane].size() as u32;
+            self.changes.candidates[0][lane] = size;
+            for (view, [from, to]) in self.changes.places.iter_mut().enumerate() {
+                from[lane] = size.wrapping_sub(greater[2 * view][lane] as u32 + view as u32);
+                to[lane] = size.wrapping_sub(greater[2 * view + 1][lane] as u32);
             }
         }
     }

@@ -8,8 +8,8 @@ use super::{Measure, Member, RankMethod, Rolling, Start};
 use crate::operand::NULL;
 use crate::operators::{Batch, Operator, Refusal};
 use crate::simd::{MOST_LANES, load, store};
-use crate::stat::{Moment, Scalar, Totals, difference, round_within};
-use crate::state::{Codec, History, NULL_WORD, Ring, Words};
+use crate::stat::{LANES, Moment, Scalar, Totals, difference, round_within};
+use crate::state::{Codec, History, NULL_WORD, Ring, Word, Words};
 use crate::vector::Vector;
 
 /// Up to this many rows, reading a whole window is cheaper than keeping it sorted.
@@ -51,6 +51,55 @@ fn each_row<'a>(
         let (ring, first) = (x.ring(run.slot), seen[run.slot as usize] - u64::from(run.rows));
         for (place, row) in run.places().zip(first..) {
             visit(place, ring, row);
+        }
+    }
+}
+
+/// Shows `finish` each row with three numbers, which `step` makes of the words in its window of
+/// `rows`. `step` is also shown the least and greatest words that equal the row's own.
+#[inline(always)]
+fn fold_windows<'a>(
+    (batch, x, rows): (&Batch, &'a History, u64),
+    start: [i64; 3],
+    step: impl Fn([i64; 3], Word, [Word; 2]) -> [i64; 3],
+    mut finish: impl FnMut(usize, Ring<'a>, u64, [i64; 3]),
+) {
+    let (schedule, seen) = (&batch.partition.schedule, &batch.track.seen.now);
+    let (round, mut folded) = (schedule.round().unwrap_or(0..0), [[0; LANES]; 3]);
+    let (mut equals, mut folded_slots) = ([[0; LANES]; 2], 0..0);
+    for run in &schedule.runs {
+        let (slot, ring) = (run.slot as usize, x.ring(run.slot));
+        // Keys whose full windows are side by side are folded together.
+        if slot.is_multiple_of(LANES)
+            && slot + LANES <= round.end
+            && let (Some(ends), rings) = (seen[slot..].first_chunk(), x.rings(slot))
+            && let Some(end) = rings.line_of(ends)
+            && ends.iter().all(|&end| end >= rows)
+        {
+            for (lane, &word) in rings.line(end.wrapping_sub(1)).iter().enumerate() {
+                (equals[0][lane], equals[1][lane]) = x.codec.equals(word).into_inner();
+                [folded[0][lane], folded[1][lane], folded[2][lane]] = start;
+            }
+            for line in (1..=rows as usize).map(|back| end.wrapping_sub(back)) {
+                x.prefetch_next(slot, line);
+                for (lane, &word) in rings.line(line).iter().enumerate() {
+                    let ([a, b, c], own) = (&mut folded, [equals[0][lane], equals[1][lane]]);
+                    [a[lane], b[lane], c[lane]] = step([a[lane], b[lane], c[lane]], word, own);
+                }
+            }
+            folded_slots = slot..slot + LANES;
+        }
+        for (place, row) in run.places().zip(seen[slot] - u64::from(run.rows)..) {
+            let mut found =
+                [folded[0][slot % LANES], folded[1][slot % LANES], folded[2][slot % LANES]];
+            if !folded_slots.contains(&slot) {
+                let own = x.codec.equals(ring.word(row)).into_inner().into();
+                found = start;
+                for row in (row + 1).saturating_sub(rows)..row + 1 {
+                    found = step(found, ring.word(row), own);
+                }
+            }
+            finish(place, ring, row, found);
         }
     }
 }
@@ -98,22 +147,37 @@ impl Scan {
         };
         let fewest = (*min_samples).max(1) as usize;
         match *statistic {
-            Rolling::Extreme { greatest } => each_row(
-                batch,
-                x,
-                *rows - 1,
+            Rolling::Extreme { greatest } => fold_windows(
+                (batch, x, *rows),
+                [i64::MAX, NULL_WORD, 0],
+                // Less one, a null is the greatest.
                 #[inline(always)]
-                |place, ring, row| {
-                    extreme(x, ring, window(row), (greatest, fewest), place, results);
+                |[least, most, values], word, _| {
+                    [
+                        least.min(word.wrapping_sub(1)),
+                        most.max(word),
+                        values + i64::from(word != NULL_WORD),
+                    ]
+                },
+                #[inline(always)]
+                |place, ring, row, found| {
+                    extreme(x, ring, window(row), found, (greatest, fewest), place, results);
                 },
             ),
-            Rolling::Rank(method) => each_row(
-                batch,
-                x,
-                *rows - 1,
+            Rolling::Rank(method) => fold_windows(
+                (batch, x, *rows),
+                [0; 3],
                 #[inline(always)]
-                |place, ring, row| {
-                    results.set_float(place, rank(x, ring, window(row), method, fewest));
+                |[nulls, below, up_to], word, [least, greatest]| {
+                    [
+                        nulls + i64::from(word == NULL_WORD),
+                        below + i64::from(word < least),
+                        up_to + i64::from(word <= greatest),
+                    ]
+                },
+                #[inline(always)]
+                |place, ring, row, counts| {
+                    results.set_float(place, rank(x, ring, window(row), counts, method, fewest));
                 },
             ),
             Rolling::Weighted { mean, ref weights } => {
@@ -138,20 +202,14 @@ fn extreme(
     x: &History,
     ring: Ring,
     window: Range<u64>,
+    [least, most, values]: [i64; 3],
     (greatest, fewest): (bool, usize),
     place: usize,
     results: &mut Words,
 ) {
-    let (mut least, mut most, mut values) = (i64::MAX, NULL_WORD, 0);
-    // One loop of a fixed length, since where a ring wraps cannot be guessed.
-    for word in window.clone().map(|row| ring.word(row)) {
-        // Less one, a null is the greatest.
-        (least, most) = (least.min(word.wrapping_sub(1)), most.max(word));
-        values += usize::from(word != NULL_WORD);
-    }
     let word = if greatest || x.codec.is_nan(most) { most } else { least.wrapping_add(1) };
     let equals = x.codec.equals(word);
-    if values < fewest {
+    if (values as usize) < fewest {
         results.set_null(place);
     } else if equals.start() == equals.end() && !x.codec.is_spilled(word) {
         results.words[place] = word;
@@ -166,15 +224,16 @@ fn extreme(
 
 /// Of the last row.
 #[inline(always)]
-fn rank(x: &History, ring: Ring, window: Range<u64>, method: RankMethod, fewest: usize) -> f64 {
+fn rank(
+    x: &History,
+    ring: Ring,
+    window: Range<u64>,
+    counts: [i64; 3],
+    method: RankMethod,
+    fewest: usize,
+) -> f64 {
     let (row, word) = (window.end - 1, ring.word(window.end - 1));
-    let (least, greatest) = x.codec.equals(word).into_inner();
-    let (mut nulls, mut below, mut up_to) = (0, 0, 0);
-    for other in window.clone().map(|row| ring.word(row)) {
-        nulls += usize::from(other == NULL_WORD);
-        (below, up_to) =
-            (below + usize::from(other < least), up_to + usize::from(other <= greatest));
-    }
+    let [nulls, below, up_to] = [counts[0] as usize, counts[1] as usize, counts[2] as usize];
     if word == NULL_WORD || (window.end - window.start) as usize - nulls < fewest {
         return NULL;
     }

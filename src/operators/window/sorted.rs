@@ -27,6 +27,7 @@ pub trait Sorted: Default + Send + Sync + 'static {
     fn count_up_to(&self, rows: Rows, limits: [Word; 2]) -> [usize; 2] {
         limits.map(|limit| self.partition_point(rows, |word| word <= limit))
     }
+    fn prefetch(&self) {}
     /// Removes the row at a place, and then inserts one at another.
     fn replace(&mut self, removed: Option<usize>, inserted: Option<usize>, entry: Entry);
     fn heap_bytes(&self) -> usize;
@@ -89,6 +90,13 @@ impl Sorted for Short {
                 .for_each(|(count, limit)| *count += usize::from(word(*count) <= limit));
         }
         counts
+    }
+
+    #[inline(always)]
+    fn prefetch(&self) {
+        for place in (0..self.0.len()).step_by(32) {
+            prefetch_index::prefetch_index(&self.0, place);
+        }
     }
 
     #[inline(always)]
