@@ -231,10 +231,8 @@ class _Recorder:
         if options.get("strategy", "backward") != "backward":
             refuse("join_asof", 'its `strategy` must be "backward"')
         table, get = _table(other), options.get
-        joined = self._frame.join_asof(
-            table.clear().lazy(), **options | {"check_sortedness": False}
-        )
-        dtypes = dict(joined.collect().schema)
+        options["check_sortedness"] = False
+        dtypes = dict(self._frame.join_asof(table.clear().lazy(), **options).collect().schema)
         left, right = self._sides(table, get("by"), get("by_left"), get("by_right"))
         left_on, right_on = self._sides(table, get("on"), get("left_on"), get("right_on"))
         join = Join(
