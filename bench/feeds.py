@@ -15,7 +15,7 @@ import duckdb
 import factors
 import numpy as np
 import polars as pl
-from measure import Table, assert_agree, in_new_process, peak_megabytes, per_row, seconds
+from measure import Table, assert_agree, by_name, in_new_process, peak_megabytes, per_row, seconds
 from polars import col
 
 from polars_topn import Engine, stream, topn
@@ -42,7 +42,6 @@ def ticks(first: int, count: int, per_day: int = 50_000_000) -> pl.DataFrame:
 
 
 def write_ticks(folder: Path, count: int) -> str:
-    folder.mkdir()
     for first in range(0, count, 1_000_000):
         ticks(first, min(1_000_000, count - first), count).write_parquet(folder / f"{first:09}.pq")
     return str(folder / "*.pq")
@@ -136,7 +135,7 @@ def _copy(engine: Engine) -> Engine:
         return Engine.load(Path(folder, "state"), factors.ticks_to_ranks)
 
 
-def calls() -> Table:
+def feed_calls() -> Table:
     frame = ticks(0, 1_800_000)
     mavg = topn("price_e4").mavg("size", 100, 10).over("symbol")
     table = pl.LazyFrame({"symbol": [f"A{n}" for n in range(5000)], "sector": range(5000)})
@@ -169,20 +168,23 @@ def calls() -> Table:
     ]
 
 
-def tables() -> dict[str, Table]:
-    alone = partial(in_new_process, environment=os.environ | {"POLARS_MAX_THREADS": "1"})
+def bar_speed() -> Table:
     with tempfile.TemporaryDirectory() as folder:
-        few, many = (write_ticks(Path(folder, str(n)), n) for n in (TICKS // 10, TICKS))
-        sources = {f"{TICKS:,} generated": (many, 2)}
+        sources = {f"{TICKS:,} generated": (write_ticks(Path(folder), TICKS), 2)}
         if real := os.environ.get("TRADES"):
             sources["real trades"] = (real, 9)
-        speed = [{"ticks": name, **alone("feeds.bars", each)} for name, each in sources.items()]
-        room = [
-            {
-                "query": name,
-                f"{TICKS // 10:,} ticks": alone("feeds.memory", [few, is_daily]),
-                f"{TICKS:,} ticks": alone("feeds.memory", [many, is_daily]),
-            }
-            for name, is_daily in [("`ticks_to_ranks`", False), ("daily bars", True)]
-        ]
-    return {"bars": speed, "bars-memory": room, "feed-calls": alone("feeds.calls")}
+        return [{"ticks": name, **bars(*each)} for name, each in sources.items()]
+
+
+def bar_memory() -> Table:
+    """Megabytes, for one day of ticks that come ten times as fast."""
+    table = [{"query": "`ticks_to_ranks`"}, {"query": "daily bars"}]
+    for count in (TICKS // 10, TICKS):
+        with tempfile.TemporaryDirectory() as folder:
+            path = write_ticks(Path(folder), count)
+            for row, is_daily in zip(table, (False, True), strict=True):
+                row[f"{count:,} ticks"] = in_new_process("feeds.memory", [path, is_daily])
+    return table
+
+
+TABLES = by_name(bar_speed, bar_memory, feed_calls)

@@ -153,6 +153,12 @@ impl Vector {
         match (&mut self.data, &source.data) {
             (Data::Float(into), Data::Float(from)) => into.extend_from_slice(&from[rows.clone()]),
             (Data::Int(into), Data::Int(from)) => into.extend_from_slice(&from[rows.clone()]),
+            (Data::Bytes { ends, bytes }, Data::Bytes { ends: from, bytes: all }) => {
+                let offset = |row: usize| row.checked_sub(1).map_or(0, |before| from[before]);
+                let (start, end) = (offset(rows.start), offset(rows.end));
+                ends.extend(from[rows.clone()].iter().map(|end| end - start + bytes.len()));
+                bytes.extend_from_slice(&all[start..end]);
+            }
             _ => return self.extend(source, rows),
         }
         self.valid.extend_from_slice(&source.valid[rows]);
@@ -234,6 +240,20 @@ impl Vector {
             }
             (Data::Int(into), Data::Int(from)) => into.extend(rows.clone().map(|row| from[row])),
             (Data::Wide(into), Data::Wide(from)) => into.extend(rows.clone().map(|row| from[row])),
+            (Data::Bytes { ends, bytes }, Data::Bytes { ends: from, bytes: all }) => {
+                ends.extend(rows.clone().map(|row| {
+                    let start = if row == 0 { 0 } else { from[row - 1] };
+                    let length = if source.valid[row] { from[row] - start } else { 0 };
+                    let end = bytes.len() + length;
+                    // A copy of fixed length needs no call.
+                    match all[start..].first_chunk::<16>() {
+                        Some(ahead) if length <= 16 => bytes.extend_from_slice(ahead),
+                        _ => bytes.extend_from_slice(&all[start..start + length]),
+                    }
+                    bytes.truncate(end);
+                    end
+                }))
+            }
             _ => {
                 return rows
                     .for_each(|row| self.push_bytes(source.valid[row].then(|| source.bytes(row))));

@@ -12,7 +12,7 @@ use crate::operators::row_wise::better;
 use crate::operators::section::Aggregate;
 use crate::operators::window::{Call, Measure, Rolling};
 use crate::plan::Op;
-use crate::stat::{RunningTotals, Scalar, Statistic};
+use crate::stat::{Gaps, RunningTotals, Scalar, Statistic};
 use crate::vector::{Data, Numeric, Type, Value, Vector, with_kind};
 
 /// Bars are numbered from zero. Snapshots hold what `save` gives, so a change needs a migration.
@@ -54,12 +54,12 @@ pub fn build(op: &Op, inputs: Vec<Type>, output: &Type, level: Level) -> Option<
             |best| best,
         ), unreachable!("extremes are planned for numbers")),
         Aggregate::Whole(Call {
-            measure: Measure::Rolling { statistic: Rolling::Total(statistic), .. },
+            measure: measure @ Measure::Rolling { statistic: Rolling::Total(statistic), .. },
             ..
         }) => match *statistic {
             Statistic::Moment(moment) => Box::new(Moments {
                 totals: RunningTotals::new(moment),
-                statistic: *statistic,
+                gaps: measure.gaps(),
                 bars: 0,
             }),
             _ => each(|sum: &mut i128, x, row| *sum = sum.plus(x.integer(row).unwrap_or(0)), Some),
@@ -150,7 +150,7 @@ where
 #[derive(Clone)]
 struct Moments {
     totals: RunningTotals,
-    statistic: Statistic,
+    gaps: Gaps,
     bars: usize,
 }
 
@@ -179,12 +179,10 @@ impl Summary for Moments {
     }
 
     fn finish(self: Box<Self>) -> Result<Vector, Refusal> {
-        let (mut results, filler) = (Vector::default(), Rolling::filler(self.statistic));
-        let moments = (0..self.bars).map(|bar| match self.totals.moment(bar) {
-            (count, moment) if is_null(moment) => {
-                filler.filter(|&(_, fewest)| count >= fewest.into()).map(|(filler, _)| filler)
-            }
-            (_, moment) => Some(moment),
+        let mut results = Vector::default();
+        let moments = (0..self.bars).map(|bar| {
+            let (count, moment) = self.totals.moment(bar);
+            Some(self.gaps.apply(count as f64, moment)).filter(|&moment| !is_null(moment))
         });
         f64::write(&mut results, self.bars, moments);
         Ok(results)

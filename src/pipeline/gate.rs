@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::queue::Queue;
-use crate::engine::{Engine, Failure, Host, Settings, Untimely};
+use crate::engine::{Clock, Engine, Failure, Host, Settings, Untimely};
 use crate::plan::NodeId;
 use crate::state::TimeSpan;
 use crate::vector::{Numeric, Vector};
@@ -99,9 +99,6 @@ impl Gate {
         if let (Some(latest), Some(_)) = (clock.latest, self.section_size) {
             marks.counts.entry(latest).or_insert(clock.rows);
         }
-        if clock.is_closed && engine.program.has_sections && self.section_size.is_none() {
-            marks.closed = marks.closed.max(clock.latest.map(|latest| latest.saturating_add(1)));
-        }
     }
 
     /// Takes the rows in the engine's inputs, and leaves there those that are due: all, if it
@@ -115,6 +112,11 @@ impl Gate {
     ) -> Result<usize, Failure> {
         self.begin(engine);
         self.waiting.clear();
+        if let (Clock { latest: Some(latest), is_closed: true, .. }, true) =
+            (&engine.progress.clock, engine.program.has_sections)
+        {
+            self.marks.closed = self.marks.closed.max(Some(latest.saturating_add(1)));
+        }
         if rows > 0 {
             self.judge(engine, rows, host)?;
         }

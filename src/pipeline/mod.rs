@@ -213,6 +213,9 @@ impl Pipeline {
 
     /// After all has been ended early, makes those rows late that would belong to it.
     pub fn seal(&mut self, host: Host) {
+        if self.stages.len() == 1 {
+            return;
+        }
         self.gate.begin(&self.stages[0].engine);
         let mut floor = None;
         for stage in self.stages.iter_mut().rev() {
