@@ -72,7 +72,7 @@ def bars(path: str, repeats: int) -> dict[str, float]:
         "`stream`": lambda: stream(scan, factors.ticks_to_ranks, time="ts").collect(),
         "Polars": lambda: factors.ticks_to_ranks(scan).collect(),
         "`stream`, OHLC": lambda: stream(scan, ohlc, time="ts").collect(),
-        "DuckDB, OHLC": lambda: connection.execute(OHLC, [path]).pl(),
+        "DuckDB, OHLC": lambda: pl.DataFrame(connection.sql(OHLC, params=[path])),
     }
     kept = {n: lambda n=n, run=run: results.update({n: run()}) for n, run in work.items()}
     times = per_row(scan.select(pl.len()).collect().item(), kept, repeats)

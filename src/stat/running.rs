@@ -9,10 +9,12 @@ use super::moment::Moment;
 use super::non_finite::Tally;
 use super::totals::Totals;
 
-/// `near * 2^exponent + far`. Terms of like size go to `near`, with no allocation.
+/// `(near + quick * 2^QUICK_SHIFT) * 2^exponent + far`. Only terms of unlike size go to `far`, which
+/// allocates. Single values of nearly one size go to `quick`.
 #[derive(Clone, Default)]
 struct Sum {
     near: I256,
+    quick: i128,
     exponent: i32,
     far: Option<Box<Dyadic>>,
 }
@@ -20,7 +22,22 @@ struct Sum {
 /// A shifted term has at most so many bits, so `near` cannot overflow before it is moved on.
 const TERM_BITS: u32 = 240;
 
+const QUICK_SHIFT: i32 = 72;
+const QUICK_ROOM: u32 = 42;
+
 impl Sum {
+    #[inline(always)]
+    fn add_value(&mut self, (mantissa, exponent): (i64, i32)) {
+        let shift = (exponent - self.exponent - QUICK_SHIFT) as u32;
+        let sum =
+            (shift <= QUICK_ROOM).then(|| self.quick.checked_add(i128::from(mantissa) << shift));
+        match sum.flatten() {
+            Some(sum) => self.quick = sum,
+            None if mantissa == 0 => {}
+            None => self.add(mantissa.into(), exponent, 53),
+        }
+    }
+
     #[inline(always)]
     fn add(&mut self, term: I256, exponent: i32, bits: u32) {
         let room = TERM_BITS - bits;
@@ -32,14 +49,15 @@ impl Sum {
 
     #[cold]
     fn move_to(&mut self, exponent: i32) {
-        if self.near != 0 {
+        if self.near != 0 || self.quick != 0 {
             self.far = Some(self.value().into());
         }
-        (self.near, self.exponent) = (I256::ZERO, exponent);
+        (self.near, self.quick, self.exponent) = (I256::ZERO, 0, exponent);
     }
 
     fn value(&self) -> Dyadic {
-        let mut value = Dyadic::of_bytes(&self.near.to_le_bytes(), self.exponent);
+        let near = self.near + (I256::from(self.quick) << QUICK_SHIFT);
+        let mut value = Dyadic::of_bytes(&near.to_le_bytes(), self.exponent);
         self.far.iter().for_each(|far| value.add(far, 1));
         value
     }
@@ -87,6 +105,9 @@ impl RunningTotals {
     #[inline(always)]
     pub fn add(&mut self, set: usize, x: Scalar, y: Option<Scalar>) {
         self.tallies[set].add(x.float(), y.map_or(1.0, Scalar::float), 1);
+        if let ([[1, 0]], Some(x)) = (&self.powers[..], narrow(x)) {
+            return self.sums[set].add_value(x);
+        }
         let sums = self.sums[set * self.powers.len()..].iter_mut().zip(&self.powers);
         let Some((x, y)) = narrow(x).zip(y.map_or(Some((0, 0)), narrow)) else {
             for (sum, &[x_power, y_power]) in sums {
