@@ -32,6 +32,18 @@ impl Default for Wave {
 }
 
 impl Wave {
+    /// Takes the latest of the rows that each key has `seen`, at the places from `first` on.
+    #[inline(always)]
+    pub fn take_round(&mut self, seen: &[u64], first: u32) {
+        for (row, seen) in self.rows.iter_mut().zip(&seen[..LANES]) {
+            *row = seen - 1;
+        }
+        for (lane, place) in self.places.iter_mut().enumerate() {
+            *place = first + lane as u32;
+        }
+        self.first_place = Some(first as usize);
+    }
+
     #[inline(always)]
     pub fn slot(&self, lane: usize) -> Slot {
         (self.first + lane) as Slot
