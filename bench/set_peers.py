@@ -23,7 +23,8 @@ def with_qweave(name: str, panel: pl.DataFrame) -> Callable[[], pl.DataFrame]:
 
 def _wq101(**inputs: Any) -> dict[str, Any]:
     data = Alpha101.AllData(**inputs)
-    return {alpha.__name__: alpha(data) for alpha in Alpha101.all_alpha}
+    # qweave's names have no leading zeros.
+    return {f"alpha{int(alpha.__name__[5:])}": alpha(data) for alpha in Alpha101.all_alpha}
 
 
 def _alpha158(**inputs: Any) -> dict[str, Any]:

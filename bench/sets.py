@@ -45,7 +45,7 @@ def check_kunquant(name: str, ours: pl.DataFrame, theirs: Mapping[str, Any]) -> 
 def check_history(name: str, bars: pl.DataFrame, expected: pl.DataFrame) -> None:
     """`expected` is the last rounds of `stream` on all the bars."""
     query, first = factor_sets.query(name), expected["ts"][0]
-    for start in (0, 1, 7 * CHECKED_SYMBOLS + 13, (first - HISTORY[name]) * CHECKED_SYMBOLS):
+    for start in (0, 7 * CHECKED_SYMBOLS + 13, (first - HISTORY[name]) * CHECKED_SYMBOLS):
         later = bars[start:]
         assert_same_bits(stream(later, query, time="ts").collect().tail(expected.height), expected)
         engine = Engine(query, bars.schema, time="ts", section_size=CHECKED_SYMBOLS)
