@@ -9,9 +9,20 @@ from polars_topn._live.engine import Engine
 from polars_topn._live.replaying import replay
 from polars_topn._live.streaming import stream
 from polars_topn._methods import TopN, topn
+from polars_topn._staged import staged
 from polars_topn._top_rows import top_rows
 
-__all__ = ["Engine", "TopN", "__version__", "replay", "simd_level", "stream", "top_rows", "topn"]
+__all__ = [
+    "Engine",
+    "TopN",
+    "__version__",
+    "replay",
+    "simd_level",
+    "staged",
+    "stream",
+    "top_rows",
+    "topn",
+]
 
 if TYPE_CHECKING:
     from polars_topn import distributed as distributed

@@ -62,6 +62,8 @@ STEPS = [
     lambda f: f.remove(False),
     lambda f: f.remove(True),
     lambda f: f.remove(),
+    lambda f: f.with_row_index(),
+    lambda f: f.drop_nulls("i").with_row_index("row", offset=7).filter(pl.col("row") > 7),
 ]
 
 
