@@ -15,7 +15,7 @@ from polars import col
 from polars.testing import assert_frame_equal, assert_series_equal
 from table import assert_same_bits
 
-from polars_topn import topn
+from polars_topn import stream, topn
 
 ROOT = Path(__file__).parent.parent
 
@@ -218,6 +218,41 @@ def test_trimmed_mean_and_days_since_the_high(book):
     assert_each_window(
         frame, book.days_since_high, 250, lambda rows: rows["high"].reverse().arg_max()
     )
+
+
+def test_tail_beta(book):
+    closes = book.daily["close"].to_numpy().reshape(-1, 2)
+    gains = closes[1:] / closes[:-1] - 1
+    market, expected = gains.mean(axis=1), [None] * 2 * 250
+    for end in range(250, len(gains) + 1):
+        worst = end - 250 + np.argsort(market[end - 250 : end])[:12]
+        expected += list(np.polyfit(market[worst], gains[worst], 1)[0])
+    assert book.tail_betas["tail_beta"].to_list() == pytest.approx(expected)
+
+
+def test_the_last_ten_trading_days(book):
+    # Six rows a day, on every third day.
+    hours = np.arange(120) // 6 * 72 + np.arange(120) % 6
+    ts = pl.Series(hours * 3_600_000).cast(pl.Datetime("ms"))
+    frame = book.minutes.filter(symbol="A").head(120).with_columns(ts=ts)
+    windows = (frame[max(0, row // 6 - 9) * 6 : row + 1] for row in range(120))
+    expected = [ranked(rows.reverse(), "volume", True).head(30)["close"].mean() for rows in windows]
+    assert frame.select(book.busy_price).to_series().to_list() == pytest.approx(expected)
+
+
+def test_alpha_13(book):
+    def ranks(values):
+        """Each row's average ranks. They are halves, so all that follows is exact."""
+        signs = np.sign(values[:, :, None] - values[:, None, :])
+        return (signs.sum(axis=2) + values.shape[1] + 1) / 2
+
+    frame = book.daily.with_columns(symbol=pl.row_index() % 8, date=pl.row_index() // 8)
+    columns = (ranks(frame[name].to_numpy().reshape(-1, 8)) for name in ("close", "volume"))
+    x, y = (np.lib.stride_tricks.sliding_window_view(column, 5, axis=0) for column in columns)
+    expected = -ranks(5 * (x * y).sum(axis=2) - x.sum(axis=2) * y.sum(axis=2)) / 8
+    streamed = stream(frame, book.alpha_13, time="date").collect()
+    assert streamed["alpha"].to_list() == [None] * 32 + expected.ravel().tolist()
+    assert book.alphas["alpha"].null_count() == 8
 
 
 def test_smart_money(book):
