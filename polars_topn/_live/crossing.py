@@ -12,6 +12,9 @@ from polars_topn._live.dtypes import is_foreign, is_map
 
 Convert = Callable[[pl.Series], pl.Series]
 
+# `to_physical` runs a query, which costs as much as looking up this many codes in Python.
+_MOST_LOOKED_UP = 256
+
 
 class Crossing(NamedTuple):
     # Also casts a column to its type, or refuses it.
@@ -79,6 +82,8 @@ def _as_codes(dtype: pl.Enum) -> Crossing:
     """An Enum's type takes as long to cross, or to show in Python, as all its categories."""
     every = dtype.categories.cast(dtype)
     none = every.clear()
+    physical = none.to_physical().dtype
+    codes = {name: code for code, name in enumerate(dtype.categories)}
 
     def to_rust(column: pl.Series) -> pl.Series:
         try:
@@ -86,6 +91,8 @@ def _as_codes(dtype: pl.Enum) -> Crossing:
             column = none.clone().append(column)
         except pl.exceptions.PolarsError:
             column = schemas.cast_without_loss(column, dtype)
+        if len(column) <= _MOST_LOOKED_UP:
+            return pl.Series(column.name, [*map(codes.get, column.to_list())], physical)
         return column.to_physical()
 
-    return Crossing(to_rust, lambda codes: every.gather(codes).alias(codes.name))
+    return Crossing(to_rust, lambda column: every.gather(column).alias(column.name))

@@ -134,6 +134,7 @@ impl Engine {
     /// The input that an output is, row for row.
     pub fn input_behind(&self, output: usize) -> Option<usize> {
         let node = self.plan.outputs[output];
+        matches!(self.plan.nodes[node].op, crate::plan::Op::Input(_)).then_some(())?;
         let inputs = self.program.tasks.iter().filter(|task| matches!(task.work, Work::Input));
         inputs
             .clone()

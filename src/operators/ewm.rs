@@ -33,7 +33,6 @@ pub struct Spread {
 
 impl Decay {
     /// Takes in a row, and returns the weights of the past and of a new value.
-    /// It has no branch, so that a round of keys runs in vectors.
     #[inline(always)]
     fn advance(&self, average: &mut Average, value: Option<f64>) -> [f64; 2] {
         let (has_value, value, is_first) =
@@ -49,7 +48,13 @@ impl Decay {
 
     #[inline(always)]
     pub fn mean(&self, average: &mut Average, value: Option<f64>) -> Option<f64> {
-        self.advance(average, value);
+        // Without `adjust`, nearly every row follows a value, and all such rows have the same share.
+        if let Some(value) = value.filter(|_| !self.adjust & (average.weight == 1.0)) {
+            average.mean += (value - average.mean) * (self.alpha / (1.0 - self.alpha + self.alpha));
+            average.count = average.count.wrapping_add(1);
+        } else {
+            self.advance(average, value);
+        }
         (value.is_some() & (average.count >= self.min_samples)).then_some(average.mean)
     }
 

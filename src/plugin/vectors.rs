@@ -101,21 +101,28 @@ fn encode(series: &Series) -> PolarsResult<Vector> {
     let (mut vector, mut parts) = (Vector::new(Kind::Bytes), Vec::new());
     match series.dtype() {
         DataType::Binary => {
-            let (mut ends, mut bytes) =
-                (Vec::with_capacity(series.len()), Vec::with_capacity(8 * series.len()));
-            for chunk in series.binary()?.downcast_iter() {
-                for (row, view) in chunk.views().iter().enumerate() {
+            let (array, mut ends, mut end) = (series.binary()?, vec![0; series.len()], 0);
+            let length: usize = array
+                .downcast_iter()
+                .flat_map(|chunk| chunk.views().iter())
+                .map(|view| view.length as usize)
+                .sum();
+            let (mut bytes, mut rest) = (vec![0; length + 16], &mut ends[..]);
+            for chunk in array.downcast_iter() {
+                let ends =
+                    rest.split_off_mut(..chunk.len()).expect("the chunks add up to the length");
+                for (row, (view, slot)) in chunk.views().iter().zip(ends).enumerate() {
                     // A short string lies within its view, which can be copied whole.
-                    let end = bytes.len() + view.length as usize;
                     if view.is_inline() {
-                        bytes.extend((view.as_u128() >> 32).to_le_bytes());
-                        bytes.truncate(end);
+                        bytes[end..][..16].copy_from_slice(&(view.as_u128() >> 32).to_le_bytes());
                     } else {
-                        bytes.extend_from_slice(chunk.value(row));
+                        bytes[end..][..view.length as usize].copy_from_slice(chunk.value(row));
                     }
-                    ends.push(end);
+                    end += view.length as usize;
+                    *slot = end;
                 }
             }
+            bytes.truncate(end);
             let valid = if series.has_nulls() {
                 series.is_not_null().iter().flatten().collect()
             } else {
