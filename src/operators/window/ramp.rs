@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::quantile::plain;
 use super::summaries::{Finish, Summary};
 use super::wave::{Moves, Wave};
-use super::weighted::{Weighing, dyadic, variance};
+use super::weighing::{Weighing, dyadic, variance};
 use super::{Measure, Rolling};
 use crate::keys::Slot;
 use crate::operand::NULL;

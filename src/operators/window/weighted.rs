@@ -1,94 +1,180 @@
-//! Polars' weighted extremes, variances and quantiles, each from the whole of its window.
+//! Weighted sums and means, read straight from a history.
 
-use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
-use super::quantile::{Method, Quantile, plain};
-use crate::operand::{NULL, is_null};
-use crate::operators::Written;
-use crate::stat::{Dyadic, Scalar};
+use fearless_simd::prelude::*;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Weighing {
-    /// Of the values times their weights.
-    Extreme {
-        greatest: bool,
-    },
-    /// Biased, whatever `ddof` says.
-    Variance,
-    Quantile(Quantile),
+use crate::operand::NULL;
+use crate::simd::{MOST_LANES, load, store};
+use crate::stat::{LANES, Moment, Scalar, Totals, difference, round_within};
+use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Words};
+
+/// Within these magnitudes, a product and its error are both floats.
+const SAFE_MAGNITUDES: Range<f64> = 1e-120..1e120;
+
+/// Exact sums of products, a vector of full windows at a time.
+pub struct Weighted<'a> {
+    x: &'a History,
+    weights: &'a [f64],
+    /// The rounded sum of the weights for a mean, and otherwise 1.
+    divisor: f64,
+    mean: bool,
+    min_samples: u64,
+    pub is_safe: bool,
+    /// By row of the window, then by lane.
+    values: Vec<f64>,
+    waiting: Vec<(usize, Ring<'a>, u64)>,
 }
 
-impl Weighing {
-    /// A window that is not yet full takes the last weights. One that holds a null is null.
-    pub fn of(self, values: &[f64], weights: &[Written]) -> f64 {
-        if values.iter().any(|&value| is_null(value)) {
+impl<'a> Weighted<'a> {
+    pub fn new(x: &'a History, weights: &'a [f64], mean: bool, min_samples: u64) -> Self {
+        let divisor = if mean { rounded_sum(weights) } else { 1.0 };
+        let is_safe = |weight: &f64| *weight == 0.0 || SAFE_MAGNITUDES.contains(&weight.abs());
+        let (is_safe, values) =
+            (weights.iter().all(is_safe) && divisor != 0.0, vec![0.0; weights.len() * MOST_LANES]);
+        Self { x, weights, divisor, mean, min_samples, is_safe, values, waiting: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn add<S: Simd>(
+        &mut self,
+        simd: S,
+        place: usize,
+        ring: Ring<'a>,
+        window: Range<u64>,
+        results: &mut Words,
+    ) {
+        let rows = window.end - window.start;
+        if rows < self.min_samples {
+            return results.set_null(place);
+        }
+        if rows < self.weights.len() as u64 || !self.is_safe {
+            return results.set_float(place, self.exactly(ring, window));
+        }
+        let slots = self.values[self.waiting.len()..].iter_mut().step_by(MOST_LANES);
+        slots
+            .zip(window.clone())
+            .for_each(|(slot, row)| *slot = Codec::Float.float(ring.word(row)));
+        self.waiting.push((place, ring, window.end));
+        if self.waiting.len() == S::f64s::LEN {
+            self.finish(simd, results);
+        }
+    }
+
+    #[inline(always)]
+    pub fn add_level<S: Simd>(
+        &mut self,
+        simd: S,
+        first_place: usize,
+        (rings, line): (&Rings, usize),
+        ends: &[u64; LANES],
+        results: &mut Words,
+    ) {
+        let (rows, mut sums) = (self.weights.len(), [0.0; LANES]);
+        for first in (0..LANES).step_by(S::f64s::LEN) {
+            let sum = self.sum(
+                simd,
+                #[inline(always)]
+                |row| {
+                    let (words, mut values) =
+                        (rings.line(line.wrapping_sub(rows - row)), [0.0; MOST_LANES]);
+                    for (value, &word) in values.iter_mut().zip(&words[first..][..S::f64s::LEN]) {
+                        *value = Codec::regular_float::<true>(word);
+                    }
+                    load(simd, &values, 0)
+                },
+            );
+            store(sum, &mut sums, first);
+        }
+        for (lane, (sum, &end)) in sums.into_iter().zip(ends).enumerate() {
+            let sum = if sum.is_nan() {
+                self.exactly(rings.ring(lane), end - rows as u64..end)
+            } else {
+                sum
+            };
+            results.set_float(first_place + lane, sum);
+        }
+    }
+
+    /// NaN where it is in doubt. The sum is `high + low` and what `lost` bounds, which is mostly nothing.
+    #[inline(always)]
+    fn sum<S: Simd>(&self, simd: S, values: impl Fn(usize) -> S::f64s) -> S::f64s {
+        let zero = S::f64s::splat(simd, 0.0);
+        let (mut high, mut low, mut lost) = (zero, zero, zero);
+        for (row, &weight) in self.weights.iter().enumerate() {
+            let value = values(row);
+            let is_safe = value.simd_eq(0.0)
+                | (value.abs().simd_ge(SAFE_MAGNITUDES.start)
+                    & value.abs().simd_lt(SAFE_MAGNITUDES.end));
+            let product = value * weight;
+            let [sum, rest] = difference::<S>(high, -product);
+            let [error, first] = difference::<S>(rest, -value.mul_sub_precise(weight, product));
+            let [errors, second] = difference::<S>(low, -error);
+            (high, low) = (sum, errors);
+            lost = is_safe.select(lost + (first.abs() + second.abs()), zero + f64::NAN);
+        }
+        let margin = lost.simd_eq(0.0).select(zero, (lost + low.abs() * f64::EPSILON) * 2.0);
+        round_within::<S>(high, low, margin) / self.divisor
+    }
+
+    #[inline(always)]
+    pub fn finish<S: Simd>(&mut self, simd: S, results: &mut Words) {
+        let mut sums = [0.0; MOST_LANES];
+        store(
+            self.sum(
+                simd,
+                #[inline(always)]
+                |row| load(simd, &self.values, row * MOST_LANES),
+            ),
+            &mut sums,
+            0,
+        );
+        for (&(place, ring, end), sum) in self.waiting.iter().zip(sums) {
+            results.set_float(
+                place,
+                if sum.is_nan() {
+                    self.exactly(ring, end - self.weights.len() as u64..end)
+                } else {
+                    sum
+                },
+            );
+        }
+        self.waiting.clear();
+    }
+
+    #[cold]
+    fn exactly(&self, ring: Ring, window: Range<u64>) -> f64 {
+        if window.clone().any(|row| ring.word(row) == NULL_WORD) {
             return NULL;
         }
-        let weights = weights[weights.len() - values.len()..].iter().map(|weight| weight.0);
-        let terms = values.iter().copied().zip(weights);
-        let result = match self {
-            Self::Extreme { greatest } => {
-                terms.map(|(value, weight)| value * weight).reduce(|best, term| {
-                    let stays = if greatest { best > term } else { best < term };
-                    if stays || best.is_nan() { best } else { term }
-                })
-            }
-            Self::Variance => {
-                let [mut weights, mut sum, mut squares]: [Dyadic; 3] = Default::default();
-                for (value, weight) in terms.map(|(value, weight)| (dyadic(value), dyadic(weight)))
-                {
-                    let term = value.times(&weight);
-                    weights.add(&weight, 1);
-                    sum.add(&term, 1);
-                    squares.add(&term.times(&value), 1);
-                }
-                let is_finite = values.iter().all(|value| value.is_finite());
-                Some(variance(&weights, is_finite.then_some([sum, squares])))
-            }
-            Self::Quantile(of) => quantile(of, terms.filter(|term| term.1 != 0.0).collect()),
+        let weights = &self.weights[self.weights.len() - (window.end - window.start) as usize..];
+        let divisor = if self.mean { rounded_sum(weights) } else { 1.0 };
+        let terms = window.filter_map(|row| self.x.scalar(ring, row)).zip(weights);
+        let irregular: f64 = terms
+            .clone()
+            .filter(|(value, _)| !value.float().is_finite())
+            .map(|(value, weight)| value.float() * weight)
+            .sum();
+        let sum = if irregular == 0.0 {
+            let mut totals = Totals::new([Moment::Wsum].into_iter());
+            terms.for_each(|(value, &weight)| totals.update(value, Some(Scalar::Float(weight)), 1));
+            totals.moment(Moment::Wsum)
+        } else {
+            irregular
         };
-        result.map_or(NULL, plain)
-    }
-}
-
-pub fn dyadic(value: f64) -> Dyadic {
-    Scalar::Float(value).into()
-}
-
-/// From the weighted totals of the values and of their squares, unless some value is not finite.
-pub fn variance(weights: &Dyadic, totals: Option<[Dyadic; 2]>) -> f64 {
-    match totals {
-        _ if weights.rounded().0 == 0.0 => 0.0,
-        None => f64::NAN,
-        Some([sum, squares]) => {
-            let mut spread = squares.times(weights);
-            spread.add(&sum.times(&sum), -1);
-            spread.over(&weights.times(weights))
+        match sum / divisor {
+            _ if divisor == 0.0 => 0.0,
+            mean if mean.is_nan() => f64::NAN,
+            mean => mean,
         }
     }
 }
 
-/// Of values with their weights, none of which is zero.
-fn quantile(Quantile { share, method }: Quantile, mut terms: Vec<(f64, f64)>) -> Option<f64> {
-    let total: f64 = terms.iter().map(|term| term.1).sum();
-    terms.sort_by(|(a, _), (b, _)| a.partial_cmp(b).unwrap_or(a.is_nan().cmp(&b.is_nan())));
-    let least = terms.first().filter(|_| total != 0.0)?.1;
-    let aim = share.0 * (total - least) + least;
-    // The values on both sides of the aim, each with the weight up to and including it.
-    let [(mut low, mut below), (mut high, mut reached)] = [(0.0, 0.0); 2];
-    for (value, weight) in terms {
-        if reached > aim {
-            break;
-        }
-        (low, below, high, reached) = (high, reached, value, reached + weight);
+fn rounded_sum(weights: &[f64]) -> f64 {
+    if weights.iter().all(|weight| weight.fract() == 0.0 && weight.abs() < 1e6) {
+        return weights.iter().sum::<f64>() + 0.0;
     }
-    Some(match method {
-        _ if aim == below => low,
-        Method::Lower => low,
-        Method::Nearest if reached - aim > aim - below => low,
-        Method::Equiprobable if reached <= (total * share.0).ceil() - 1.0 => low,
-        Method::Higher | Method::Nearest | Method::Equiprobable => high,
-        Method::Midpoint => (low + high) * 0.5,
-        Method::Linear => low + (aim - below) / (reached - below) * (high - low),
-    })
+    let mut totals = Totals::new([Moment::Sum].into_iter());
+    weights.iter().for_each(|&weight| totals.update(Scalar::Float(weight), None, 1));
+    totals.moment(Moment::Sum)
 }
