@@ -12,7 +12,7 @@ mod words;
 
 pub use history::History;
 pub use partition::{Forgetting, Partition, Period, Periods};
-pub use rings::Ring;
+pub use rings::{Ring, Rings};
 pub use schedule::{Run, Schedule};
 pub use track::{Closed, Counts, Extent, Reach, Shortlist, Starts, TimeSpan, Track};
 pub use words::{Codec, NULL_WORD, Word, Words};

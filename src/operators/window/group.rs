@@ -2,8 +2,6 @@
 
 mod stamped;
 
-use std::ops::Range;
-
 use fearless_simd::{Level, dispatch};
 pub use stamped::Stamped;
 
@@ -14,6 +12,7 @@ use super::order::Order;
 use super::sorted::Sorted;
 use super::summaries::{Ages, Chosen, Finish, Integers, Products, Ranked, Summary};
 use super::wave::{Moves, NONE, Wave};
+use super::windows::Windows;
 use super::{Measure, Member, Role, Start, replay};
 use crate::keys::Slot;
 use crate::operators::{Batch, Operator, Refusal};
@@ -21,17 +20,6 @@ use crate::select::{Rule, Ties};
 use crate::stat::{Extreme, LANES, LaneTotals, Statistic, each_lane, lanes_of};
 use crate::state::{Codec, History, Run, Words};
 use crate::vector::{Kind, Vector};
-
-/// The window of a key whose state is to be derived afresh.
-const STALE: Range<u64> = NONE..NONE;
-
-/// The starts and the ends of the windows of [`LANES`] keys.
-type Windows = [[u64; LANES]; 2];
-
-fn window(windows: &[Windows], slot: Slot) -> Range<u64> {
-    let ([starts, ends], lane) = (&windows[slot as usize / LANES], slot as usize % LANES);
-    starts[lane]..ends[lane]
-}
 
 /// Totals start with room for no more terms than this, since room costs precision.
 const MOST_TERMS_AT_FIRST: u64 = 1024;
@@ -53,7 +41,7 @@ pub struct Group<S> {
     /// The batch kernels keep no order to read, and take rows to be consecutive.
     can_replay: bool,
     /// The rows of each key that the order and the summaries are of.
-    windows: Vec<Windows>,
+    windows: Windows,
     slots: usize,
     results: Vec<Words>,
     wave: Box<Wave>,
@@ -98,14 +86,14 @@ impl<S: Sorted> Group<S> {
         }
         let readings = choices.iter().filter_map(|choice| Some(choice.cut.as_ref()?.reading));
         let order = members[0].call.ordered_by();
-        let order =
-            order.map(|input| Box::new(Order::new(members[0].histories[input], weight, readings)));
+        let order = order
+            .map(|input| Box::new(Order::new(members[0].histories[input], weight, rows, readings)));
         let results = members.iter().map(|member| Words::new(member.codec(histories))).collect();
         let can_replay = members.iter().all(|Member { call, .. }| {
             (call.measure.statistic().is_some() || call.measure.is_list())
                 && !call.ages_a_shortlist()
         });
-        let (windows, slots, wave, moves, rows) = Default::default();
+        let (windows, (slots, wave, moves, rows)) = (Windows::new(start), Default::default());
         Self {
             start,
             members,
@@ -125,7 +113,7 @@ impl<S: Sorted> Group<S> {
     fn grow(&mut self, slots: usize) {
         if slots > self.slots {
             self.slots = slots;
-            self.windows.resize(slots.div_ceil(LANES), [[NONE; LANES]; 2]);
+            self.windows.grow(slots);
             self.order.iter_mut().for_each(|order| order.grow(slots));
             for Choice { cut, summaries, .. } in &mut self.choices {
                 cut.iter_mut().for_each(|cut| cut.grow(slots));
@@ -142,11 +130,7 @@ impl<S: Sorted> Group<S> {
             let first = run.slot as usize / LANES * LANES;
             self.wave.first = first;
             if is_round && run.slot as usize == first && runs.len() >= LANES {
-                for (lane, &seen) in seen[first..][..LANES].iter().enumerate() {
-                    (self.wave.rows[lane], self.wave.places[lane]) =
-                        (seen - 1, run.start + lane as u32);
-                }
-                self.wave.first_place = Some(run.start as usize);
+                self.wave.take_round(&seen[first..], run.start);
                 self.run_wave(batch, u64::MAX)?;
                 runs = &runs[LANES..];
                 continue;
@@ -185,46 +169,11 @@ impl<S: Sorted> Group<S> {
     }
 
     fn run_wave(&mut self, batch: &Batch, mask: u64) -> Result<(), Refusal> {
-        let is_smooth = dispatch!(batch.level, _ => self.move_windows(batch, mask));
+        let is_smooth =
+            dispatch!(batch.level, _ => self.windows.move_on(batch, &mut self.wave, mask));
         let stepping = if is_smooth { mask } else { self.prepare_steps(batch, mask) };
         self.step(batch, stepping, true);
         self.finish(batch.histories, mask)
-    }
-
-    /// Moves the windows on, if each takes one row and lets at most one go.
-    #[inline(always)]
-    fn move_windows(&mut self, batch: &Batch, mask: u64) -> bool {
-        let (Wave { first, rows, places, expiring, .. }, mut new) = (&mut *self.wave, [0; LANES]);
-        match self.start {
-            Start::Rows(size) => each_lane(
-                mask,
-                #[inline(always)]
-                |lane| new[lane] = (rows[lane] + 1).saturating_sub(size),
-            ),
-            start => each_lane(mask, |lane| {
-                new[lane] =
-                    start.of(batch, (*first + lane) as Slot, rows[lane], places[lane] as usize)
-            }),
-        }
-        let ([starts, ends], mut is_odd) = (&mut self.windows[*first / LANES], false);
-        each_lane(
-            mask,
-            #[inline(always)]
-            |lane| {
-                is_odd |= (ends[lane] != rows[lane]) | (new[lane].wrapping_sub(starts[lane]) > 1);
-            },
-        );
-        if !is_odd {
-            each_lane(
-                mask,
-                #[inline(always)]
-                |lane| {
-                    expiring[lane] = if new[lane] == starts[lane] { NONE } else { starts[lane] };
-                    (starts[lane], ends[lane]) = (new[lane], rows[lane] + 1);
-                },
-            );
-        }
-        !is_odd
     }
 
     /// Moves any windows on, and returns the lanes that then have one step to take.
@@ -232,11 +181,9 @@ impl<S: Sorted> Group<S> {
         let (mut stepping, mut behind) = (mask, 0);
         for lane in lanes_of(mask) {
             let (slot, row) = (self.wave.slot(lane), self.wave.rows[lane]);
-            let (start, old) = (
-                self.start.of(batch, slot, row, self.wave.place(lane)),
-                window(&self.windows, slot),
-            );
-            self.set_window(slot, start..row + 1);
+            let (start, old) =
+                (self.start.of(batch, slot, row, self.wave.place(lane)), self.windows.of(slot));
+            self.windows.set(slot, start..row + 1);
             let expired = start.wrapping_sub(old.start);
             self.wave.expiring[lane] = if expired > 0 { old.start } else { NONE };
             if old.end != row || expired > row - start + 8 {
@@ -251,23 +198,17 @@ impl<S: Sorted> Group<S> {
             self.step(batch, behind, false);
             for lane in lanes_of(behind) {
                 self.wave.expiring[lane] += 1;
-                let start = window(&self.windows, self.wave.slot(lane)).start;
+                let start = self.windows.of(self.wave.slot(lane)).start;
                 behind ^= u64::from(self.wave.expiring[lane] + 1 == start) << lane;
             }
         }
         stepping
     }
 
-    fn set_window(&mut self, slot: Slot, rows: Range<u64>) {
-        let ([starts, ends], lane) =
-            (&mut self.windows[slot as usize / LANES], slot as usize % LANES);
-        (starts[lane], ends[lane]) = (rows.start, rows.end);
-    }
-
     fn step(&mut self, batch: &Batch, mask: u64, arrives: bool) {
         let (Self { order, choices, wave, moves, .. }, histories) = (self, batch.histories);
         if let Some(order) = order {
-            dispatch!(batch.level, _ => order.step(histories, wave, mask, arrives));
+            dispatch!(batch.level, simd => order.step(simd, histories, wave, mask, arrives));
         }
         for Choice { cut, summaries, .. } in choices {
             let mut apply = |moves: &Moves| {
@@ -282,14 +223,15 @@ impl<S: Sorted> Group<S> {
             let is_whole =
                 arrives && mask == u64::MAX && batch.partition.schedule.shuffle().is_none();
             (moves.mask, moves.arrivals) = (mask, wave.first_place.filter(|_| is_whole));
-            each_lane(
-                mask,
-                #[inline(always)]
-                |lane| {
+            if mask.count_ones() > 8 {
+                moves.entering = if arrives { wave.rows } else { [NONE; LANES] };
+                moves.leaving = wave.expiring;
+            } else {
+                for lane in lanes_of(mask) {
                     moves.entering[lane] = if arrives { wave.rows[lane] } else { NONE };
                     moves.leaving[lane] = wave.expiring[lane];
-                },
-            );
+                }
+            }
             apply(moves);
         }
     }
@@ -297,7 +239,7 @@ impl<S: Sorted> Group<S> {
     #[inline(never)]
     fn rebuild(&mut self, histories: &[History], slot: Slot) {
         let Self { order, choices, rows, .. } = self;
-        let window = window(&self.windows, slot);
+        let window = self.windows.of(slot);
         order.iter_mut().for_each(|order| order.rebuild(histories, slot, window.clone()));
         for Choice { cut, summaries, .. } in choices {
             rows.clear();
@@ -368,7 +310,7 @@ impl<S: Sorted> Operator for Group<S> {
             if slot as usize >= self.slots {
                 continue;
             }
-            self.set_window(slot, STALE);
+            self.windows.forget(slot);
             self.order.iter_mut().for_each(|order| order.free(slot));
             self.choices
                 .iter_mut()
@@ -387,8 +329,8 @@ impl<S: Sorted> Operator for Group<S> {
                     batch.track.starts[starts].rows.now[slot as usize]
                 }
             };
-            if end > start && window(&self.windows, slot) != (start..end) {
-                self.set_window(slot, start..end);
+            if end > start && self.windows.of(slot) != (start..end) {
+                self.windows.set(slot, start..end);
                 self.rebuild(batch.histories, slot);
             }
         }
@@ -396,7 +338,7 @@ impl<S: Sorted> Operator for Group<S> {
 
     fn heap_bytes(&self) -> usize {
         let summaries = self.choices.iter().flat_map(|choice| &choice.summaries);
-        size_of_val(&self.windows[..])
+        self.windows.heap_bytes()
             + self.order.as_ref().map_or(0, |order| order.heap_bytes())
             + summaries.map(|summary| summary.heap_bytes()).sum::<usize>()
     }
@@ -405,7 +347,7 @@ impl<S: Sorted> Operator for Group<S> {
 struct Listing<'a, S> {
     histories: &'a [History],
     wave: &'a Wave,
-    windows: &'a [Windows],
+    windows: &'a Windows,
     cut: Option<(&'a Cut, &'a Order<S>)>,
 }
 
@@ -414,7 +356,7 @@ impl<S: Sorted> Chosen for Listing<'_, S> {
         let slot = self.wave.slot(lane);
         rows.clear();
         let Some((cut, order)) = self.cut else {
-            return rows.extend(window(self.windows, slot));
+            return rows.extend(self.windows.of(slot));
         };
         let key = order.key(self.histories, slot, self.wave.rows[lane], cut.reading.view);
         cut.list(&key, slot, rows);

@@ -18,7 +18,9 @@ mod sorted;
 mod summaries;
 mod tree;
 mod wave;
+mod weighing;
 mod weighted;
+mod windows;
 
 use dense::DenseRanks;
 use group::{Group, Stamped};
@@ -28,7 +30,7 @@ use serde::{Deserialize, Serialize};
 use sorted::{MOST_SHORT_ROWS, Short};
 use summaries::Summary;
 use tree::Tree;
-pub use weighted::Weighing;
+pub use weighing::Weighing;
 
 use super::{Operator, Written};
 use crate::select::Rule;

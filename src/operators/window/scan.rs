@@ -4,21 +4,19 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
+use super::weighted::Weighted;
 use super::{Measure, Member, RankMethod, Rolling, Start};
 use crate::operand::NULL;
 use crate::operators::{Batch, Operator, Refusal};
-use crate::simd::{MOST_LANES, load, store};
-use crate::stat::{Moment, Scalar, Totals, difference, round_within};
-use crate::state::{Codec, History, NULL_WORD, Ring, Words};
+use crate::stat::LANES;
+use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Word, Words};
 use crate::vector::Vector;
 
 /// Up to this many rows, reading a whole window is cheaper than keeping it sorted.
 pub const MOST_ROWS: u64 = 32;
 
 const KEYS_AHEAD: usize = 8;
-
-/// Within these magnitudes, a product and its error are both floats.
-const SAFE_MAGNITUDES: Range<f64> = 1e-120..1e120;
+const LINES_AT_ONCE: usize = 5;
 
 pub struct Scan {
     rows: u64,
@@ -33,26 +31,108 @@ impl Scan {
     }
 }
 
-/// Shows `visit` each row of the batch by its place, with its ring and its number.
+/// Some rows of the batch.
+enum Rows<'a> {
+    /// By its place, with its ring and its number.
+    One(usize, Ring<'a>, u64),
+    /// One for each of [`LANES`] keys, whose full windows are side by side and end before a line.
+    Level { first_place: usize, rings: &'a Rings, line: usize, ends: &'a [u64; LANES] },
+}
+
+/// Shows `visit` all the rows of the batch, whose windows have so many `rows`.
 #[inline(always)]
-fn each_row<'a>(
-    batch: &Batch,
-    x: &'a History,
-    back: u64,
-    mut visit: impl FnMut(usize, Ring<'a>, u64),
-) {
-    let (runs, seen) = (&batch.partition.schedule.runs, &batch.track.seen.now);
-    for (index, run) in runs.iter().enumerate() {
-        if let Some(later) = runs.get(index + KEYS_AHEAD) {
-            let first = seen[later.slot as usize] - u64::from(later.rows);
-            x.ring(later.slot).prefetch(first.wrapping_sub(back));
-            x.ring(later.slot).prefetch(first.wrapping_sub(back / 2));
+fn each_row<'a>(batch: &Batch<'a>, x: &'a History, rows: u64, mut visit: impl FnMut(Rows<'a>)) {
+    let (schedule, seen) = (&batch.partition.schedule, &batch.track.seen.now);
+    let (round, mut runs) = (schedule.round().unwrap_or(0..0), &schedule.runs[..]);
+    while let Some(run) = runs.first() {
+        let slot = run.slot as usize;
+        if slot.is_multiple_of(LANES)
+            && slot + LANES <= round.end
+            && let (Some(ends), rings) = (seen[slot..].first_chunk(), x.rings(slot))
+            && let Some(line) = rings.line_of(ends)
+            && ends.iter().all(|&end| end >= rows)
+        {
+            visit(Rows::Level { first_place: run.start as usize, rings, line, ends });
+            runs = &runs[LANES..];
+            continue;
         }
-        let (ring, first) = (x.ring(run.slot), seen[run.slot as usize] - u64::from(run.rows));
-        for (place, row) in run.places().zip(first..) {
-            visit(place, ring, row);
+        if let Some(later) = runs.get(KEYS_AHEAD) {
+            let first = seen[later.slot as usize] - u64::from(later.rows);
+            x.ring(later.slot).prefetch((first + 1).wrapping_sub(rows));
+        }
+        for (place, row) in run.places().zip(seen[slot] - u64::from(run.rows)..) {
+            visit(Rows::One(place, x.ring(run.slot), row));
+        }
+        runs = &runs[1..];
+    }
+}
+
+impl<'a> Rows<'a> {
+    /// Shows `visit` each of them as [`Self::One`] has it.
+    #[inline(always)]
+    fn for_each(self, mut visit: impl FnMut(usize, Ring<'a>, u64)) {
+        match self {
+            Self::One(place, ring, row) => visit(place, ring, row),
+            Self::Level { first_place, rings, ends, .. } => {
+                for (lane, end) in ends.iter().enumerate() {
+                    visit(first_place + lane, rings.ring(lane), end - 1);
+                }
+            }
         }
     }
+}
+
+/// Shows `finish` each row with three numbers, which `step` makes of the words in its window of
+/// `rows`. `step` is also shown the least and greatest words that equal the row's own, and passes
+/// over nulls.
+#[inline(always)]
+fn fold_windows<'a>(
+    (batch, x, rows): (&Batch<'a>, &'a History, u64),
+    start: [i64; 3],
+    step: impl Fn([i64; 3], Word, [Word; 2]) -> [i64; 3],
+    mut finish: impl FnMut(usize, Ring<'a>, u64, [i64; 3]),
+) {
+    each_row(
+        batch,
+        x,
+        rows,
+        #[inline(always)]
+        |some| match some {
+            Rows::One(place, ring, row) => {
+                let (own, mut found) = (x.codec.equals(ring.word(row)).into_inner().into(), start);
+                for row in (row + 1).saturating_sub(rows)..row + 1 {
+                    found = step(found, ring.word(row), own);
+                }
+                finish(place, ring, row, found);
+            }
+            Rows::Level { first_place, rings, line, ends } => {
+                let mut found = [[0; LANES]; 3];
+                // The loop over keys is the one that is vectorised, so it has few rows within it.
+                let (mut least, mut greatest) = ([0; LANES], [0; LANES]);
+                for (lane, &word) in rings.line(line.wrapping_sub(1)).iter().enumerate() {
+                    (least[lane], greatest[lane]) = x.codec.equals(word).into_inner();
+                    [found[0][lane], found[1][lane], found[2][lane]] = start;
+                }
+                for back in (1..=rows as usize).step_by(LINES_AT_ONCE) {
+                    let mut lines = [&[NULL_WORD; LANES]; LINES_AT_ONCE];
+                    for (words, back) in lines.iter_mut().zip(back..=rows as usize) {
+                        *words = rings.line(line.wrapping_sub(back));
+                    }
+                    for lane in 0..LANES {
+                        let mut own = [found[0][lane], found[1][lane], found[2][lane]];
+                        for words in lines {
+                            own = step(own, words[lane], [least[lane], greatest[lane]]);
+                        }
+                        [found[0][lane], found[1][lane], found[2][lane]] = own;
+                    }
+                }
+                for (lane, end) in ends.iter().enumerate() {
+                    let found = [found[0][lane], found[1][lane], found[2][lane]];
+                    finish(first_place + lane, rings.ring(lane), end - 1, found);
+                }
+            }
+        },
+    );
 }
 
 impl Operator for Scan {
@@ -88,32 +168,56 @@ impl Scan {
             return each_row(
                 batch,
                 x,
-                *rows,
+                rows.saturating_add(1),
                 #[inline(always)]
-                |place, ring, row| match row.checked_sub(*rows) {
-                    Some(row) => results.set(place, ring.word(row), || ring.spilled(row)),
-                    None => results.set(place, fill.words[0], || fill.spilled(0)),
+                |some| match some {
+                    Rows::Level { first_place, rings, line, .. } if !x.is_irregular => {
+                        let words = rings.line(line.wrapping_sub(*rows as usize + 1));
+                        results.words[first_place..][..LANES].copy_from_slice(words);
+                    }
+                    _ => some.for_each(
+                        #[inline(always)]
+                        |place, ring, row| match row.checked_sub(*rows) {
+                            Some(row) => results.set(place, ring.word(row), || ring.spilled(row)),
+                            None => results.set(place, fill.words[0], || fill.spilled(0)),
+                        },
+                    ),
                 },
             );
         };
         let fewest = (*min_samples).max(1) as usize;
         match *statistic {
-            Rolling::Extreme { greatest } => each_row(
-                batch,
-                x,
-                *rows - 1,
+            Rolling::Extreme { greatest } => fold_windows(
+                (batch, x, *rows),
+                [i64::MAX, NULL_WORD, 0],
+                // Less one, a null is the greatest.
                 #[inline(always)]
-                |place, ring, row| {
-                    extreme(x, ring, window(row), (greatest, fewest), place, results);
+                |[least, most, values], word, _| {
+                    [
+                        least.min(word.wrapping_sub(1)),
+                        most.max(word),
+                        values + i64::from(word != NULL_WORD),
+                    ]
+                },
+                #[inline(always)]
+                |place, ring, row, found| {
+                    extreme(x, ring, window(row), found, (greatest, fewest), place, results);
                 },
             ),
-            Rolling::Rank(method) => each_row(
-                batch,
-                x,
-                *rows - 1,
+            Rolling::Rank(method) => fold_windows(
+                (batch, x, *rows),
+                [0; 3],
                 #[inline(always)]
-                |place, ring, row| {
-                    results.set_float(place, rank(x, ring, window(row), method, fewest));
+                |[values, above, from], word, [least, greatest]| {
+                    [
+                        values + i64::from(word != NULL_WORD),
+                        above + i64::from(word > greatest),
+                        from + i64::from(word >= least),
+                    ]
+                },
+                #[inline(always)]
+                |place, ring, row, counts| {
+                    results.set_float(place, rank(x, ring, window(row), counts, method, fewest));
                 },
             ),
             Rolling::Weighted { mean, ref weights } => {
@@ -122,20 +226,32 @@ impl Scan {
                 each_row(
                     batch,
                     x,
-                    *rows - 1,
+                    *rows,
                     #[inline(always)]
-                    |place, ring, row| sums.add(simd, place, ring, window(row), results),
+                    |some| match some {
+                        Rows::Level { first_place, rings, line, ends } if sums.is_safe => {
+                            sums.add_level(simd, first_place, (rings, line), ends, results);
+                        }
+                        _ => some.for_each(
+                            #[inline(always)]
+                            |place, ring, row| sums.add(simd, place, ring, window(row), results),
+                        ),
+                    },
                 );
                 sums.finish(simd, results);
             }
             Rolling::Weighed { of, ref weights } => {
                 let mut values = Vec::new();
-                each_row(batch, x, *rows - 1, |place, ring, row| {
-                    values.clear();
-                    values.extend(window(row).map(|row| Codec::Float.float(ring.word(row))));
-                    let has_enough = values.len() >= fewest;
-                    results
-                        .set_float(place, if has_enough { of.of(&values, weights) } else { NULL });
+                each_row(batch, x, *rows, |some| {
+                    some.for_each(|place, ring, row| {
+                        values.clear();
+                        values.extend(window(row).map(|row| Codec::Float.float(ring.word(row))));
+                        let has_enough = values.len() >= fewest;
+                        results.set_float(
+                            place,
+                            if has_enough { of.of(&values, weights) } else { NULL },
+                        );
+                    })
                 });
             }
             _ => unreachable!("the others are followed, not scanned"),
@@ -148,20 +264,14 @@ fn extreme(
     x: &History,
     ring: Ring,
     window: Range<u64>,
+    [least, most, values]: [i64; 3],
     (greatest, fewest): (bool, usize),
     place: usize,
     results: &mut Words,
 ) {
-    let (mut least, mut most, mut values) = (i64::MAX, NULL_WORD, 0);
-    // One loop of a fixed length, since where a ring wraps cannot be guessed.
-    for word in window.clone().map(|row| ring.word(row)) {
-        // Less one, a null is the greatest.
-        (least, most) = (least.min(word.wrapping_sub(1)), most.max(word));
-        values += usize::from(word != NULL_WORD);
-    }
     let word = if greatest || x.codec.is_nan(most) { most } else { least.wrapping_add(1) };
     let equals = x.codec.equals(word);
-    if values < fewest {
+    if (values as usize) < fewest {
         results.set_null(place);
     } else if equals.start() == equals.end() && !x.codec.is_spilled(word) {
         results.words[place] = word;
@@ -176,16 +286,17 @@ fn extreme(
 
 /// Of the last row.
 #[inline(always)]
-fn rank(x: &History, ring: Ring, window: Range<u64>, method: RankMethod, fewest: usize) -> f64 {
+fn rank(
+    x: &History,
+    ring: Ring,
+    window: Range<u64>,
+    counts: [i64; 3],
+    method: RankMethod,
+    fewest: usize,
+) -> f64 {
     let (row, word) = (window.end - 1, ring.word(window.end - 1));
-    let (least, greatest) = x.codec.equals(word).into_inner();
-    let (mut nulls, mut below, mut up_to) = (0, 0, 0);
-    for other in window.clone().map(|row| ring.word(row)) {
-        nulls += usize::from(other == NULL_WORD);
-        (below, up_to) =
-            (below + usize::from(other < least), up_to + usize::from(other <= greatest));
-    }
-    if word == NULL_WORD || (window.end - window.start) as usize - nulls < fewest {
+    let [values, above, from] = [counts[0] as usize, counts[1] as usize, counts[2] as usize];
+    if word == NULL_WORD || values < fewest {
         return NULL;
     }
     let keys = window.filter(|&row| ring.word(row) != NULL_WORD).map(|row| x.sort_key(ring, row));
@@ -193,126 +304,7 @@ fn rank(x: &History, ring: Ring, window: Range<u64>, method: RankMethod, fewest:
     let (below, equal) = if x.codec.is_spilled(word) {
         (lower.clone().count(), keys.filter(|&key| key == x.sort_key(ring, row)).count())
     } else {
-        (below - nulls, up_to - below)
+        (values - from, from - above)
     };
     method.of(below, equal - 1, equal, || lower.collect::<std::collections::BTreeSet<_>>().len())
-}
-
-/// Exact sums of products, a vector of full windows at a time.
-struct Weighted<'a> {
-    x: &'a History,
-    weights: &'a [f64],
-    /// The rounded sum of the weights for a mean, and otherwise 1.
-    divisor: f64,
-    mean: bool,
-    min_samples: u64,
-    is_safe: bool,
-    /// By row of the window, then by lane.
-    values: Vec<f64>,
-    waiting: Vec<(usize, Ring<'a>, u64)>,
-}
-
-impl<'a> Weighted<'a> {
-    fn new(x: &'a History, weights: &'a [f64], mean: bool, min_samples: u64) -> Self {
-        let divisor = if mean { rounded_sum(weights) } else { 1.0 };
-        let is_safe = |weight: &f64| *weight == 0.0 || SAFE_MAGNITUDES.contains(&weight.abs());
-        let (is_safe, values) =
-            (weights.iter().all(is_safe) && divisor != 0.0, vec![0.0; weights.len() * MOST_LANES]);
-        Self { x, weights, divisor, mean, min_samples, is_safe, values, waiting: Vec::new() }
-    }
-
-    #[inline(always)]
-    fn add<S: Simd>(
-        &mut self,
-        simd: S,
-        place: usize,
-        ring: Ring<'a>,
-        window: Range<u64>,
-        results: &mut Words,
-    ) {
-        let rows = window.end - window.start;
-        if rows < self.min_samples {
-            return results.set_null(place);
-        }
-        if rows < self.weights.len() as u64 || !self.is_safe {
-            return results.set_float(place, self.exactly(ring, window));
-        }
-        let slots = self.values[self.waiting.len()..].iter_mut().step_by(MOST_LANES);
-        slots
-            .zip(window.clone())
-            .for_each(|(slot, row)| *slot = Codec::Float.float(ring.word(row)));
-        self.waiting.push((place, ring, window.end));
-        if self.waiting.len() == S::f64s::LEN {
-            self.finish(simd, results);
-        }
-    }
-
-    /// The sum is `high + low` and what `lost` bounds, which is mostly nothing.
-    #[inline(always)]
-    fn finish<S: Simd>(&mut self, simd: S, results: &mut Words) {
-        let zero = S::f64s::splat(simd, 0.0);
-        let (mut high, mut low, mut lost) = (zero, zero, zero);
-        for (row, &weight) in self.weights.iter().enumerate() {
-            let value: S::f64s = load(simd, &self.values, row * MOST_LANES);
-            let is_safe = value.simd_eq(0.0)
-                | (value.abs().simd_ge(SAFE_MAGNITUDES.start)
-                    & value.abs().simd_lt(SAFE_MAGNITUDES.end));
-            let product = value * weight;
-            let [sum, rest] = difference::<S>(high, -product);
-            let [error, first] = difference::<S>(rest, -value.mul_sub_precise(weight, product));
-            let [errors, second] = difference::<S>(low, -error);
-            (high, low) = (sum, errors);
-            lost = is_safe.select(lost + (first.abs() + second.abs()), zero + f64::NAN);
-        }
-        let margin = lost.simd_eq(0.0).select(zero, (lost + low.abs() * f64::EPSILON) * 2.0);
-        let mut sums = [0.0; MOST_LANES];
-        store(round_within::<S>(high, low, margin) / self.divisor, &mut sums, 0);
-        for (&(place, ring, end), sum) in self.waiting.iter().zip(sums) {
-            results.set_float(
-                place,
-                if sum.is_nan() {
-                    self.exactly(ring, end - self.weights.len() as u64..end)
-                } else {
-                    sum
-                },
-            );
-        }
-        self.waiting.clear();
-    }
-
-    #[cold]
-    fn exactly(&self, ring: Ring, window: Range<u64>) -> f64 {
-        if window.clone().any(|row| ring.word(row) == NULL_WORD) {
-            return NULL;
-        }
-        let weights = &self.weights[self.weights.len() - (window.end - window.start) as usize..];
-        let divisor = if self.mean { rounded_sum(weights) } else { 1.0 };
-        let terms = window.filter_map(|row| self.x.scalar(ring, row)).zip(weights);
-        let irregular: f64 = terms
-            .clone()
-            .filter(|(value, _)| !value.float().is_finite())
-            .map(|(value, weight)| value.float() * weight)
-            .sum();
-        let sum = if irregular == 0.0 {
-            let mut totals = Totals::new([Moment::Wsum].into_iter());
-            terms.for_each(|(value, &weight)| totals.update(value, Some(Scalar::Float(weight)), 1));
-            totals.moment(Moment::Wsum)
-        } else {
-            irregular
-        };
-        match sum / divisor {
-            _ if divisor == 0.0 => 0.0,
-            mean if mean.is_nan() => f64::NAN,
-            mean => mean,
-        }
-    }
-}
-
-fn rounded_sum(weights: &[f64]) -> f64 {
-    if weights.iter().all(|weight| weight.fract() == 0.0 && weight.abs() < 1e6) {
-        return weights.iter().sum::<f64>() + 0.0;
-    }
-    let mut totals = Totals::new([Moment::Sum].into_iter());
-    weights.iter().for_each(|&weight| totals.update(Scalar::Float(weight), None, 1));
-    totals.moment(Moment::Sum)
 }

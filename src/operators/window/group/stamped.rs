@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::{Group, STALE, window};
+use super::Group;
 use crate::keys::Slot;
 use crate::operators::window::Role;
 use crate::operators::window::tree::Tree;
@@ -42,7 +42,7 @@ impl Stamped {
         for run in runs {
             let (lane, end) = (run.slot as usize % LANES, batch.track.seen.now[run.slot as usize]);
             let rows = end - u64::from(run.rows)..end;
-            cursors[lane] = Cursor { rows, place: run.start, window: STALE };
+            cursors[lane] = Cursor { rows, place: run.start, window: 0..0 };
             mask |= 1 << lane;
         }
         while mask != 0 {
@@ -77,9 +77,9 @@ impl Stamped {
         cursor.window = start..if self.sees_own_time { end } else { first };
 
         let followed = std::mem::replace(&mut self.followed[slot as usize], end);
-        let old = window(&group.windows, slot);
-        if followed != first || old == STALE || old.end < start {
-            group.set_window(slot, cursor.window.clone());
+        let old = group.windows.of(slot);
+        if followed != first || old.end == NONE || old.end < start {
+            group.windows.set(slot, cursor.window.clone());
             group.rebuild(batch.histories, slot);
         }
     }
@@ -91,7 +91,7 @@ impl Stamped {
             let (mut arriving, mut only_leaving) = (0, 0);
             for lane in lanes_of(mask) {
                 let (slot, aim) = (group.wave.slot(lane), &cursors[lane].window);
-                let old = window(&group.windows, slot);
+                let old = group.windows.of(slot);
                 let (leaves, arrives) = (old.start < aim.start, old.end < aim.end);
                 group.wave.expiring[lane] = if leaves { old.start } else { NONE };
                 group.wave.rows[lane] = old.end;
@@ -99,7 +99,7 @@ impl Stamped {
                 arriving |= u64::from(arrives) << lane;
                 only_leaving |= u64::from(leaves && !arrives) << lane;
                 mask ^= u64::from(new == *aim) << lane;
-                group.set_window(slot, new);
+                group.windows.set(slot, new);
             }
             group.step(batch, only_leaving, false);
             group.step(batch, arriving, true);
