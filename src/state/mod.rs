@@ -4,6 +4,7 @@
 //! before the next, so going back only resets a few counts for the keys that were touched.
 
 mod history;
+mod idle;
 mod partition;
 mod rings;
 mod schedule;
@@ -11,6 +12,7 @@ mod track;
 mod words;
 
 pub use history::History;
+pub use idle::Idle;
 pub use partition::{Forgetting, Partition, Period, Periods};
 pub use rings::{Ring, Rings};
 pub use schedule::{Run, Schedule};
