@@ -23,6 +23,8 @@ class Description:
     enum_order: int = 0
     position: Any = None
     spans: Spans = field(default_factory=Spans)
+    # Nested cross-sections are refused, but for those that a snapshot of format 1 came with.
+    nested: tuple[str, ...] | None = ()
 
     def to_json(self) -> str:
         types = [[name, describe_type(dtype)] for name, dtype in self.schema.items()]
@@ -36,7 +38,8 @@ class Description:
             size = saved["section_size"] and int(saved["section_size"])
             order = int(saved.get("enum_order", 0))
             spans = Spans(**saved.get("spans", {}))
-            return cls(schema, saved["time"], size, order, saved.get("position"), spans)
+            nested = tuple(saved.get("nested", ()))
+            return cls(schema, saved["time"], size, order, saved.get("position"), spans, nested)
         except (ValueError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
             raise ValueError(
                 f"is damaged, or has a type that this Polars lacks: {error!r}"

@@ -100,7 +100,8 @@ class Engine:
             if description.time is None:
                 raise ValueError("`section_size` counts the rows of one timestamp; give `time` too")
         schema, time = description.schema, description.time
-        self._lowered = lower(steps, schema, time)
+        self._lowered = lower(steps, schema, time, description.nested)
+        description = replace(description, nested=tuple(self._lowered.nested))
         feed.check_on_late(on_late, time, schema)
         description = replace(description, spans=feed.spans(time, schema, **spans))
         self._steps, self._description = steps, description
@@ -275,6 +276,7 @@ class Engine:
         description = replace(saved if schema is None else saved.widened(schema), **options)
         if version == 1:
             snapshot = _from_format1(snapshot, name, query, saved, json.loads(text).get("query"))
+            description = replace(description, nested=None)
         engine = cls.__new__(cls)
         engine._build(_record(query, description.schema, name), description, spans, on_late)
         engine._restore(snapshot, name, history)

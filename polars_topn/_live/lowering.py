@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,10 +61,24 @@ class _WholeInPolars(Exception):
     """Some part of a cross-section has no operator in Rust."""
 
 
-def lower(steps: Sequence[Step], schema: pl.Schema, time: str | None) -> Lowering:
+def lower(
+    steps: Sequence[Step],
+    schema: pl.Schema,
+    time: str | None,
+    may_nest: Container[str] | None = (),
+) -> Lowering:
+    """`may_nest` has the nested cross-sections that a snapshot has state for. None stands for all."""
     lowering = Lowering(Graph(schema), time)
     for step in steps:
         lowering.add(step)
+    for text, section in lowering.nested.items():
+        if may_nest is not None and text not in may_nest:
+            refuse(
+                section,
+                "it nests a cross-section and a window on another key, so each would see only "
+                "the rows of the other's group; use `polars_topn.staged`, or give the inner one "
+                "a name in an earlier `with_columns`",
+            )
     return lowering
 
 
@@ -84,6 +98,8 @@ class Lowering:
         self.named: dict[str, set[Node]] = defaultdict(
             set, {n: {c} for n, c in graph.inputs.items()}
         )
+        # The cross-sections that nest with a window on another key, by their canonical text.
+        self.nested: dict[str, Term] = {}
         # Checks that hold whichever results are wanted.
         self.checks: list[Node] = []
         # Each way in which the parts of each set of keys were written.
@@ -382,13 +398,13 @@ class Lowering:
         keys = (*context.keys, *(Key(key, self.lower(key, context)) for key in over.partition))
         inner = Context(context.columns, keys)
         if self.is_section(term, context):
-            self._refuse_nesting(term, context, keys[len(context.keys) :])
+            self._note_nesting(term, context, keys[len(context.keys) :])
             return self.section(term, context, inner)
         if over.order:
             self._check_order(term, [self.lower(part, context) for part in over.order], inner)
         return self.lower(over.function, inner)
 
-    def _refuse_nesting(self, section: Term, context: Context, own: Sequence[Key]) -> None:
+    def _note_nesting(self, section: Term, context: Context, own: Sequence[Key]) -> None:
         """Polars splits by the keys of both, which leaves each group about one row."""
         nodes = {key.node for key in own}
         is_inside = any(not (key.node in nodes or key.node.constant) for key in context.keys)
@@ -398,12 +414,7 @@ class Lowering:
             if inner.name == "Over" and not self.is_section(inner, context)
         )
         if is_inside or any(_looks_back(part) for window in windows for part in window.walk()):
-            refuse(
-                section,
-                "it nests a cross-section and a window on another key, so each would see only "
-                "the rows of the other's group; use `polars_topn.staged`, or give the inner one "
-                "a name in an earlier `with_columns`",
-            )
+            self.nested[canonical(section)] = section
 
     def _check_order(self, term: Term, parts: list[Node], context: Context) -> None:
         if any(part.dtype.is_nested() or part.dtype == pl.UInt128 for part in parts):

@@ -106,7 +106,8 @@ def test_times_beyond_the_calendar():
     far = pl.DataFrame({"a": [0, 10**15, -(10**15), -(62 * 10**12 + 2 * 10**11), 2**62, -(2**62)]})
     for dtype in (pl.Datetime("ms"), pl.Datetime("us")):
         check(far.cast(dtype), parts(*DATE_PARTS, *TIME_PARTS, "date", "time"), in_rust=False)
-    days = pl.DataFrame({"a": [0, -719163, -800000, 10**7, 2**31 - 1, -(2**31)]}).cast(pl.Date)
+    # Polars' weekday overflows on the least few dates.
+    days = pl.DataFrame({"a": [0, -719163, -800000, 10**7, 2**31 - 1, 7 - 2**31]}).cast(pl.Date)
     check(days, parts(*DATE_PARTS), in_rust=False)
 
 
