@@ -67,7 +67,7 @@ def lower(
     time: str | None,
     may_nest: Container[str] | None = (),
 ) -> Lowering:
-    """`may_nest` has the nested cross-sections that a snapshot has state for. None stands for all."""
+    """`may_nest` has the nested cross-sections that a snapshot came with, or is None for all."""
     lowering = Lowering(Graph(schema), time)
     for step in steps:
         lowering.add(step)
