@@ -5,11 +5,13 @@ use super::summary::Summary;
 use crate::keys::{Slot, UNKNOWN};
 use crate::vector::Vector;
 
+/// A summary, with the columns that it reads.
+type Reader = (Box<dyn Summary>, std::sync::Arc<[usize]>);
+
 pub struct Sheet {
     /// The key of each bar.
     pub members: Vec<Slot>,
-    /// Each has the columns that it reads.
-    pub summaries: Vec<(Box<dyn Summary>, std::sync::Arc<[usize]>)>,
+    pub summaries: Vec<Reader>,
     /// The bar of each key, among those from `sealed` on.
     places: Vec<u32>,
     sealed: usize,
@@ -30,7 +32,7 @@ impl Clone for Sheet {
 }
 
 impl Sheet {
-    pub fn new(summaries: Vec<(Box<dyn Summary>, std::sync::Arc<[usize]>)>) -> Self {
+    pub fn new(summaries: Vec<Reader>) -> Self {
         Self { members: Vec::new(), summaries, places: Vec::new(), sealed: 0, bars: Vec::new() }
     }
 

@@ -115,6 +115,9 @@ struct Sharing {
     scanned: Option<NodeId>,
 }
 
+/// A partition, a lineage, and the sort column and rule of a shortlist if there is one.
+type TrackKey = (usize, usize, Option<(NodeId, bool, u8)>);
+
 struct Builder<'a> {
     plan: &'a Plan,
     level: Level,
@@ -124,7 +127,7 @@ struct Builder<'a> {
     holds: HashMap<(NodeId, Scope), usize>,
     /// Each of these gives a place in its list, and the task that brings that up to date.
     partitions: HashMap<(NodeId, bool), (usize, usize)>,
-    tracks: HashMap<(usize, usize, Option<(NodeId, bool, u8)>), (usize, usize)>,
+    tracks: HashMap<TrackKey, (usize, usize)>,
     histories: HashMap<(usize, NodeId), (usize, usize)>,
     expiries: HashMap<(usize, usize), usize>,
     group_places: HashMap<Sharing, usize>,

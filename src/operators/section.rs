@@ -26,6 +26,7 @@ pub enum QuantileMethod {
 
 /// Polars' own aggregates, and ranks.
 #[derive(Clone, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a plan has few, and they are not moved")]
 pub enum Aggregate {
     /// Of values that are not null.
     Count,

@@ -315,7 +315,7 @@ impl Operator {
         let kind = |node: NodeId| plan.nodes[plan.merged[node]].ty.kind;
         let width = |node| [1, 1, 2, 0][kind(node) as usize];
         let stride = 1 + self.inputs.iter().map(|&(_, node)| width(node)).sum::<usize>();
-        let unpack = |node: NodeId, read: &dyn Fn(&Table, usize, &[u64]) -> Option<Vec<u8>>| {
+        let unpack = |node: NodeId, read: Unpacker| {
             let by_slot =
                 states.iter().map(|(_, table)| {
                     let mut values = Vector::new(plan.nodes[node].ty.kind);
@@ -357,6 +357,9 @@ impl Operator {
         })
     }
 }
+
+/// Finds a column's bytes for a row, given its number and its words.
+type Unpacker<'a> = &'a dyn Fn(&Table, usize, &[u64]) -> Option<Vec<u8>>;
 
 /// Packed rows, and the values beside them that are no numbers.
 type Table = (Vec<u64>, Vec<Vec<u8>>);
@@ -425,7 +428,8 @@ fn rolling(plan: &Plan, id: NodeId, call: &Call, state: &[u8]) -> Result<Rows, D
 /// of those, which outlasts it.
 fn contenders<T: Value>(state: &[u8], window: usize) -> Result<Vec<Vector>, Damage> {
     const MOST_MADE_UP_ROWS: usize = 1 << 28;
-    let states: Vec<(Vec<(usize, T)>, Vec<usize>, usize)> = decode(state)?;
+    type Stored<T> = (Vec<(usize, T)>, Vec<usize>, usize);
+    let states: Vec<Stored<T>> = decode(state)?;
     states
         .iter()
         .try_fold(MOST_MADE_UP_ROWS, |room, (.., rows)| room.checked_sub(window.min(*rows)))

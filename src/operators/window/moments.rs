@@ -137,7 +137,8 @@ impl Moments {
         let (most, mut suspects) = (if IS_FLOAT { f64::INFINITY } else { FIRST_WIDE_INTEGER }, 0);
         if x.is_irregular {
             each_lane(moves.mask, |lane| {
-                let is_odd = |value: f64, row| !(value.abs() < most) & (row != NONE);
+                let is_odd =
+                    |value: f64, row| (value.is_nan() | (value.abs() >= most)) & (row != NONE);
                 suspects |= u64::from(
                     is_odd(entering[lane], moves.entering[lane])
                         | is_odd(leaving[lane], moves.leaving[lane]),
