@@ -153,6 +153,7 @@ impl History {
             {
                 *rings.line_mut(line.wrapping_sub(1) % room as usize) = *words;
                 done += LANES;
+                self.prefetch_next(slot + LANES, line.wrapping_sub(1));
                 continue;
             }
             if now[slot] - committed[slot].saturating_sub(reach) > room {
