@@ -26,7 +26,8 @@ def explain(steps: Sequence[Step], machine: Machine) -> str:
     ]
     if rows := max((rows for rows in needs if rows is not None), default=0):
         longest = [name for name, count in needed.items() if count == rows]
-        lines.append(f"  {rows:,} {'row' if rows == 1 else 'rows'}, for {_some(longest)}")
+        unit = "bar" if any(step.grouping for step in steps) else "row"
+        lines.append(f"  {rows:,} {unit}{'s' * (rows != 1)}, for {_some(longest)}")
     if unlimited := [name for name, count in needed.items() if count is None]:
         lines.append(f"  no fixed number of rows, for {_some(unlimited)}")
     return "\n".join([*lines, f"State: {state_bytes:,} bytes"])

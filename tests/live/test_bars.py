@@ -87,6 +87,8 @@ def test_the_listed_aggregates_keep_no_more_for_longer_bars():
         engine.push(frame)
         return len(snapshot(engine))
 
+    explained = Engine(minutes(numbered(BOUNDED)), trades().schema, time="ts").explain()
+    assert "1 bar, for" in explained
     assert size(20_000) < 1.1 * size(2000)
 
 
