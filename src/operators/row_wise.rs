@@ -120,33 +120,16 @@ impl RowWise {
                     i64::write(out, a.rows(), (0..a.rows()).map(equal));
                 })
             }
-            Self::And => {
-                optional(
-                    a,
-                    b,
-                    out,
-                    |a: Option<i64>, b| {
-                        if a == Some(0) || b == Some(0) { Some(0) } else { a.and(b) }
-                    },
-                )
-            }
-            Self::Or => {
-                optional(
-                    a,
-                    b,
-                    out,
-                    |a: Option<i64>, b| {
-                        if a == Some(1) || b == Some(1) { Some(1) } else { a.and(b) }
-                    },
-                )
-            }
+            Self::And => logic(a, b, out, 0),
+            Self::Or => logic(a, b, out, 1),
             Self::Not => unary(a, out, |a: i64| a ^ 1),
             Self::IsNull => {
                 i64::write(out, a.rows(), a.valid.iter().map(|&valid| Some(i64::from(!valid))))
             }
             Self::IsNan => unary(a, out, |a: f64| i64::from(a.is_nan())),
             Self::IsFinite => unary(a, out, |a: f64| i64::from(a.is_finite())),
-            Self::Choose => with_kind!(b.kind(), T => {
+            Self::Choose => with_kind!(b.kind(), T => choose::<T>(a, batch.input(1), b, out), {
+                type T = Vec<u8>;
                 let rows = i64::read(a).zip(T::read(batch.input(1))).zip(T::read(b));
                 T::write(out, a.rows(), rows.map(|((condition, yes), no)| if condition == Some(1) { yes } else { no }));
             }),
@@ -228,6 +211,33 @@ impl RowWise {
             Self::Wrap { bits: 64, signed: false } => unary(a, out, |a: i128| i128::from(a as u64)),
             Self::Wrap { bits, signed: false } => unary(a, out, |a: i64| a & ((1 << bits) - 1)),
         }
+    }
+}
+
+/// Kleene's logic: one operand that is `decisive` settles the result, even if the other is null.
+#[inline(always)]
+fn logic(a: &Vector, b: &Vector, out: &mut Vector, decisive: i64) {
+    let (rows, (values, valid)) = (a.rows(), i64::blank(out, a.rows()));
+    let (values, valid) = (&mut values[..rows], &mut valid[..rows]);
+    let [(a, has_a), (b, has_b)] = [a, b].map(|x| (&i64::slice(x)[..rows], &x.valid[..rows]));
+    for row in 0..rows {
+        let is_settled = has_a[row] & (a[row] == decisive) | has_b[row] & (b[row] == decisive);
+        values[row] = decisive ^ i64::from(!is_settled);
+        valid[row] = is_settled | has_a[row] & has_b[row];
+    }
+}
+
+#[inline(always)]
+fn choose<T: Numeric>(condition: &Vector, yes: &Vector, no: &Vector, out: &mut Vector) {
+    let (rows, (values, valid)) = (condition.rows(), T::blank(out, condition.rows()));
+    let (values, valid) = (&mut values[..rows], &mut valid[..rows]);
+    let (condition, is_known) = (&i64::slice(condition)[..rows], &condition.valid[..rows]);
+    let [(yes, has_yes), (no, has_no)] =
+        [yes, no].map(|x| (&T::slice(x)[..rows], &x.valid[..rows]));
+    for row in 0..rows {
+        let holds = is_known[row] & (condition[row] == 1);
+        values[row] = std::hint::select_unpredictable(holds, yes[row], no[row]);
+        valid[row] = holds & has_yes[row] | !holds & has_no[row];
     }
 }
 

@@ -16,6 +16,9 @@ use crate::stat::{
 };
 use crate::state::{Codec, History, NULL_WORD, Words};
 
+/// Most doubts are single. For so few rows, totals are cheaper to count again than to follow.
+const MOST_RECOUNTED_ROWS: usize = 16;
+
 struct Wanted {
     output: usize,
     moment: Moment,
@@ -203,7 +206,7 @@ impl Moments {
         }
         for lane in lanes_of(doubts | irregular & !verdicts) {
             let slot = wave.slot(lane);
-            let (totals, _) = self.exact.entry(slot).or_insert_with(|| {
+            let (totals, moves_left) = self.exact.entry(slot).or_insert_with(|| {
                 let mut totals = Totals::new(self.wanted.iter().map(|wanted| wanted.moment));
                 finish.chosen.list(lane, &mut rows);
                 rows.iter()
@@ -211,6 +214,9 @@ impl Moments {
                 (totals, rows.len())
             });
             results[lane] = gaps.apply(self.totals.count(slot as usize), totals.moment(moment));
+            if *moves_left <= MOST_RECOUNTED_ROWS {
+                self.exact.remove(&slot);
+            }
         }
         for lane in lanes_of(verdicts) {
             let mut tally = self.tallies[&wave.slot(lane)];

@@ -52,6 +52,8 @@ fn each_row<'a>(batch: &Batch<'a>, x: &'a History, rows: u64, mut visit: impl Fn
             && let Some(line) = rings.line_of(ends)
             && ends.iter().all(|&end| end >= rows)
         {
+            (1..=rows.min(MOST_ROWS) as usize)
+                .for_each(|back| x.prefetch_next(slot, line.wrapping_sub(back)));
             visit(Rows::Level { first_place: run.start as usize, rings, line, ends });
             runs = &runs[LANES..];
             continue;

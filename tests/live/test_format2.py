@@ -1,0 +1,78 @@
+"""Snapshots of format 2 go on as engines that were never stopped.
+
+Running this file writes the samples that are missing. Those that are there may not change.
+"""
+
+import runpy
+from pathlib import Path
+
+import polars as pl
+import pytest
+from table import assert_same_bits
+
+from polars_topn import Engine, topn
+
+DATA = Path(__file__).parent.parent / "data"
+MADE = runpy.run_path(DATA / "stored_v1" / "queries.py")
+FEED, CUT = MADE["FEED"], MADE["CUT"]
+price, size = pl.col("price"), pl.col("size")
+
+
+def later_operators(frame):
+    factors = [
+        topn(price).mavg(["venue", "size"], 12, 5, skip=1, ascending=[True, False]),
+        topn(price).mage(9, 1),
+        topn(size).cummax("price", 3),
+        price.rolling_median(7),
+        price.rolling_mean_by("ts", "5h"),
+        price.ewm_mean_by("ts", half_life="3h"),
+        (size % 3).rle_id(),
+        size.is_first_distinct(),
+        (price / 100).cum_prod(),
+        pl.int_range(pl.len()),
+    ]
+    return frame.select(factor.over("symbol").alias(f"f{n}") for n, factor in enumerate(factors))
+
+
+def bars(frame):
+    groups = frame.group_by_dynamic("ts", every="7h", period="14h", group_by="symbol")
+    made = groups.agg(
+        price.last(),
+        size.sum(),
+        spread=price.std(),
+        kinds=size.n_unique(),
+        top=topn(price).avg(size, 2),
+    )
+    smooth = made.with_columns(price.rolling_mean(3).over("symbol"))
+    return smooth.with_columns(rank=price.rank().over("ts"))
+
+
+CASES = {
+    **{name: (query, {}) for name, query in MADE["QUERIES"].items()},
+    "later_operators": (later_operators, {}),
+    "bars": (bars, {"lateness": "2h", "idle": "30h"}),
+}
+
+
+def at_the_cut(name):
+    query, options = CASES[name]
+    engine = Engine(query, FEED.schema, time="ts", **options)
+    engine.push(FEED[:CUT])
+    return engine
+
+
+def rest_of(engine):
+    return pl.concat([engine.push(FEED[CUT:]), engine.flush()])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_goes_on(name):
+    engine = Engine.load(DATA / "stored_v2" / f"{name}.snapshot", CASES[name][0])
+    assert (engine.rows_seen, engine.position) == (CUT, {"offset": CUT})
+    assert_same_bits(rest_of(engine), rest_of(at_the_cut(name)))
+
+
+if __name__ == "__main__":
+    for name in CASES:
+        if not (path := DATA / "stored_v2" / f"{name}.snapshot").exists():
+            at_the_cut(name).save(path, position={"offset": CUT})
