@@ -15,10 +15,11 @@ impl<T: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static> 
 
 /// An operator that gives `step` of each row of one column.
 pub fn stepping<S: State, T: Value, U: Value>(
-    step: impl Fn(&mut S, Option<T>) -> Option<U> + Send + Sync + 'static,
+    step: impl Fn(&mut S, Option<T>) -> Option<U> + Copy + Send + Sync + 'static,
 ) -> Box<dyn Operator> {
     per_key(move |states: &mut [S], batch, out| {
-        dispatch!(batch.level, _ => step_each(states, batch, out, &step));
+        // A copy of `step` is known not to change, so what follows from its settings is computed once.
+        dispatch!(batch.level, _ => step_each(states, batch, out, step));
         Ok(())
     })
 }

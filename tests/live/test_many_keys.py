@@ -1,0 +1,91 @@
+"""Keys that tick together share tiles and vectors, and must get the bits that each gets alone."""
+
+import numpy as np
+import polars as pl
+import pytest
+from feeding import restored
+from polars import col
+from table import assert_same_bits
+
+from polars_topn import Engine, stream, topn
+
+KEYS = 170
+x, by, whole, text = map(col, ("x", "by", "whole", "text"))
+TOPN = [
+    topn(x).mavg(by, 20, 5),
+    topn(x).mstd(by, 20, 0.25, ascending=False),
+    topn(x).msum(by, 20, 3, ties="latest"),
+    topn(x).mcorr(by, whole, 7, 4, ties="all"),
+    topn(x).mavg(whole, 31, 9, skip=2, ascending=False),
+    topn(x).mmax(text, 12, 3),
+    topn(by).mage(15, 1, ascending=False),
+]
+ROLLING = [
+    by.rolling_min(15, min_samples=3),
+    by.rolling_max(6),
+    whole.rolling_max(40),
+    by.rolling_rank(11, method="average", min_samples=2),
+    whole.rolling_rank(32, method="dense"),
+    x.rolling_mean(6, weights=[1, 2, 3, 4, 5, 6]),
+    x.rolling_median(9),
+    pl.rolling_corr(x, by, window_size=8),
+    whole.rolling_sum(5),
+    x.shift(3),
+    text.shift(2),
+    x.ewm_mean(span=5, adjust=False),
+]
+QUERY = [factor.over("key").alias(f"f{n}") for n, factor in enumerate(TOPN + ROLLING)]
+
+
+def batches_of_keys(rng):
+    """Full rounds, between all the batches that split a tile or put its keys out of step."""
+    every = np.arange(KEYS)
+    for disturbance in rng.permutation(5):
+        yield from [every] * 30
+        for _ in range(8):
+            yield [
+                rng.permutation(every)[: KEYS * 3 // 4],
+                np.tile(every, 3),
+                np.full(90, rng.integers(KEYS)),
+                rng.integers(KEYS, size=20),
+                every[rng.integers(64) :],
+            ][disturbance]
+
+
+def rows_of(rng, keys, oddities):
+    def floats(values):
+        odd = np.where(rng.random(len(keys)) < 0.02, rng.choice(oddities, len(keys)), values)
+        return pl.Series(odd).scatter(np.flatnonzero(rng.random(len(keys)) < 0.03), None)
+
+    return pl.DataFrame(
+        {
+            "key": keys,
+            "x": floats(rng.normal(100, 3, len(keys))),
+            "by": floats(rng.integers(-6, 7, len(keys)) / 4),
+            "whole": rng.integers(-9, 9, len(keys)),
+            "text": rng.choice(["a", "ab", "a long name, 1", "a long name, 2"], len(keys)),
+        }
+    )
+
+
+@pytest.mark.parametrize("oddities", [[0.0, -0.0], [np.nan, np.inf, -np.inf, 1e30]])
+@pytest.mark.parametrize("seed", range(3))
+def test_each_key_gets_the_bits_that_it_gets_alone(seed, oddities):
+    rng = np.random.default_rng(seed)
+    batches = [rows_of(rng, keys, oddities) for keys in batches_of_keys(rng)]
+    query = [*QUERY, col("whole").cast(pl.Int8).alias("narrow")]
+    engine, results = Engine(query, batches[0].schema), []
+    for number, batch in enumerate(batches):
+        if number % 17 == 16:
+            with pytest.raises(pl.exceptions.InvalidOperationError):
+                engine.push(batch.with_columns(whole=pl.lit(1000, pl.Int64)))
+        engine = restored(engine, query) if number == 100 else engine
+        results.append(engine.push(batch))
+    feed, found = pl.concat(batches), pl.concat(results)
+
+    in_batch = feed.select(QUERY[: len(TOPN)])
+    assert_same_bits(found.select(in_batch.columns), in_batch)
+    assert_same_bits(stream(feed, query).collect(), found)
+    for key in rng.choice(KEYS, 12):
+        alone = stream(feed.filter(key=key), query).collect()
+        assert_same_bits(found.filter(key=key), alone)
