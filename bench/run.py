@@ -16,7 +16,7 @@ from measure import Table, on_threads
 
 import polars_topn
 
-SUITES = ["moving", "arguments", "groups", "live", "state", "streams", "sets", "cluster"]
+SUITES = ["moving", "arguments", "groups", "live", "state", "streams", "sets", "feeds", "cluster"]
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
 SETTING = f"{polars_topn.simd_level().upper().replace('512', '-512')}, Polars {pl.__version__}"

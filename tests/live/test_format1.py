@@ -59,7 +59,11 @@ def assert_goes_on(engine, query, name):
     found = pl.concat([engine.push(FEED[CUT:]), engine.flush()])
     # Format 1 held the open timestamp if any step had a cross-section, even an unused one.
     start = CUT // 4 * 4 if name in ("stages", *PLANNED_OTHERWISE) else CUT
-    expected = feed(FEED, query, time="ts")[feed(FEED[:start], query, time="ts").height :]
+    if name == "two_spellings":
+        # It nests windows, so a new engine refuses it.
+        expected = query(FEED)[start:]
+    else:
+        expected = feed(FEED, query, time="ts")[feed(FEED[:start], query, time="ts").height :]
     if name == "polars_operators":
         # This one has state from rolling sums, which were inexact then.
         assert_frame_equal(found, expected, rel_tol=1e-12, abs_tol=0)
