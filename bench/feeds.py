@@ -69,9 +69,9 @@ def bars(path: str, repeats: int) -> dict[str, float]:
     """Nanoseconds a tick, from the files."""
     scan, connection, results = pl.scan_parquet(path), duckdb.connect(config={"threads": 1}), {}
     work = {
-        "`stream`": lambda: stream(scan, factors.ticks_to_ranks, time="ts").collect(),
-        "Polars": lambda: factors.ticks_to_ranks(scan).collect(),
-        "`stream`, OHLC": lambda: stream(scan, ohlc, time="ts").collect(),
+        "`stream`": stream(scan, factors.ticks_to_ranks, time="ts").collect,
+        "Polars": factors.ticks_to_ranks(scan).collect,
+        "`stream`, OHLC": stream(scan, ohlc, time="ts").collect,
         "DuckDB, OHLC": lambda: pl.DataFrame(connection.sql(OHLC, params=[path])),
     }
     kept = {n: lambda n=n, run=run: results.update({n: run()}) for n, run in work.items()}

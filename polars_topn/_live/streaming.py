@@ -60,8 +60,14 @@ def stream(
     spans = feed.spans(time, schema, lateness=lateness, max_jump=max_jump, idle=idle)
     feed.check_on_late(on_late, time, schema)
 
+    whole = Machine(lowered, spans=spans, on_late=on_late)
+
     def results(columns: list[str]) -> Iterator[pl.DataFrame]:
-        fresh = Machine(lowered, outputs=columns, spans=spans, on_late=on_late)
+        fresh = (
+            whole.blank(wants_results=True)
+            if columns == whole.outputs.names()
+            else Machine(lowered, outputs=columns, spans=spans, on_late=on_late)
+        )
         for batch in fresh.batches(frame):
             result = fresh.push(batch)
             if progress is not None:
@@ -69,4 +75,4 @@ def stream(
             yield result
         yield fresh.flush()
 
-    return lazy_source(Machine(lowered, spans=spans).outputs, results)
+    return lazy_source(whole.outputs, results)

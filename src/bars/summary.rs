@@ -49,7 +49,10 @@ pub fn build(op: &Op, inputs: Vec<Type>, output: &Type, level: Level) -> Option<
         &Aggregate::Extreme { greatest } => with_kind!(kind, T => each(
             move |best: &mut Option<T>, x, row| {
                 let is_beaten = |best, value| if greatest { best < value } else { best > value };
-                *best = better(*best, T::at(x, row), is_beaten);
+                // Most rows are plainly no better, and then nothing is written.
+                if !best.is_some_and(|best| is_beaten(T::slice(x)[row], best)) {
+                    *best = better(*best, T::at(x, row), is_beaten);
+                }
             },
             |best| best,
         ), unreachable!("extremes are planned for numbers")),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::vector::Vector;
+use crate::vector::{Data, Vector};
 
 /// Rows that are filtered out may have any time, so only the latest so many times are remembered.
 const MOST_TIMES_AHEAD: usize = 64;
@@ -41,11 +41,14 @@ impl Clock {
     pub fn advance(
         &mut self,
         times: &Vector,
-        passing: impl Iterator<Item = usize>,
+        mut passing: impl Iterator<Item = usize> + Clone,
         sections: bool,
         section_size: Option<u64>,
     ) -> Result<(), (usize, Untimely)> {
         let (mut next, size) = (0, section_size.unwrap_or(u64::MAX));
+        if section_size.is_none() && self.ahead.is_empty() && !self.is_closed {
+            self.take_rising(times, &mut passing);
+        }
         for row in passing {
             if section_size.is_some() {
                 (std::mem::replace(&mut next, row + 1)..row)
@@ -70,6 +73,24 @@ impl Clock {
             (next..times.rows()).for_each(|row| self.count(times.integer(row), size));
         }
         Ok(())
+    }
+
+    /// Takes all the rows, without a branch on each, if they are in order. Otherwise it takes none.
+    fn take_rising(&mut self, times: &Vector, rows: &mut (impl Iterator<Item = usize> + Clone)) {
+        let (Data::Int(values), Some(Ok(mut latest))) =
+            (&times.data, self.latest.map(i64::try_from))
+        else {
+            return;
+        };
+        let (mut rest, mut count, mut is_sound) = (rows.clone(), self.rows, true);
+        for row in &mut rest {
+            is_sound &= times.valid[row] & (values[row] >= latest);
+            count = (count * u64::from(values[row] == latest)).saturating_add(1);
+            latest = values[row];
+        }
+        if is_sound {
+            (self.latest, self.rows, *rows) = (Some(latest.into()), count, rest);
+        }
     }
 
     /// A row that is filtered out counts toward its timestamp, but does not move the clock.

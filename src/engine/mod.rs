@@ -20,6 +20,7 @@ use crate::keys::Slot;
 use crate::operators::{Batch, Cause};
 use crate::plan::{NodeId, Plan};
 use crate::state::Forgetting;
+use crate::state::Reach;
 use crate::vector::Vector;
 
 /// The columns of one batch should take about this much room, between these numbers of rows.
@@ -171,6 +172,16 @@ impl Engine {
         let register = self.program.inputs[input];
         let users = self.program.tasks.iter().filter(|task| !matches!(task.work, Work::Input));
         users.flat_map(|task| &task.inputs).any(|&read| read == register)
+    }
+
+    /// The fewest rows that give each key a long run, since fewer stay in the cache.
+    pub fn rows_at_once(&self) -> usize {
+        let Program { partitions, histories, .. } = &self.program;
+        let keys = partitions.iter().map(|partition| partition.table.slots()).max().unwrap_or(0);
+        let reach = |reach: &Reach| if reach.starts.is_empty() { reach.rows } else { u64::MAX };
+        let reach = histories.iter().map(|history| reach(&history.reach)).max().unwrap_or(0);
+        let run = (reach as usize).saturating_mul(16).max(64);
+        keys.max(1).saturating_mul(run).max(ROWS_PER_BATCH.start).min(self.rows_per_batch())
     }
 
     /// So many rows keep a batch's columns within a bounded size.

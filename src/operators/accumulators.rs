@@ -136,7 +136,9 @@ impl Accumulator {
     }
 }
 
-fn product<T: Numeric>(times: impl Fn(T, T) -> T + Send + Sync + 'static) -> Box<dyn Operator> {
+fn product<T: Numeric>(
+    times: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
+) -> Box<dyn Operator> {
     stepping(move |product: &mut Option<T>, value: Option<T>| {
         let value = value?;
         *product = Some(product.map_or(value, |product| times(product, value)));

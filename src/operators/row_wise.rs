@@ -312,12 +312,16 @@ impl Operator for JointKey {
     }
 }
 
-/// The first input at the rows that the second gives.
+/// The first input at the rows that the second gives, which rise.
 pub struct Pick;
 
 impl Operator for Pick {
     fn run(&mut self, batch: &Batch, outputs: &mut [Vector]) -> Result<(), Refusal> {
         outputs[0].truncate(0);
+        if batch.input(1).rows() == batch.input(0).rows() {
+            outputs[0].append(batch.input(0), 0..batch.rows);
+            return Ok(());
+        }
         outputs[0]
             .extend(batch.input(0), i64::slice(batch.input(1)).iter().map(|&row| row as usize));
         Ok(())

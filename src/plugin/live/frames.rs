@@ -51,7 +51,7 @@ impl Machine {
         rows: usize,
         ending: Ending,
     ) -> PyResult<PySeries> {
-        let (query, size) = (self.query.clone(), self.rows_per_batch());
+        let query = self.query.clone();
         let mut results: Vec<Option<Series>> = vec![None; query.names.len()];
         let mut add = |output: usize, part: PolarsResult<Series>| match &mut results[output] {
             Some(earlier) => earlier.append_owned(part?).map(drop),
@@ -63,12 +63,14 @@ impl Machine {
             add(output, vectors::to_series(values, query.dtype(query.plan.outputs[output])))
                 .map_err(raise)?;
         }
-        let batches = rows.div_ceil(size).max(1);
-        for (start, end) in
-            (0..batches).map(|batch| (rows * batch / batches, rows * (batch + 1) / batches))
-        {
+        let mut next = Some(0);
+        while let Some(start) = next {
+            let size = if rows > 1 { self.engine.first().rows_at_once() } else { 1 };
+            let batches = (rows - start).div_ceil(size).max(1);
+            let end = start + (rows - start) / batches;
+            next = (end < rows).then_some(end);
             let slice = |input: usize| {
-                if batches == 1 {
+                if end - start == rows {
                     columns[input].clone()
                 } else {
                     columns[input].slice(start as i64, end - start)
