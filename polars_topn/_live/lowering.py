@@ -147,6 +147,8 @@ class Lowering:
         self.partitions[-1].append(tuple(keys.values()))
         self.key_tables[bars.node] = [tuple(keys.values())]
         self.graph.scope, self.time = bars.node, None
+        for name, node in columns.items():
+            node.name = node.name if node.constant else name
         if bars.time is not None:
             self.time = columns[bars.time]
             self.time.name, self.time.formula = bars.time, Term.column(bars.time)

@@ -50,7 +50,7 @@ pub fn build(op: &Op, inputs: Vec<Type>, output: &Type, level: Level) -> Option<
             move |best: &mut Option<T>, x, row| {
                 let is_beaten = |best, value| if greatest { best < value } else { best > value };
                 // Most rows are plainly no better, and then nothing is written.
-                if !best.is_some_and(|best| is_beaten(T::slice(x)[row], best)) {
+                if best.is_none_or(|best| is_beaten(best, T::slice(x)[row]) | Numeric::is_nan(best)) {
                     *best = better(*best, T::at(x, row), is_beaten);
                 }
             },
