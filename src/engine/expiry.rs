@@ -9,7 +9,7 @@ use crate::state::Extent;
 
 /// A look at every key comes after this many rows for each, and never after fewer than `LEAST_ROWS`.
 const ROWS_PER_KEY: u64 = 8;
-const LEAST_ROWS: u64 = 4096;
+pub const LEAST_ROWS: u64 = 4096;
 
 impl Engine {
     /// Retires such keys if that is due, or if it `must`. The commit that follows frees them.

@@ -120,7 +120,7 @@ impl Engine {
         let registers = program.kinds.iter().map(|&kind| Vector::new(kind)).collect();
         let (heights, lineages) = (vec![0; program.frames.len()], vec![Lineage::ORIGINAL]);
         Ok(Self {
-            next_expiry: 0,
+            next_expiry: expiry::LEAST_ROWS,
             input_nodes: plan.inputs(),
             plan,
             settings,

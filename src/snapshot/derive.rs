@@ -99,6 +99,10 @@ impl<'a, 'h> Deriver<'a, 'h> {
         if self.plan.nodes[node].op.is_row_wise() {
             return Some(extent.clone());
         }
+        // Such a window also sees later rows of its timestamp, so it cannot run by itself.
+        if matches!(&self.plan.nodes[node].op, Op::Window(call) if call.waits()) {
+            return None;
+        }
         let need = self.plan.need(node).filter(|need| {
             !need.counts_rows
                 && self.plan.partition_fingerprint(node) == self.families[family].partition

@@ -1,4 +1,5 @@
-//! An engine's state as a snapshot. Equal states give equal bytes.
+//! An engine's state as a snapshot. Equal states give equal bytes, but for the counts of rows of a
+//! key that ran out, which go back to zero only when it is freed.
 
 use super::{Column, HeldRows, Latest, Partition, Snapshot, Track};
 use crate::engine::program::Work;

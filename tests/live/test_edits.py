@@ -224,3 +224,16 @@ def test_state_keyed_by_a_hash_is_tied_to_the_polars_release(edit, monkeypatch, 
     monkeypatch.setattr(pl, "__version__", "0.1.0")
     with pytest.raises(ValueError, match=r"lacks the state for \['total'\]"):
         Engine.load(tmp_path / "state", query)
+
+
+def test_a_lag_of_a_window_by_time_needs_history(tmp_path):
+    rows = pl.select(t=pl.int_range(40) // 2, x=pl.int_range(40) * 1.5)
+    mean = pl.col("x").rolling_mean_by("t", "3i")
+    engine = Engine(mean, rows.schema, time="t")
+    engine.warm_up(rows[:20])
+    engine.save(tmp_path / "state")
+    with pytest.raises(ValueError, match="give `history`"):
+        Engine.load(tmp_path / "state", mean.shift())
+    engine = Engine.load(tmp_path / "state", mean.shift(), history=rows[:20])
+    found = pl.concat([engine.push(rows[20:]), engine.flush()])
+    assert_same_bits(found, rows.with_columns(mean.shift())[20:])
