@@ -68,6 +68,7 @@ def daily(frame: pl.LazyFrame) -> pl.LazyFrame:
 def bars(path: str, repeats: int) -> dict[str, float]:
     """Nanoseconds a tick, from the files."""
     scan, connection, results = pl.scan_parquet(path), duckdb.connect(config={"threads": 1}), {}
+    connection.sql("set enable_progress_bar = false")
     work = {
         "`stream`": stream(scan, factors.ticks_to_ranks, time="ts").collect,
         "Polars": factors.ticks_to_ranks(scan).collect,
@@ -170,7 +171,7 @@ def feed_calls() -> Table:
 
 def bar_speed() -> Table:
     with tempfile.TemporaryDirectory() as folder:
-        sources = {f"{TICKS:,} generated": (write_ticks(Path(folder), TICKS), 2)}
+        sources = {f"{TICKS:,} generated": (write_ticks(Path(folder), TICKS), 1)}
         if real := os.environ.get("TRADES"):
             sources["real trades"] = (real, 9)
         return [{"ticks": name, **bars(*each)} for name, each in sources.items()]

@@ -82,7 +82,7 @@ def _as_codes(dtype: pl.Enum) -> Crossing:
     """An Enum's type takes as long to cross, or to show in Python, as all its categories."""
     every = dtype.categories.cast(dtype)
     none = every.clear()
-    physical = none.to_physical().dtype
+    physical = every.to_physical()
     codes = {name: code for code, name in enumerate(dtype.categories)}
 
     def to_rust(column: pl.Series) -> pl.Series:
@@ -91,8 +91,11 @@ def _as_codes(dtype: pl.Enum) -> Crossing:
             column = none.clone().append(column)
         except pl.exceptions.PolarsError:
             column = schemas.cast_without_loss(column, dtype)
-        if len(column) <= _MOST_LOOKED_UP:
-            return pl.Series(column.name, [*map(codes.get, column.to_list())], physical)
-        return column.to_physical()
+        if len(column) > _MOST_LOOKED_UP:
+            return column.to_physical()
+        found = [*map(codes.get, column.to_list())]
+        if len(found) == 1 and found[0] is not None:
+            return physical.slice(found[0], 1)
+        return pl.Series(column.name, found, physical.dtype)
 
     return Crossing(to_rust, lambda column: every.gather(column).alias(column.name))
