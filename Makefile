@@ -37,7 +37,7 @@ bench: build .venv/with-bench
 	touch $@
 
 .venv/with-%: pyproject.toml .venv/ready
-	$(BIN)/pip install --quiet --group $*
+	$(BIN)/pip install --quiet --no-compile --group $*
 	touch $@
 
 .venv-oldest/ready: pyproject.toml

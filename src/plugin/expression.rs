@@ -2,7 +2,6 @@
 
 use polars::prelude::*;
 use polars_core::runtime::RAYON;
-use pyo3_polars::derive::polars_expr;
 
 use super::columns::Numbers;
 use super::inputs::Aligned;
@@ -16,20 +15,7 @@ use crate::select::{CombinedKeys, Rule, Selection};
 use crate::stat::{Inputs, Statistic};
 use crate::window::{Groups, Window};
 
-/// JSON, because Polars hands this over several times a query and a pickle is slow to read.
-#[derive(serde::Deserialize)]
-struct Kwargs {
-    spec: String,
-}
-
-impl Kwargs {
-    fn parse(&self) -> PolarsResult<Spec> {
-        serde_json::from_str(&self.spec).map_err(polars_core::error::to_compute_err)
-    }
-}
-
-fn output_field(inputs: &[Field], kwargs: Kwargs) -> PolarsResult<Field> {
-    let spec = kwargs.parse()?;
+pub fn output_field(spec: &Spec, inputs: &[Field]) -> PolarsResult<Field> {
     let inner = |field: &Field| field.dtype().inner_dtype().unwrap_or(field.dtype()).clone();
     let checked = spec
         .roles
@@ -46,10 +32,8 @@ fn output_field(inputs: &[Field], kwargs: Kwargs) -> PolarsResult<Field> {
 }
 
 /// Takes one list for each group. Gives one result for each group, or a list of its rows' results.
-#[polars_expr(output_type_func_with_kwargs = output_field)]
-fn topn(inputs: &[Series], kwargs: Kwargs) -> PolarsResult<Series> {
-    let spec = kwargs.parse()?;
-    evaluate(&spec, inputs).map_err(|error| spec.blame(error))
+pub fn topn(spec: &Spec, inputs: &[Series]) -> PolarsResult<Series> {
+    evaluate(spec, inputs).map_err(|error| spec.blame(error))
 }
 
 fn evaluate(spec: &Spec, inputs: &[Series]) -> PolarsResult<Series> {

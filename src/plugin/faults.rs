@@ -59,8 +59,7 @@ pub fn explain(
 
 /// Starts a message with the name of a method.
 pub fn blame(method: &str, error: &PolarsError) -> PolarsError {
-    // The message crosses to Polars as a C string.
-    error.wrap_msg(|message| format!("topn.{method}: {message}").replace('\0', "\\0"))
+    error.wrap_msg(|message| format!("topn.{method}: {message}"))
 }
 
 pub fn unfit(dtype: &DataType) -> PolarsError {

@@ -1,6 +1,7 @@
 //! The glue to Polars and Python.
 
 mod columns;
+mod exports;
 mod expression;
 mod faults;
 mod inputs;

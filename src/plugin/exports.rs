@@ -1,0 +1,98 @@
+//! The C functions through which Polars calls the plugin.
+//!
+//! `pyo3-polars` can derive these, but its macro has Polars compiled a second time.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::slice::from_raw_parts;
+
+use polars::prelude::*;
+use polars_arrow::ffi::{ArrowSchema, export_field_to_c, import_field_from_c};
+use polars_core::error::to_compute_err;
+use polars_ffi::version_0::{CallerContext, SeriesExport, export_series, import_series_buffer};
+
+use super::expression;
+use super::spec::Spec;
+
+thread_local! {
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
+}
+
+#[derive(serde::Deserialize)]
+struct Kwargs {
+    /// JSON, because Polars hands this over several times a query and a pickle is slow to read.
+    spec: String,
+}
+
+fn read_spec(pickled: &[u8]) -> PolarsResult<Spec> {
+    let kwargs: Kwargs =
+        serde_pickle::from_slice(pickled, Default::default()).map_err(to_compute_err)?;
+    serde_json::from_str(&kwargs.spec).map_err(to_compute_err)
+}
+
+/// Polars asks for the last error when it finds that `result` was left empty.
+fn answer<T>(result: &mut T, work: impl FnOnce() -> PolarsResult<T>) {
+    let message = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => return *result = value,
+        Ok(Err(error)) => error.to_string().replace('\0', "\\0"),
+        Err(_) => "PANIC".to_owned(),
+    };
+    LAST_ERROR.set(CString::new(message).unwrap_or_default());
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _polars_plugin_get_version() -> u32 {
+    let (major, minor) = polars_ffi::get_version();
+    u32::from(major) << 16 | u32::from(minor)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _polars_plugin_get_last_error_message() -> *const c_char {
+    LAST_ERROR.with_borrow(|message| message.as_ptr())
+}
+
+/// # Safety
+///
+/// Each pointer must be to as many valid items as the number after it, as Polars promises.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _polars_plugin_field_topn(
+    fields: *const ArrowSchema,
+    field_count: usize,
+    result: &mut ArrowSchema,
+    kwargs: *const u8,
+    kwargs_length: usize,
+) {
+    answer(result, || {
+        // SAFETY: see above.
+        let (fields, kwargs) = unsafe {
+            let schemas = from_raw_parts(fields, field_count).iter();
+            let fields = schemas.map(|schema| Ok(Field::from(&import_field_from_c(schema)?)));
+            (fields.collect::<PolarsResult<Vec<_>>>()?, from_raw_parts(kwargs, kwargs_length))
+        };
+        let field = expression::output_field(&read_spec(kwargs)?, &fields)?;
+        Ok(export_field_to_c(&field.to_arrow(CompatLevel::newest())))
+    });
+}
+
+/// # Safety
+///
+/// Each pointer must be to as many valid items as the number after it, and the inputs must not be
+/// used again, as Polars promises.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _polars_plugin_topn(
+    inputs: *mut SeriesExport,
+    input_count: usize,
+    kwargs: *const u8,
+    kwargs_length: usize,
+    result: &mut SeriesExport,
+    _: *const CallerContext,
+) {
+    answer(result, || {
+        // SAFETY: see above.
+        let (inputs, kwargs) = unsafe {
+            (import_series_buffer(inputs, input_count)?, from_raw_parts(kwargs, kwargs_length))
+        };
+        Ok(export_series(&expression::topn(&read_spec(kwargs)?, &inputs)?))
+    });
+}
