@@ -223,3 +223,13 @@ def stats(names: Sequence[Stat], has_other: bool) -> list[str]:
     if not has_other and (paired := [name for name in fields if name in get_args(PairedStat)]):
         raise ValueError(f"`stats` has {paired[0]!r}, which needs a second column; give `other`")
     return fields
+
+
+def lazy(name: str, frame: object) -> pl.LazyFrame:
+    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        raise TypeError(f"`{name}` must be a Polars DataFrame or LazyFrame, not {type_name(frame)}")
+    return frame.lazy()
+
+
+def type_name(value: object) -> str:
+    return f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")

@@ -1,5 +1,6 @@
 //! Runs a selection and its statistics over whole columns, on one thread or several.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -18,12 +19,6 @@ pub struct Output {
     pub nulls: Vec<bool>,
 }
 
-impl Output {
-    pub fn new(statistic: &Statistic, results: usize) -> Self {
-        Self { words: vec![0; results * statistic.words()], nulls: vec![false; results] }
-    }
-}
-
 /// Computes each statistic from one selection, in up to `pieces` parallel pieces.
 pub fn evaluate(
     selection: &Selection,
@@ -32,35 +27,70 @@ pub fn evaluate(
     pieces: usize,
 ) -> Result<Vec<Output>> {
     let results = selection.outputs();
-    let mut outputs: Vec<_> =
-        statistics.iter().map(|statistic| Output::new(statistic, results)).collect();
+    let mut outputs: Vec<_> = statistics
+        .iter()
+        .map(|statistic| Output {
+            words: Vec::with_capacity(results * statistic.words()),
+            nulls: vec![false; results],
+        })
+        .collect();
     let mut all: Vec<_> = outputs
         .iter_mut()
-        .map(|output| Slots { words: &mut output.words, nulls: &mut output.nulls })
+        .zip(statistics)
+        .map(|(output, statistic)| Room {
+            words: output.words.spare_capacity_mut(),
+            nulls: &mut output.nulls,
+            width: statistic.words(),
+        })
         .collect();
     let tasks = selection.split(pieces).into_iter().map(|piece| {
-        let slots: Vec<_> = all
-            .iter_mut()
-            .zip(statistics)
-            .map(|(all, statistic)| take(all, statistic, piece.len()))
-            .collect();
-        (piece, slots)
+        let rooms: Vec<_> = all.iter_mut().map(|all| all.take(piece.len())).collect();
+        (piece, rooms)
     });
-    run_tasks(tasks.collect(), |piece, mut slots| {
+    run_tasks(tasks.collect(), |piece, mut rooms| {
         let (mut evaluator, mut first_output) = (Evaluator::new(inputs), piece.start);
-        selection.run(piece, &mut |stretch| {
+        selection.run(piece.clone(), &mut |stretch| {
             let results = stretch.moves.results.len();
             evaluator.begin();
-            for (statistic, slots) in statistics.iter().zip(&mut slots) {
+            for (statistic, room) in statistics.iter().zip(&mut rooms) {
                 evaluator
-                    .evaluate(*statistic, stretch, take(slots, statistic, results))
+                    .evaluate(*statistic, stretch, room.take(results).clear())
                     .map_err(|fault| fault.after(first_output))?;
             }
             first_output += results;
             Ok(())
-        })
+        })?;
+        assert_eq!(first_output, piece.end, "every result is in some stretch");
+        Ok(())
     })?;
+    assert!(all.iter().all(|rest| rest.nulls.is_empty()), "every result is in some piece");
+    for (output, statistic) in outputs.iter_mut().zip(statistics) {
+        // SAFETY: by the two assertions, `Room::clear` has written the words of every result.
+        unsafe { output.words.set_len(results * statistic.words()) };
+    }
     Ok(outputs)
+}
+
+/// Memory for consecutive results. Each stretch clears its own, on its own thread and just before
+/// use, which saves a pass over memory that is too large for the cache.
+struct Room<'a> {
+    words: &'a mut [MaybeUninit<u64>],
+    nulls: &'a mut [bool],
+    /// The words of one result.
+    width: usize,
+}
+
+impl<'a> Room<'a> {
+    fn take(&mut self, results: usize) -> Self {
+        let words = split_off(&mut self.words, results * self.width);
+        Self { words, nulls: split_off(&mut self.nulls, results), width: self.width }
+    }
+
+    fn clear(self) -> Slots<'a> {
+        self.words.fill(MaybeUninit::new(0));
+        // SAFETY: every word has just been written.
+        Slots { words: unsafe { self.words.assume_init_mut() }, nulls: self.nulls }
+    }
 }
 
 /// The chosen rows of every result, best key first, end to end.
@@ -126,13 +156,6 @@ fn run_tasks<T: Send>(
     }
     let outcomes: Vec<_> = tasks.into_par_iter().map(|(piece, task)| run(piece, task)).collect();
     outcomes.into_iter().collect()
-}
-
-fn take<'a>(slots: &mut Slots<'a>, statistic: &Statistic, results: usize) -> Slots<'a> {
-    Slots {
-        words: split_off(&mut slots.words, results * statistic.words()),
-        nulls: split_off(&mut slots.nulls, results),
-    }
 }
 
 fn split_off<'a, T>(slice: &mut &'a mut [T], count: usize) -> &'a mut [T] {

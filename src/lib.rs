@@ -19,6 +19,7 @@ pub mod pipeline;
 pub mod plan;
 #[cfg(feature = "plugin")]
 mod plugin;
+pub mod role;
 pub mod select;
 pub mod simd;
 pub mod snapshot;

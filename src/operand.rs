@@ -1,9 +1,10 @@
 //! The values of one stretch as floats that lose nothing, with the range of bits that they use.
 
 use ethnum::I256;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, prelude::*};
 
 use crate::column::{Column, Conversion, Id, Number, Rows};
+use crate::simd::{MOST_LANES, load};
 
 /// The NaN that stands for null, here and in results. Loading respells every other NaN.
 pub const NULL_BITS: u64 = 0x7FFC_0000_0000_0000;
@@ -68,13 +69,13 @@ impl Operand {
         self.wide.clear();
         let finite = &mut self.finite;
         dispatch!(level, _ => column.load(rows, ToFloat, finite));
-        self.extent = dispatch!(level, _ => measure(finite));
+        self.extent = dispatch!(level, simd => measure(simd, finite));
         if !self.extent.magnitude().is_finite() || self.extent.greatest.is_nan() {
             self.non_finite.clone_from(finite);
             for value in finite.iter_mut() {
                 *value = if value.is_finite() || is_null(*value) { *value } else { 0.0 };
             }
-            self.extent = dispatch!(level, _ => measure(finite));
+            self.extent = dispatch!(level, simd => measure(simd, finite));
         }
         if !column.is_float() && self.extent.magnitude() >= FIRST_WIDE_INTEGER {
             column.load(rows, ToParts, &mut self.wide);
@@ -131,27 +132,34 @@ pub fn parts_of(value: I256) -> [f64; 3] {
     })
 }
 
-/// Works on bits, because integer minima vectorise and float ones do not.
+/// The greatest is NaN if any value but a null is.
 #[inline(always)]
-fn measure(values: &[f64]) -> Extent {
-    let ordered = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
-    let (mut least, mut greatest, mut lowest) = (i64::MAX, i64::MIN, u64::MAX);
-    for &value in values {
-        let key = ordered(value.to_bits() as i64);
-        least = least.min(key);
-        greatest = greatest.max(if is_null(value) { i64::MIN } else { key });
-        let magnitude = value.abs().to_bits();
-        let lowest_bit = value.abs() - f64::from_bits(magnitude & magnitude.wrapping_sub(1));
-        // Subtracting one sends zero, which has no lowest bit, to the far end.
-        lowest = lowest.min(lowest_bit.to_bits().wrapping_sub(1));
+fn measure<S: Simd>(simd: S, values: &[f64]) -> Extent {
+    let infinity = S::f64s::splat(simd, f64::INFINITY);
+    let (mut least, mut greatest, mut lowest) = (infinity, -infinity, infinity);
+    let mut has_nan = S::mask64s::splat(simd, false);
+    let (vectors, mut last) = (values.chunks_exact(S::f64s::LEN), [NULL; MOST_LANES]);
+    last[..vectors.remainder().len()].copy_from_slice(vectors.remainder());
+    for values in vectors.chain([&last[..S::f64s::LEN]]) {
+        let values: S::f64s = load(simd, values, 0);
+        // A null or a NaN fails every comparison.
+        least = values.simd_lt(least).select(values, least);
+        greatest = values.simd_gt(greatest).select(values, greatest);
+        has_nan |= values.to_bits().simd_eq(f64::NAN.to_bits());
+        let magnitude = values.abs().to_bits();
+        let lowest_bit = values.abs() - S::f64s::from_bits(magnitude & (magnitude - 1));
+        let lowest_bit = lowest_bit.simd_gt(0.0).select(lowest_bit, infinity);
+        lowest = lowest_bit.simd_lt(lowest).select(lowest_bit, lowest);
     }
-    if greatest == i64::MIN {
-        return Extent::default();
-    }
-    let lowest = f64::from_bits(lowest.wrapping_add(1));
-    Extent {
-        least: f64::from_bits(ordered(least) as u64),
-        greatest: f64::from_bits(ordered(greatest) as u64),
-        lowest_bit: if lowest > 0.0 { leading_bit(lowest) } else { 0 },
+    let (least, greatest, lowest) =
+        (least.reduce_min(), greatest.reduce_max(), lowest.reduce_min());
+    match (has_nan.any_true(), least <= greatest) {
+        (true, _) => Extent { greatest: f64::NAN, ..Extent::default() },
+        (_, false) => Extent::default(),
+        _ => Extent {
+            least,
+            greatest,
+            lowest_bit: if lowest.is_finite() { leading_bit(lowest) } else { 0 },
+        },
     }
 }

@@ -7,20 +7,14 @@ from typing import Any
 
 import polars as pl
 
+from polars_topn._arguments import lazy as lazy
+from polars_topn._arguments import type_name
 from polars_topn._live.dtypes import is_map
-
-
-def lazy(name: str, frame: object) -> pl.LazyFrame:
-    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        raise TypeError(
-            f"`{name}` must be a Polars DataFrame or LazyFrame, not {_type_name(frame)}"
-        )
-    return frame.lazy()
 
 
 def eager(name: str, frame: object) -> pl.DataFrame:
     if not isinstance(frame, pl.DataFrame):
-        raise TypeError(f"`{name}` must be a Polars DataFrame, not {_type_name(frame)}")
+        raise TypeError(f"`{name}` must be a Polars DataFrame, not {type_name(frame)}")
     return frame
 
 
@@ -35,12 +29,8 @@ def rows(name: str, frame: Any) -> pl.DataFrame | None:
         return pl.DataFrame(frame)
     raise TypeError(
         f"`{name}` must be a Polars DataFrame, a pandas DataFrame, an Arrow table or a list of "
-        f"dicts, not {_type_name(frame)}"
+        f"dicts, not {type_name(frame)}"
     )
-
-
-def _type_name(value: object) -> str:
-    return f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
 
 
 def as_schema(schema: Mapping[str, Any]) -> pl.Schema:

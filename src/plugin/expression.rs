@@ -1,19 +1,24 @@
 //! The one plugin function behind every method.
 
+use fearless_simd::Level;
 use polars::prelude::*;
 use polars_core::runtime::RAYON;
 
 use super::columns::Numbers;
 use super::inputs::Aligned;
 use super::span::Span;
-use super::spec::{Product, Role, Spec, WindowSpec};
-use super::{faults, keys, results, simd};
+use super::spec::{Product, Spec, WindowSpec};
+use super::{contenders, faults, keys, results, simd};
 use crate::batch::{self, Lists, ROWS_PER_THREAD};
 use crate::column::Values;
 use crate::error::Fault;
+use crate::role::Role;
 use crate::select::{CombinedKeys, Rule, Selection};
 use crate::stat::{Inputs, Statistic};
 use crate::window::{Groups, Window};
+
+/// With fewer rows in a group for each of its top, over a fifth of them contend at some time.
+const ROWS_PER_CONTENDER: usize = 24;
 
 pub fn output_field(spec: &Spec, inputs: &[Field]) -> PolarsResult<Field> {
     let inner = |field: &Field| field.dtype().inner_dtype().unwrap_or(field.dtype()).clone();
@@ -78,10 +83,11 @@ impl Call<'_> {
             WindowSpec::Group => Window::Group,
         };
         let (level, weights) = (simd()?.1, self.numbers(Role::Weight)?);
+        let contenders = self.contenders(level)?;
         let numbers = self
             .spec
             .keys()
-            .map(|(role, ascending)| Ok((keys::numbers(self.input(role)?)?, ascending)))
+            .map(|(role, ascending)| Ok((self.key(role, contenders.as_deref())?, ascending)))
             .collect::<PolarsResult<Vec<_>>>()?;
         let columns = numbers
             .iter()
@@ -91,12 +97,39 @@ impl Call<'_> {
         let (by, ascending) = combined.as_ref().map_or(columns[0], |keys| (keys.column(), true));
         let rule = Rule { ascending, ..self.spec.rule() };
         let mut selection = Selection::new(self.groups, window, rule, by, level);
+        selection.keys.rows = contenders.as_deref();
         selection.weights = weights.as_ref().map(Numbers::column).transpose()?;
         match self.spec.product(self.aligned.first().dtype())? {
             Product::Statistics(statistics) => self.statistics(selection, &statistics, pieces),
             Product::Values => self.lists(&selection, Some(self.aligned.first()), pieces),
             Product::Index => self.lists(&selection, None, pieces),
         }
+    }
+
+    /// The only rows whose keys matter, if leaving out the rest saves time.
+    fn contenders(&self, level: Level) -> PolarsResult<Option<Vec<usize>>> {
+        let (spec, first) = (self.spec, self.input(Role::By)?);
+        let is_dear =
+            spec.keys().count() > 1 || first.dtype().is_string() || first.dtype().is_binary();
+        let never_expires = matches!(spec.window, WindowSpec::Cumulative | WindowSpec::Group);
+        let rows = self.groups.total_rows();
+        match spec.rule().deciding_rows() {
+            Some(count)
+                if is_dear
+                    && never_expires
+                    && count <= rows / self.groups.count().max(1) / ROWS_PER_CONTENDER
+                    && IdxSize::try_from(rows).is_ok() =>
+            {
+                contenders::find(first, spec.ascending, self.groups, count, level)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn key(&self, role: Role, rows: Option<&[usize]>) -> PolarsResult<Numbers> {
+        let key = self.input(role)?;
+        let Some(rows) = rows else { return keys::numbers(key) };
+        keys::numbers(&key.take_slice(&rows.iter().map(|&row| row as IdxSize).collect::<Vec<_>>())?)
     }
 
     fn reaches(&self, span: &str) -> PolarsResult<Vec<u32>> {

@@ -2,8 +2,8 @@
 
 use polars::prelude::*;
 
-use super::spec::Role;
 use crate::error::Fault;
+use crate::role::Role;
 use crate::select::MOST_ROWS_IN_PLAY;
 
 const KEEP_EQUAL_TIMES: &str = "order the rows with `over(..., order_by=time)` or \

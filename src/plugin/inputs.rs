@@ -3,7 +3,8 @@
 
 use polars::prelude::*;
 
-use super::spec::{Role, Spec};
+use super::spec::Spec;
+use crate::role::Role;
 
 pub struct Aligned {
     columns: Vec<(Role, Series)>,

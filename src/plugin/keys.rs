@@ -32,16 +32,20 @@ fn integers(keys: Vec<i64>, source: &dyn Array) -> PolarsResult<Numbers> {
     Numbers::new(&Int64Chunked::from_vec_validity(PlSmallStr::EMPTY, keys, validity).into_series())
 }
 
+/// A short text lies within its view. Its bytes, then its length, sort as it does.
+#[inline(always)]
+pub fn of_short_text(view: &View) -> u128 {
+    (view.as_u128() >> 32).swap_bytes() | u128::from(view.length)
+}
+
 fn of_texts(texts: &BinaryViewArray) -> Vec<i64> {
     let views = &texts.views()[..];
-    // A short text lies within its view. Its bytes, then its length, sort as it does.
-    let short = |view: &View| (view.as_u128() >> 32).swap_bytes() | u128::from(view.length);
     let keys = match views.iter().map(|view| view.length).max().unwrap_or(0) {
         ..7 => {
-            let key = |view: &View| (short(view) >> 77) as i64 | i64::from(view.length);
+            let key = |view: &View| (of_short_text(view) >> 77) as i64 | i64::from(view.length);
             Some(views.iter().map(key).collect())
         }
-        7..=View::MAX_INLINE_SIZE => rank_if_few(views.len(), |row| short(&views[row])),
+        7..=View::MAX_INLINE_SIZE => rank_if_few(views.len(), |row| of_short_text(&views[row])),
         _ => None,
     };
     keys.unwrap_or_else(|| text_keys(texts.len(), |row| texts.value(row)))

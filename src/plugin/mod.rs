@@ -1,6 +1,7 @@
 //! The glue to Polars and Python.
 
 mod columns;
+mod contenders;
 mod exports;
 mod expression;
 mod faults;

@@ -1,5 +1,8 @@
 //! The length of a time window, and what it means for each type of time column.
 
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Offset, TimeZone as _};
 use fearless_simd::dispatch;
 use polars::prelude::*;
 use polars_arrow::legacy::time_zone::Tz;
@@ -14,6 +17,9 @@ const NANOSECONDS_PER_DAY: i64 = 86_400_000 * NANOSECONDS_PER_MILLISECOND;
 
 /// The calendar ends 262,000 years from now, so times and spans are each held to 100,000.
 const MOST_CALENDAR_DAYS: u128 = 36_500_000;
+
+/// A time further than this beyond an era starts a new one.
+const MOST_STRIDES: i128 = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct Span {
@@ -30,7 +36,13 @@ pub struct Span {
 #[derive(Clone, Copy)]
 pub enum Horizon {
     Fixed(u128),
-    Calendar { back: Duration, zone: Option<Tz>, nanoseconds: u128, unit: i64 },
+    /// Goes back by months, weeks and days, in that order, and then by nanoseconds.
+    Calendar {
+        back: [Option<Duration>; 3],
+        zone: Option<Tz>,
+        nanoseconds: u128,
+        unit: i64,
+    },
 }
 
 impl Span {
@@ -116,46 +128,88 @@ impl Span {
             let nanoseconds = self.nanoseconds.saturating_add(days * NANOSECONDS_PER_DAY as u128);
             return Ok(Horizon::Fixed(nanoseconds.div_ceil(unit as u128)));
         }
-        let back =
-            Duration::try_parse(&format!("-{}mo{}w{}d", self.months, self.weeks, self.days))?;
+        let [months, weeks, days] =
+            [(self.months, "mo"), (self.weeks, "w"), (self.days, "d")].map(|(count, unit)| {
+                (count > 0).then(|| Duration::try_parse(&format!("-{count}{unit}"))).transpose()
+            });
+        let back = [months?, weeks?, days?];
         let zone = zone.map(|zone| zone.to_chrono()).transpose()?;
         Ok(Horizon::Calendar { back, zone, nanoseconds: self.nanoseconds, unit })
     }
 }
 
-/// Finds horizons, and saves going through the calendar for times within one minute.
+/// How the calendar takes a time back. If two times within a day of each other go the same way, so
+/// do all between them, since no zone changes its clocks twice in a day.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Route {
+    /// The milliseconds of each step.
+    steps: [i64; 3],
+    /// The zone's offset before the first step and after each.
+    offsets: [i32; 4],
+}
+
+/// Times that all take one route.
+#[derive(Clone, Copy)]
+struct Era {
+    first: i128,
+    last: i128,
+    route: Route,
+    /// How far the horizon is behind each of these times, if there is one.
+    lag: Option<i128>,
+}
+
+/// Finds horizons, and goes through the calendar about once for each day, whichever group asks.
 pub struct Horizons {
     horizon: Horizon,
-    /// The last time that was looked up, with its horizon.
-    known: Option<(i128, i128)>,
-    /// How long after that time the horizon keeps pace, once that has been checked.
-    keeps_pace: Option<i128>,
+    /// By their first times.
+    eras: BTreeMap<i128, Era>,
+    current: Option<Era>,
 }
 
 impl Horizons {
     pub fn new(horizon: Horizon) -> Self {
-        Self { horizon, known: None, keeps_pace: None }
+        Self { horizon, eras: BTreeMap::new(), current: None }
     }
 
-    #[inline]
+    /// The horizon of one time, or nothing if no time is that early.
+    #[inline(always)]
     pub fn of(&mut self, time: i128) -> PolarsResult<Option<i128>> {
-        if let (Horizon::Calendar { unit, .. }, Some((known, horizon))) = (self.horizon, self.known)
-        {
-            let (elapsed, minute) =
-                (time - known, i128::from(60_000 * NANOSECONDS_PER_MILLISECOND / unit));
-            if self.keeps_pace.is_none() && (1..minute).contains(&elapsed) {
-                // Clocks and days change on whole minutes, so two changes cannot cancel out in less.
-                let is_steady = self.horizon.of(known + minute - 1).ok().flatten()
-                    == Some(horizon + minute - 1);
-                self.keeps_pace = Some(if is_steady { minute - 1 } else { 0 });
+        let lag = match (self.horizon, &self.current) {
+            (Horizon::Fixed(span), _) => return Ok(time.checked_sub_unsigned(span)),
+            (_, Some(era)) if (era.first..=era.last).contains(&time) => era.lag,
+            (Horizon::Calendar { unit, nanoseconds, .. }, _) => {
+                self.enter(time, unit, nanoseconds)?.lag
             }
-            if (0..=self.keeps_pace.unwrap_or(0)).contains(&elapsed) {
-                return Ok(Some(horizon + elapsed));
+        };
+        Ok(lag.and_then(|lag| time.checked_sub(lag)))
+    }
+
+    #[inline(never)]
+    fn enter(&mut self, time: i128, unit: i64, nanoseconds: u128) -> PolarsResult<Era> {
+        let (horizon, day) = (self.horizon, i128::from(NANOSECONDS_PER_DAY / unit));
+        if let Some((_, era)) = self.eras.range_mut(..=time).next_back() {
+            // Shorter strides close in on the end of the era.
+            let mut stride = day;
+            while time > era.last && time - era.last <= MOST_STRIDES * stride {
+                if horizon.route(era.last + stride).is_ok_and(|route| route == era.route) {
+                    era.last += stride;
+                } else {
+                    stride /= 2;
+                }
+            }
+            if time <= era.last {
+                return Ok(*self.current.insert(*era));
             }
         }
-        let horizon = self.horizon.of(time)?;
-        (self.known, self.keeps_pace) = (horizon.map(|horizon| (time, horizon)), None);
-        Ok(horizon)
+        let route = horizon.route(time)?;
+        let back =
+            i128::from(route.steps.iter().sum::<i64>()) * i128::from(NANOSECONDS_PER_MILLISECOND);
+        let lag = (-back)
+            .checked_sub_unsigned(nanoseconds)
+            .and_then(|lag| lag.div_euclid(unit.into()).checked_neg());
+        let era = Era { first: time, last: time, route, lag };
+        self.eras.insert(time, era);
+        Ok(*self.current.insert(era))
     }
 }
 
@@ -168,11 +222,8 @@ pub fn nanoseconds_in(unit: TimeUnit) -> i64 {
 }
 
 impl Horizon {
-    /// The horizon of one time, or nothing if no time is that early.
-    fn of(&self, time: i128) -> PolarsResult<Option<i128>> {
-        let &Self::Calendar { back, zone, nanoseconds, unit } = self else {
-            return Ok(self.fixed().and_then(|span| time.checked_sub_unsigned(span)));
-        };
+    fn route(&self, time: i128) -> PolarsResult<Route> {
+        let &Self::Calendar { back, zone, unit, .. } = self else { return Ok(Route::default()) };
         // Milliseconds reach the whole calendar, where nanoseconds would wrap.
         let (exact, millisecond) =
             (time * i128::from(unit), i128::from(NANOSECONDS_PER_MILLISECOND));
@@ -180,13 +231,22 @@ impl Horizon {
             exact.unsigned_abs() <= MOST_CALENDAR_DAYS * NANOSECONDS_PER_DAY as u128,
             ComputeError: "a `time` is about 100,000 years or more from 1970, beyond the calendar; check its unit, or give `window` in hours"
         );
-        let whole = exact.div_euclid(millisecond) as i64;
-        let earlier = back.add_ms(whole, zone.as_ref()).map_err(|error| {
-            polars_err!(ComputeError: "`window` starts at a local time that Polars cannot place ({error}); give it in hours")
-        })?;
-        let horizon =
-            (exact - i128::from(whole - earlier) * millisecond).checked_sub_unsigned(nanoseconds);
-        Ok(horizon.map(|horizon| horizon.div_euclid(unit.into())))
+        let offset = |at| {
+            let (zone, at) = (zone?, DateTime::from_timestamp_millis(at)?);
+            Some(zone.offset_from_utc_datetime(&at.naive_utc()).fix().local_minus_utc())
+        };
+        let (mut at, mut route) = (exact.div_euclid(millisecond) as i64, Route::default());
+        route.offsets[0] = offset(at).unwrap_or(0);
+        for (step, back) in back.iter().enumerate() {
+            let Some(back) = back else { continue };
+            let earlier = back.add_ms(at, zone.as_ref()).map_err(|error| {
+                polars_err!(ComputeError: "`window` starts at a local time that Polars cannot place ({error}); give it in hours")
+            })?;
+            (route.steps[step], route.offsets[step + 1]) =
+                (at - earlier, offset(earlier).unwrap_or(0));
+            at = earlier;
+        }
+        Ok(route)
     }
 
     fn fixed(&self) -> Option<u128> {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::faults;
 use super::span::Span;
-pub use crate::operators::window::Role;
+use crate::role::Role;
 use crate::select::{Rule, Skip, Ties, Top};
 use crate::stat::{Extreme, Interpolation, Moment, Percentile, Statistic, SumType};
 

@@ -76,7 +76,7 @@ impl Champion {
 fn record<S: Simd>(simd: S, best: &[Id], segment: Segment, moves: &mut Moves) {
     moves.exchange_at_each_row(
         simd,
-        segment,
+        segment.outputs(),
         1,
         #[inline(always)]
         |position| [load(simd, best, position + 1), load(simd, best, position)],

@@ -4,6 +4,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::distinct::{KEY_BITS, hint_bits, rank_if_few, refine};
 use super::keys::{Keys, NO_KEY};
+use super::scale::Scale;
 use crate::column::{Column, Rows, Validity, Values, bitmap, with_values};
 
 /// One ascending key that sorts and ties as several do. It is null where the first is null or NaN.
@@ -82,29 +83,13 @@ struct Codes {
 }
 
 impl Codes {
-    /// Drops what the keys of floats waste: the tiny magnitudes that never occur, and the trailing
-    /// zeros of round numbers.
     #[inline(always)]
     fn new(mut keys: Vec<i64>) -> Self {
-        let magnitude = |key: i64| (key ^ (key >> 63)) as u64;
-        let (mut least, mut greatest, mut below_all, mut used) = (NO_KEY, i64::MIN, u64::MAX, 0);
-        for &key in &keys {
-            least = least.min(key);
-            greatest = greatest.max(if key == NO_KEY { i64::MIN } else { key });
-            // Subtracting one sends zero to the far end.
-            below_all = below_all.min(magnitude(key).wrapping_sub(1));
-            used |= if key == NO_KEY { 0 } else { magnitude(key) };
-        }
-        let zeros = used.trailing_zeros().min(63);
-        let squeeze = |key: i64| {
-            (magnitude(key) >> zeros).saturating_sub(below_all >> zeros) as i64 ^ (key >> 63)
-        };
-        let origin = squeeze(least);
-        let last = squeeze(greatest.max(least)).abs_diff(origin) + 1;
+        let scale = Scale::of(&keys);
         for key in &mut keys {
-            *key = if *key == NO_KEY { last as i64 } else { squeeze(*key).wrapping_sub(origin) };
+            *key = scale.code(*key) as i64;
         }
-        Self { codes: bytemuck::cast_vec(keys), bits: last.ilog2() + 1 }
+        Self { codes: bytemuck::cast_vec(keys), bits: scale.bits() }
     }
 
     /// Replaces the codes by their ranks, if that is cheap and saves bits.

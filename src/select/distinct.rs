@@ -7,8 +7,8 @@ use std::hash::Hash;
 
 use hashbrown::HashMap;
 
-/// `Ranking` takes keys wider than this for floats, and is slow to tell the smaller ones apart.
-pub const KEY_BITS: u32 = 56;
+/// Combined keys have at most this many bits, so that none is taken for a null.
+pub const KEY_BITS: u32 = 62;
 
 /// For each item, how many distinct items come before it in the order of `key`.
 pub fn rank_distinct<T: Copy + Eq + Hash, K: Ord>(
@@ -39,23 +39,24 @@ pub fn rank_if_few<T: Copy + Ord + Hash>(
     rows: usize,
     item: impl Fn(usize) -> T,
 ) -> Option<Vec<i64>> {
-    let draws = (4 * rows.isqrt()).min(rows);
-    let mut counts = HashMap::with_capacity(draws);
-    for draw in 0..draws {
-        // A fixed stride could fall in step with the groups.
-        let stride = rows / draws;
-        let row = draw * stride + (scramble(draw as i64) >> 32) as usize % stride;
-        *counts.entry(item(row)).or_insert(0) += 1;
-    }
+    let stride = (rows.isqrt() / 4).max(1);
+    let mut counts = HashMap::with_capacity(rows / stride);
+    draws(rows, stride).for_each(|row| *counts.entry(item(row)).or_insert(0) += 1);
     let [once, twice] = [1, 2].map(|times| counts.values().filter(|&&seen| seen == times).count());
     // Chao's (1984) estimate of the number of classes.
     let distinct = counts.len() + once * once / (2 * twice + 2);
     (distinct <= rows / 4).then(|| rank_distinct((0..rows).map(&item), |item| item))
 }
 
+/// One row of every `stride`. Evenly spaced rows could fall in step with the data.
+pub fn draws(rows: usize, stride: usize) -> impl Iterator<Item = usize> {
+    let offset = move |draw| (((scramble(draw as i64) >> 32) * stride as u64) >> 32) as usize;
+    (0..rows / stride).map(move |draw| draw * stride + offset(draw))
+}
+
 /// How many bits a hint may have, so that [`refine`] cannot overflow.
 pub fn hint_bits(rows: usize) -> u32 {
-    (62 - (usize::BITS - rows.leading_zeros())).min(KEY_BITS - 8)
+    KEY_BITS - (usize::BITS - rows.leading_zeros())
 }
 
 /// Turns hints, which may tie two rows but never invert them, into keys that sort as `key` does.

@@ -26,6 +26,8 @@ impl Conversion for ToKey {
 
 pub struct Keys<'a> {
     pub column: Column<'a>,
+    /// The rows, rising, that the column's values belong to, if not all. No others are candidates.
+    pub rows: Option<&'a [usize]>,
     /// Stands in for a column whose values do not all have a 64-bit sort key.
     ranks: Option<Vec<i64>>,
     conversion: ToKey,
@@ -36,10 +38,43 @@ impl<'a> Keys<'a> {
     pub fn new(column: Column<'a>, ascending: bool, level: Level) -> Self {
         let fits = dispatch!(level, _ => with_values!(column.values, values => all_fit(values)));
         let ranks = (!fits).then(|| with_values!(column.values, values => dense_ranks(values)));
-        Self { column, ranks, conversion: ToKey { flip: if ascending { 0 } else { -1 } }, level }
+        Self {
+            column,
+            rows: None,
+            ranks,
+            conversion: ToKey { flip: if ascending { 0 } else { -1 } },
+            level,
+        }
     }
 
     pub fn load(&self, rows: &Rows, buffer: &mut Vec<i64>) {
+        let Some(known) = self.rows else { return self.load_values(rows, buffer) };
+        let (places, ids): (_, Vec<_>) = match rows {
+            Rows::Run(run) => {
+                let [first, end] =
+                    [run.start, run.end].map(|row| known.partition_point(|&at| at < row));
+                (
+                    Rows::Run(first..end),
+                    known[first..end].iter().map(|row| 1 + row - run.start).collect(),
+                )
+            }
+            Rows::Listed(rows) => {
+                let found = rows
+                    .iter()
+                    .zip(1..)
+                    .filter_map(|(row, id)| Some((known.binary_search(row).ok()?, id)));
+                let (places, ids): (_, Vec<usize>) = found.unzip();
+                (Rows::Listed(places), ids)
+            }
+        };
+        let mut keys = Vec::new();
+        self.load_values(&places, &mut keys);
+        buffer.clear();
+        buffer.resize(1 + rows.count(), NO_KEY);
+        ids.into_iter().zip(&keys[1..]).for_each(|(id, &key)| buffer[id] = key);
+    }
+
+    fn load_values(&self, rows: &Rows, buffer: &mut Vec<i64>) {
         let values = self.ranks.as_deref().map_or(self.column.values, Values::I64);
         let column = Column { values, ..self.column };
         dispatch!(self.level, _ => column.load(rows, self.conversion, buffer));

@@ -6,8 +6,10 @@
 mod blocks;
 mod champion;
 mod combine;
+mod contenders;
 mod distinct;
 mod everyone;
+mod exchanges;
 mod growing;
 mod keys;
 mod leaders;
@@ -15,16 +17,20 @@ mod moves;
 mod rank_set;
 mod ranks;
 mod rule;
+mod scale;
 mod segment;
 mod sliding;
 mod sort;
+mod steady;
 mod text;
 mod walk;
 mod weights;
+mod whole;
 
 use std::ops::Range;
 
 pub use combine::CombinedKeys;
+pub use contenders::Contenders;
 pub use distinct::{rank_distinct, rank_if_few};
 use fearless_simd::Level;
 pub use keys::{Keys, NO_KEY};
@@ -50,11 +56,12 @@ const FEWEST_ROWS_TO_SWITCH: usize = 256;
 pub enum Algorithm {
     #[default]
     Fastest,
-    /// `blocks` wherever it applies, whatever it costs.
-    Blocks,
-    /// `ranks`, with its loop for fixed shapes wherever that applies.
+    /// `blocks` with one kind of list wherever that applies, whatever it costs.
+    Packed,
+    Tagged,
+    /// `ranks`, or `steady` wherever that applies.
     Ranks,
-    /// Only the general loop of `ranks`.
+    /// Never `steady`.
     General,
 }
 
@@ -162,7 +169,14 @@ impl<'a> Selection<'a> {
         match self.growing_places() {
             Some((places, 0)) => growing::run(self, places, outputs, visit),
             Some((places, worst)) => self.grow_past_worst(places, worst, outputs, visit),
-            None => sliding::run(self, outputs, visit),
+            None => self.rank(outputs, visit),
+        }
+    }
+
+    fn rank(&self, outputs: Range<usize>, visit: Visit) -> Result<()> {
+        match (self.window, self.algorithm, &self.weights) {
+            (Window::Group, Algorithm::Fastest, None) => whole::run(self, outputs, visit),
+            _ => sliding::run(self, outputs, visit),
         }
     }
 
@@ -221,11 +235,11 @@ impl<'a> Selection<'a> {
                 Window::Group => self.groups.containing(row)..self.groups.containing(row) + 1,
                 _ => row.max(wanted.start)..wanted.end,
             };
-            sliding::run(self, next..settled.start, visit)?;
+            self.rank(next..settled.start, visit)?;
             next = settled.end;
             growing::run(self, places.clone(), settled, visit)?;
         }
-        sliding::run(self, next..outputs.end, visit)
+        self.rank(next..outputs.end, visit)
     }
 
     /// The first row of a group that has a result.

@@ -1,8 +1,9 @@
 //! What every selection produces and every statistic reads.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
-use super::segment::Segment;
 use crate::column::{Id, NO_ROW};
 use crate::simd::{running_total, store};
 
@@ -143,18 +144,29 @@ impl Moves {
         (self.chosen, self.most_terms) = (most, self.most_terms.max(most + 2));
     }
 
-    /// Adds a segment's steps and results. `exchange` gives the ids that enter and that leave at a
+    /// Exchanges the whole set for another, and returns the last step.
+    pub(super) fn replace_set(&mut self, leaving: Range<Id>, entering: Range<Id>) -> u32 {
+        let most = leaving.len().max(entering.len());
+        for (side, ids) in [(&mut self.leaving, leaving), (&mut self.entering, entering)] {
+            side.spare(most).iter_mut().zip(ids).for_each(|(slot, id)| *slot = id);
+        }
+        self.keep_steps(most, most, most);
+        (self.finished - 1) as u32
+    }
+
+    /// Adds the steps of all positions up to the end of `outputs`, and the results of those.
+    /// `exchange` gives the ids that enter and that leave at a
     /// vector of positions, which are equal where nothing changes. The set never has more than
     /// `most` rows.
     #[inline(always)]
     pub(super) fn exchange_at_each_row<S: Simd>(
         &mut self,
         simd: S,
-        segment: Segment,
+        outputs: Range<usize>,
         most: usize,
         exchange: impl Fn(usize) -> [S::u32s; 2],
     ) {
-        let (rows, width) = (segment.keys.len(), S::u32s::LEN);
+        let (rows, width) = (outputs.end, S::u32s::LEN);
         let mut last_step = S::u32s::splat(simd, self.steps() as u32 - 1);
         let first_result = self.results.len();
         self.results.resize(first_result + rows + width, 0);
@@ -178,7 +190,14 @@ impl Moves {
         }
         self.keep_steps(steps, steps + width, most);
         self.results.truncate(first_result + rows);
-        self.results.drain(first_result..first_result + segment.history);
+        self.results.drain(first_result..first_result + outputs.start);
+    }
+
+    /// Replaces every id from `step` on.
+    pub(super) fn rename(&mut self, step: usize, names: &[Id]) {
+        for side in [&mut self.entering, &mut self.leaving] {
+            side.slots[step..self.finished].iter_mut().for_each(|id| *id = names[*id as usize]);
+        }
     }
 
     /// Forgets all steps from `step` on, before which the set was empty.

@@ -2,6 +2,8 @@
 
 use std::hint::select_unpredictable;
 
+const MOST_WORDS_TO_SCAN: usize = 1024;
+
 /// A bit for each rank, under levels that have a bit for each word below that may be occupied.
 /// Removal leaves the upper levels alone; a search clears the stale bits that it meets.
 #[derive(Default)]
@@ -15,7 +17,7 @@ impl RankSet {
     pub fn reset(&mut self, limit: usize) {
         self.bits.clear();
         self.bits.resize(limit / 64 + 1, 0);
-        if self.bits.len() > 256 {
+        if self.bits.len() > MOST_WORDS_TO_SCAN {
             self.summary.get_or_insert_default().reset(self.bits.len());
         } else {
             self.summary = None;
@@ -24,12 +26,7 @@ impl RankSet {
 
     #[inline(always)]
     pub fn insert(&mut self, rank: usize) {
-        self.bits[rank / 64] |= 1 << (rank % 64);
-        if let Some(summary) = &mut self.summary
-            && !summary.contains(rank / 64)
-        {
-            summary.insert_word(rank / 64);
-        }
+        insert(&mut self.bits, self.summary.as_deref_mut(), rank);
     }
 
     #[inline(never)]
@@ -51,7 +48,7 @@ impl RankSet {
     #[inline(always)]
     pub fn first_from(&mut self, rank: usize) -> Option<usize> {
         match self.bits[rank / 64] >> (rank % 64) {
-            0 => self.first_after_word(rank / 64),
+            0 => first_after_word(&self.bits, self.summary.as_deref_mut(), rank / 64),
             rest => Some(rank + rest.trailing_zeros() as usize),
         }
     }
@@ -60,59 +57,88 @@ impl RankSet {
     #[inline(always)]
     pub fn last_before(&mut self, rank: usize) -> Option<usize> {
         match self.bits[rank / 64] & ((1 << (rank % 64)) - 1) {
-            0 => self.last_before_word(rank / 64),
+            0 => last_before_word(&self.bits, self.summary.as_deref_mut(), rank / 64),
             rest => Some(rank / 64 * 64 + rest.ilog2() as usize),
         }
     }
 
-    /// The member after `rank` if `rises`, the one before if `falls`, and otherwise `rank`. There is
-    /// no branch unless that member is in another word.
+    /// At each step, adds one rank and removes one, and keeps each cut at its place among the
+    /// members. Each of `cuts` starts with a member, and gets the one at its place after each step.
     #[inline(always)]
-    pub fn neighbour(&mut self, rank: usize, rises: bool, falls: bool) -> usize {
-        let (word, bit) = (self.bits[rank / 64], rank % 64);
-        let (above, under) = (word >> bit >> 1, word & ((1 << bit) - 1));
-        if select_unpredictable(rises, above, select_unpredictable(falls, under, 1)) == 0 {
-            let far = if rises {
-                self.first_after_word(rank / 64)
-            } else {
-                self.last_before_word(rank / 64)
-            };
-            return far.expect("the neighbour exists");
-        }
-        let next = rank + 1 + above.trailing_zeros() as usize;
-        let previous = (rank | 63).wrapping_sub(under.leading_zeros() as usize);
-        select_unpredictable(rises, next, select_unpredictable(falls, previous, rank))
-    }
-
-    fn first_after_word(&mut self, mut word: usize) -> Option<usize> {
-        loop {
-            word = match &mut self.summary {
-                Some(summary) => summary.first_from(word + 1)?,
-                None => word + 1,
-            };
-            if let bits @ 1.. = *self.bits.get(word)? {
-                return Some(word * 64 + bits.trailing_zeros() as usize);
+    pub fn follow<const CUTS: usize>(
+        &mut self,
+        [arriving, expiring]: [&[u32]; 2],
+        cuts: [&mut [u32]; CUTS],
+    ) {
+        let (steps, bits, mut summary) =
+            (arriving.len(), &mut self.bits[..], self.summary.as_deref_mut());
+        let mut lasts = cuts.each_ref().map(|cuts| cuts[0] as usize);
+        let (expiring, mut cuts) = (&expiring[..steps], cuts.map(|cuts| &mut cuts[1..][..steps]));
+        for step in 0..steps {
+            let (arriving, expiring) = (arriving[step] as usize, expiring[step] as usize);
+            insert(bits, summary.as_deref_mut(), arriving);
+            bits[expiring / 64] &= !(1 << (expiring % 64));
+            for (last, cuts) in lasts.iter_mut().zip(&mut cuts) {
+                let word = bits[*last / 64];
+                // If an end of the word is reached, these lie outside it.
+                let next = *last + 1 + (word >> (*last % 64) >> 1).trailing_zeros() as usize;
+                let previous =
+                    last.wrapping_sub(1 + (word << (!*last % 64) << 1).leading_zeros() as usize);
+                let if_enters = select_unpredictable(expiring >= *last, previous, *last);
+                let if_not = select_unpredictable(expiring <= *last, next, *last);
+                let mut moved = select_unpredictable(arriving < *last, if_enters, if_not);
+                if moved ^ *last >= 64 {
+                    std::hint::cold_path();
+                    let far = if arriving < *last { last_before_word } else { first_after_word };
+                    moved = far(bits, summary.as_deref_mut(), *last / 64).expect("a blank is last");
+                }
+                (*last, cuts[step]) = (moved, moved as u32);
             }
-            self.forget(word);
         }
     }
+}
 
-    fn last_before_word(&mut self, mut word: usize) -> Option<usize> {
-        loop {
-            word = match &mut self.summary {
-                Some(summary) => summary.last_before(word)?,
-                None => word.checked_sub(1)?,
-            };
-            if let bits @ 1.. = self.bits[word] {
-                return Some(word * 64 + bits.ilog2() as usize);
-            }
-            self.forget(word);
+#[inline(always)]
+fn insert(bits: &mut [u64], summary: Option<&mut RankSet>, rank: usize) {
+    bits[rank / 64] |= 1 << (rank % 64);
+    if let Some(summary) = summary
+        && !summary.contains(rank / 64)
+    {
+        std::hint::cold_path();
+        summary.insert_word(rank / 64);
+    }
+}
+
+fn first_after_word(
+    bits: &[u64],
+    mut summary: Option<&mut RankSet>,
+    mut word: usize,
+) -> Option<usize> {
+    loop {
+        word += 1;
+        if let bits @ 1.. = *bits.get(word)? {
+            return Some(word * 64 + bits.trailing_zeros() as usize);
+        }
+        if let Some(summary) = &mut summary {
+            summary.remove(word);
+            word = summary.first_from(word)? - 1;
         }
     }
+}
 
-    fn forget(&mut self, empty_word: usize) {
-        if let Some(summary) = &mut self.summary {
-            summary.remove(empty_word);
+fn last_before_word(
+    bits: &[u64],
+    mut summary: Option<&mut RankSet>,
+    mut word: usize,
+) -> Option<usize> {
+    loop {
+        word = word.checked_sub(1)?;
+        if let bits @ 1.. = bits[word] {
+            return Some(word * 64 + bits.ilog2() as usize);
+        }
+        if let Some(summary) = &mut summary {
+            summary.remove(word);
+            word = summary.last_before(word)? + 1;
         }
     }
 }

@@ -1,14 +1,12 @@
 //! Selection for any window and top: sort a segment once, then move a cut through its live ranks.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::moves::Moves;
-use super::rank_set::{Cursor, RankSet};
+use super::rank_set::Cursor;
 use super::rule::{Rule, Top};
-use super::segment::{Observer, Segment, Shape};
+use super::segment::{Observer, Segment};
 use super::sort::Ranking;
-use crate::column::NO_ROW;
 
 /// Chooses exactly `top` rows for each result.
 #[inline(always)]
@@ -56,73 +54,6 @@ pub fn select_between(
         end,
         moves,
     });
-}
-
-/// As `select`, where the window and the top are fixed. One row then arrives and one expires at each
-/// step, if rows that are no candidates and a window of rows before the first are counted, last.
-#[inline(always)]
-pub fn select_fixed<const SKIPS: bool>(
-    segment: Segment,
-    ranking: &mut Ranking,
-    shape: Shape,
-    live: &mut RankSet,
-    moves: &mut Moves,
-) {
-    let (Shape { window, top, skip, .. }, rows) = (shape, segment.keys.len());
-    let Ranking { ranks, positions: ids, .. } = ranking;
-    let candidates = ids.partition_point(|&position| segment.is_candidate(position as usize));
-    ids.truncate(candidates);
-    ids.iter_mut().for_each(|position| *position += segment.first_id);
-    ids.resize(rows + window, NO_ROW);
-    ranks.splice(..0, rows as u32..(rows + window) as u32);
-    live.reset(rows + window);
-    (rows..rows + window).for_each(|rank| live.insert(rank));
-
-    let (first_step, first_result) = (moves.steps(), moves.results.len());
-    moves.results.resize(first_result + rows, 0);
-    let [entering, leaving] =
-        [&mut moves.entering, &mut moves.leaving].map(|side| &mut side.spare(rows)[..rows]);
-    let (mut last, mut last_skipped) = (rows + top - 1, rows + skip - 1);
-    let (mut steps, ids) = (0, &ids[..]);
-    for ((&arriving, &expiring), result) in
-        ranks[window..].iter().zip(&ranks[..]).zip(&mut moves.results[first_result..])
-    {
-        let (arriving, expiring) = (arriving as usize, expiring as usize);
-        live.insert(arriving);
-        live.remove(expiring);
-        let (mut enters, mut leaves, mut moved) = exchange(live, &mut last, arriving, expiring);
-        if SKIPS {
-            let (hidden, shown, _) = exchange(live, &mut last_skipped, arriving, expiring);
-            // At most one row enters and one leaves, so a rank on one side cancels one on the other.
-            let net = select_unpredictable((enters == hidden) | !moved, shown, enters);
-            (enters, leaves) = (net, net + leaves + hidden - enters - shown);
-            moved = enters != leaves;
-        }
-        (entering[steps], leaving[steps]) = (ids[enters], ids[leaves]);
-        steps += usize::from(moved);
-        *result = (first_step + steps - 1) as u32;
-    }
-    moves.keep_steps(steps, rows.min(steps + 1), top - skip);
-    moves.results.drain(first_result..first_result + segment.history);
-}
-
-/// Keeps `last` at its place in `live`, which has just gained one rank and lost one. Gives the
-/// ranks that enter and leave the places up to it, and whether any do. If not, both are `last`.
-#[inline(always)]
-fn exchange(
-    live: &mut RankSet,
-    last: &mut usize,
-    arriving: usize,
-    expiring: usize,
-) -> (usize, usize, bool) {
-    let (enters, leaves) = (arriving < *last, expiring <= *last);
-    let next = live.neighbour(*last, leaves & !enters, enters & (expiring >= *last));
-    let previous = std::mem::replace(last, next);
-    (
-        select_unpredictable(enters, arriving, next),
-        select_unpredictable(leaves, expiring, previous),
-        enters | leaves,
-    )
 }
 
 struct Selection<'a> {

@@ -12,6 +12,17 @@ pub enum Ties {
     All,
 }
 
+impl Ties {
+    /// The rule that picks from the far end of the order the rows that this one leaves.
+    pub fn reversed(self) -> Self {
+        match self {
+            Self::Oldest => Self::Latest,
+            Self::Latest => Self::Oldest,
+            Self::All => Self::All,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Top {
@@ -86,6 +97,15 @@ impl Rule {
 
     pub fn skips(&self) -> bool {
         self.skip != [Skip::NONE; 2]
+    }
+
+    /// A number of the best candidates beyond which, ties aside, no others change the result.
+    pub fn deciding_rows(&self) -> Option<usize> {
+        let (Top::Count(top), [Skip::Count(best), Skip::Count(worst)]) = (self.top, self.skip)
+        else {
+            return None;
+        };
+        Some(top.saturating_add(best).saturating_add(worst).max(self.min_samples))
     }
 
     /// The places, if however many candidates there are, those in these places are chosen.

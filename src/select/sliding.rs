@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use num_bigint::BigInt;
 
-use super::blocks::{self, Blocks};
+use super::blocks::{self, Blocks, Job, Lists};
 use super::champion::Champion;
 use super::keys::NO_KEY;
 use super::moves::{Moves, STARVED};
@@ -12,6 +12,7 @@ use super::rank_set::Cursor;
 use super::ranks::Quota;
 use super::segment::{Observer, Segment, Shape};
 use super::sort::Ranking;
+use super::steady::{MOST_BYTE_RANKS, Steady};
 use super::weights::Scales;
 use super::{
     Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, everyone, ranks, walk, weights,
@@ -27,9 +28,6 @@ const SHORT_GROUP: usize = 256;
 
 /// The least length of a stretch of a long group, and the most of a stretch of short ones.
 const STRETCH: usize = 2048;
-
-/// Ranking a row costs about as much as one vector's pass over this many slots of `blocks`.
-const SLOTS_PER_RANKED_ROW: usize = 5;
 
 pub fn run(selection: &Selection, outputs: Range<usize>, visit: Visit) -> Result<()> {
     let mut sliding = Sliding { selection, pieces: Vec::new(), work: Workspace::default() };
@@ -75,6 +73,7 @@ struct Workspace {
     blocks: Blocks,
     champion: Champion,
     ranking: Ranking,
+    steady: Steady,
     cursor: Cursor,
     skip_cursor: Cursor,
     flags: Vec<bool>,
@@ -82,8 +81,7 @@ struct Workspace {
 
 impl Sliding<'_> {
     fn next_piece(&self, group_start: usize, wanted: &Range<usize>) -> Piece {
-        let Selection { window, level, .. } = *self.selection;
-        let reach = window.reach(wanted.start);
+        let reach = self.selection.window.reach(wanted.start);
         let start = (wanted.start + 1).saturating_sub(reach).max(group_start);
         let piece = |length: usize| Piece {
             rows: start..wanted.end.min(start.saturating_add(length)),
@@ -91,19 +89,18 @@ impl Sliding<'_> {
         };
         if reach <= blocks::LONGEST_WINDOW {
             // Whole blocks in every lane, and enough of them to pay for the history.
-            let lanes = simd::lanes(level);
             let windows = if reach <= STRETCH { 16 } else { 8 };
-            let whole =
-                piece(blocks::rows_per_lane(STRETCH.max(windows * reach), reach, lanes) * lanes);
-            if self
-                .shape(&whole, true)
-                .is_some_and(|shape| self.suits_blocks(shape, whole.rows.len()))
-            {
+            let whole = piece(blocks::whole_rows(STRETCH.max(windows * reach), reach));
+            if self.shape(&whole, true).and_then(|shape| self.lists(shape, &whole)).is_some() {
                 return whole;
             }
         }
         let windows = if reach <= STRETCH { 8 } else { 4 };
-        piece(reach.saturating_mul(windows).max(STRETCH / 8))
+        piece(if reach <= MOST_BYTE_RANKS / 5 {
+            MOST_BYTE_RANKS
+        } else {
+            reach.saturating_mul(windows)
+        })
     }
 
     /// The one window length that serves every result of the piece, if there is one.
@@ -139,17 +136,9 @@ impl Sliding<'_> {
         ((is_fixed || is_full) && skip < top).then_some(Shape { window, top, skip, is_full })
     }
 
-    fn suits_blocks(&self, shape: Shape, rows: usize) -> bool {
+    fn lists(&self, shape: Shape, piece: &Piece) -> Option<Lists> {
         let Selection { rule, level, algorithm, .. } = *self.selection;
-        let passes = blocks::rows_per_lane(rows, shape.window, simd::lanes(level));
-        let preferred = match algorithm {
-            Algorithm::Fastest => {
-                let budget = SLOTS_PER_RANKED_ROW + usize::from(shape.skip > 0);
-                blocks::slots(shape) * passes <= budget * rows
-            }
-            forced => forced == Algorithm::Blocks,
-        };
-        preferred && rule.ties != Ties::All && shape.window <= blocks::LONGEST_WINDOW
+        Lists::suiting(shape, piece.rows.len(), rule.ties, level, algorithm)
     }
 
     fn flush(&mut self, visit: Visit) -> Result<()> {
@@ -226,19 +215,7 @@ impl Sliding<'_> {
         {
             let latest = rule.ties == Ties::Latest;
             self.work.champion.select(level, segment, window, latest, &mut self.work.moves);
-        } else if let Some(shape) =
-            shape.filter(|&shape| self.suits_blocks(shape, segment.keys.len()))
-        {
-            let latest = rule.ties == Ties::Latest;
-            let (rows, Selection { keys, values, .. }) = (&self.pieces[piece].rows, self.selection);
-            let upcoming = [
-                keys.column.bytes(rows.end..rows.end + rows.len()),
-                values.as_ref().map_or(&[], |values| values.bytes(rows.clone())),
-            ];
-            self.work.blocks.select(level, segment, shape, latest, upcoming, &mut self.work.moves);
-        } else if rule.skips() {
-            fearless_simd::dispatch!(level, _ => self.skip_by_rank(segment, shape));
-        } else {
+        } else if !shape.is_some_and(|shape| self.select_by_blocks(piece, segment, shape)) {
             // No vectors here, but the newer levels also count bits in one instruction.
             fearless_simd::dispatch!(level, _ => self.select_by_rank(segment, shape));
         }
@@ -248,25 +225,37 @@ impl Sliding<'_> {
         }
     }
 
-    #[inline(always)]
-    fn skip_by_rank(&mut self, segment: Segment, shape: Option<Shape>) {
-        let Selection { rule, level, .. } = *self.selection;
-        let Workspace { ranking, cursor, skip_cursor, moves, .. } = &mut self.work;
-        ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
-        let live = &mut cursor.members;
-        match shape {
-            Some(shape @ Shape { skip: 0, .. }) => {
-                ranks::select_fixed::<false>(segment, ranking, shape, live, moves)
+    /// Returns false if blocks do not suit the shape or the keys.
+    fn select_by_blocks(&mut self, piece: usize, segment: Segment, shape: Shape) -> bool {
+        let Selection { rule, level, ref keys, ref values, .. } = *self.selection;
+        let Some(lists) = self.lists(shape, &self.pieces[piece]) else { return false };
+        let rows = &self.pieces[piece].rows;
+        let upcoming = [
+            keys.column.bytes(rows.end..rows.end + rows.len()),
+            values.as_ref().map_or(&[], |values| values.bytes(rows.clone())),
+        ];
+        let job = Job { level, segment, shape, ties: rule.ties, upcoming };
+        self.work.blocks.select(job, lists, &mut self.work.moves)
+    }
+
+    /// The places that serve every result of a segment, if there are such.
+    fn steady_places(&self, segment: Segment, shape: Option<Shape>) -> Option<Range<usize>> {
+        let Selection { rule, algorithm, .. } = *self.selection;
+        let places = match (shape, segment.window) {
+            (Some(shape), _) => shape.skip..shape.top,
+            (None, Window::Time(_)) if algorithm != Algorithm::General => {
+                rule.fixed_places().map(|_| rule.places(segment.keys.len()))?
             }
-            Some(shape) => ranks::select_fixed::<true>(segment, ranking, shape, live, moves),
-            None => ranks::select_between(segment, ranking, rule, [skip_cursor, cursor], moves),
-        }
+            (None, _) => return None,
+        };
+        (!places.is_empty()).then_some(places)
     }
 
     #[inline(always)]
     fn select_by_rank(&mut self, segment: Segment, shape: Option<Shape>) {
         let Selection { rule, level, .. } = *self.selection;
-        let Workspace { ranking, cursor, moves, weights, .. } = &mut self.work;
+        let places = self.steady_places(segment, shape);
+        let Workspace { ranking, steady, cursor, skip_cursor, moves, weights, .. } = &mut self.work;
         ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
         let ends =
             (rule.ties == Ties::All).then(|| walk::ends_of_ties(segment.keys, ranking)).flatten();
@@ -285,14 +274,14 @@ impl Sliding<'_> {
             (top, _) if ends.is_some() => {
                 walk::select(segment, ranking, Quota::new(top), ends, cursor, moves)
             }
-            (top, _) => match shape {
-                Some(shape) => ranks::select_fixed::<false>(
-                    segment,
-                    ranking,
-                    shape,
-                    &mut cursor.members,
-                    moves,
-                ),
+            (top, _) => match places {
+                Some(places) => {
+                    let window = shape.map_or(segment.window, |shape| Window::Rows(shape.window));
+                    steady.select(level, Segment { window, ..segment }, ranking, places, moves)
+                }
+                None if rule.skips() => {
+                    ranks::select_between(segment, ranking, rule, [skip_cursor, cursor], moves)
+                }
                 None => ranks::select(segment, ranking, top, cursor, moves),
             },
         }

@@ -1,16 +1,19 @@
 //! Ranks 64-bit keys: a radix sort on their leading bits, then a repair of the few false ties.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::keys::NO_KEY;
+use super::scale::Scale;
+use crate::simd::{load, running_total, store};
 
 /// Below this many keys, clearing the radix counters costs more than comparing.
-const FEWEST_FOR_RADIX: usize = 40;
+const FEWEST_FOR_RADIX: usize = 24;
 
 const FEWEST_TO_REFINE: usize = 256;
 
-/// As the bits of a float, this is sixteen powers of two.
-const RESOLVED_MAGNITUDES: i64 = 16 << 52;
+const MOST_DIGIT_BITS: u32 = 12;
+
+/// For each value of a digit, how many keys have it; and later, where the next of them goes.
+type Counters = [u32; 1 << MOST_DIGIT_BITS];
 
 #[derive(Default)]
 pub struct Ranking {
@@ -18,113 +21,140 @@ pub struct Ranking {
     pub positions: Vec<u32>,
     /// The rank of each position.
     pub ranks: Vec<u32>,
-    /// A coarse key in the high half and a position in the low half.
-    words: Vec<u64>,
-    spare: Vec<u64>,
-    counters: Vec<u32>,
+    /// The leading bits of each key.
+    codes: Vec<u32>,
+    /// Between passes, what is left of a code in the high half and a position in the low half.
+    words: [Vec<u64>; 2],
+    counters: Vec<Counters>,
 }
 
 impl Ranking {
     pub fn sort(&mut self, level: Level, keys: &[i64], latest_first: bool) {
-        self.words.resize(keys.len(), 0);
-        let (passes, digit_bits) = match keys.len() {
-            ..FEWEST_FOR_RADIX => (0, 0),
-            rows @ ..65_536 => (2, rows.ilog2().clamp(6, 11)),
+        let rows = keys.len();
+        self.positions.resize(rows, 0);
+        self.ranks.resize(rows, 0);
+        if rows < FEWEST_FOR_RADIX {
+            return dispatch!(level, _ => self.count_betters(keys, latest_first));
+        }
+        let (passes, digit_bits) = match rows {
+            ..131_072 => (2, (rows.ilog2() + 1).clamp(6, MOST_DIGIT_BITS)),
             _ => (3, 10),
         };
-        let words = &mut self.words;
-        let coarse = dispatch!(level, _ => coarsen(keys, passes * digit_bits, words));
-        if latest_first {
-            self.words.reverse();
+        self.codes.resize(rows, 0);
+        let scale = dispatch!(level, _ => Scale::of(keys));
+        let bits = scale.bits().min(passes * digit_bits);
+        let last = (scale.code(super::NO_KEY) >> (scale.bits() - bits)) as u32;
+        dispatch!(level, _ => scale.coarsen(keys, bits, last, &mut self.codes));
+        match bits.div_ceil(digit_bits) {
+            1 => self.distribute::<1>(level, bits, latest_first),
+            2 => self.distribute::<2>(level, bits.div_ceil(2), latest_first),
+            _ => self.distribute::<3>(level, bits.div_ceil(3), latest_first),
         }
-        for shift in (0..coarse.bits).step_by(digit_bits.max(1) as usize) {
-            self.distribute(32 + shift, digit_bits);
-        }
-        if !coarse.is_exact {
-            mend(level, keys, &mut self.words);
-        }
-        self.positions.clear();
-        self.positions.extend(self.words.iter().map(|&word| word as u32));
-        self.ranks.resize(keys.len(), 0);
-        for (&position, rank) in self.positions.iter().zip(0..) {
-            self.ranks[position as usize] = rank;
+        if bits < scale.bits() {
+            self.mend(level, keys);
         }
     }
 
-    /// One stable pass, on the digit at `shift`.
-    fn distribute(&mut self, shift: u32, digit_bits: u32) {
-        self.counters.clear();
-        self.counters.resize(1 << digit_bits, 0);
-        let (counters, mask) = (&mut self.counters[..], (1 << digit_bits) - 1);
-        for &word in &self.words {
-            counters[(word >> shift) as usize & mask] += 1;
+    #[inline(always)]
+    fn count_betters(&mut self, keys: &[i64], latest_first: bool) {
+        for (position, (&key, rank)) in keys.iter().zip(&mut self.ranks).enumerate() {
+            let (earlier, later) = (&keys[..position], &keys[position + 1..]);
+            let (wins_ties, loses_ties) =
+                if latest_first { (later, earlier) } else { (earlier, later) };
+            let betters = wins_ties.iter().filter(|&&other| other <= key).count()
+                + loses_ties.iter().filter(|&&other| other < key).count();
+            (*rank, self.positions[betters]) = (betters as u32, position as u32);
         }
-        let mut total = 0;
-        for counter in counters.iter_mut() {
-            (*counter, total) = (total, total + *counter);
+    }
+
+    /// One stable pass for each digit.
+    fn distribute<const PASSES: usize>(&mut self, level: Level, digit_bits: u32, reversed: bool) {
+        let Self { positions, ranks, codes, words: [words, spare], counters } = self;
+        let (positions, ranks, mask) = (&mut positions[..], &mut ranks[..], (1 << digit_bits) - 1);
+        // The remainder shows the compiler that the digit has a counter.
+        let digit = |code: u32| (code & mask) as usize % (1 << MOST_DIGIT_BITS);
+        counters.resize(counters.len().max(PASSES), [0; _]);
+        let counters: &mut [Counters; PASSES] = counters.first_chunk_mut().expect("just made");
+        let in_use = (1_usize << digit_bits).max(16);
+        counters.iter_mut().for_each(|counters| counters[..in_use].fill(0));
+        for &code in codes.iter() {
+            for (pass, counters) in counters.iter_mut().enumerate() {
+                counters[digit(code >> (pass as u32 * digit_bits))] += 1;
+            }
         }
-        self.spare.resize(self.words.len(), 0);
-        let sorted = &mut self.spare[..];
-        for &word in &self.words {
-            let counter = &mut counters[(word >> shift) as usize & mask];
-            sorted[*counter as usize] = word;
-            *counter += 1;
+        for (pass, counters) in counters.iter_mut().enumerate() {
+            let from_ends = reversed && pass == 0;
+            dispatch!(level, simd => find_slots(simd, &mut counters[..in_use], from_ends));
         }
-        std::mem::swap(&mut self.words, &mut self.spare);
+        let mut next_slot = |pass: usize, code: u32| {
+            let (counter, backward) = (&mut counters[pass][digit(code)], reversed && pass == 0);
+            std::mem::replace(counter, counter.wrapping_add_signed(if backward { -1 } else { 1 }))
+        };
+        let mut place = |position: u32, rank: u32| {
+            (positions[rank as usize], ranks[position as usize]) = (position, rank)
+        };
+        if PASSES == 1 {
+            return codes.iter().zip(0..).for_each(|(&code, at)| place(at, next_slot(0, code)));
+        }
+        let word =
+            |code: u32, position: u32| u64::from(code >> digit_bits) << 32 | u64::from(position);
+        words.resize(codes.len(), 0);
+        let mut sorted = &mut words[..];
+        for (&code, position) in codes.iter().zip(0..) {
+            sorted[next_slot(0, code) as usize] = word(code, position);
+        }
+        if PASSES == 3 {
+            spare.resize(codes.len(), 0);
+            for &old in std::mem::replace(&mut sorted, spare).iter() {
+                let code = (old >> 32) as u32;
+                sorted[next_slot(1, code) as usize] = word(code, old as u32);
+            }
+        }
+        for &word in sorted.iter() {
+            place(word as u32, next_slot(PASSES - 1, (word >> 32) as u32));
+        }
     }
-}
 
-struct Coarse {
-    bits: u32,
-    is_exact: bool,
-}
-
-/// Maps keys to at most `most_bits` bits without inverting any pair.
-#[inline(always)]
-fn coarsen(keys: &[i64], most_bits: u32, words: &mut [u64]) -> Coarse {
-    let (mut least, mut greatest) = (NO_KEY, i64::MIN + 1);
-    for &key in keys {
-        least = least.min(key);
-        greatest = greatest.max(if key == NO_KEY { i64::MIN } else { key });
-    }
-    least = least.min(greatest);
-    // Floats of both signs, or with a zero, would spend most bits on tiny magnitudes that never occur.
-    let floor = (greatest.max(-least) - RESOLVED_MAGNITUDES).max(0);
-    let squeeze = |key: i64| key - key.clamp(-floor, floor);
-    // One more than the range leaves a value for `NO_KEY`.
-    let (origin, last) = (squeeze(least), squeeze(greatest).abs_diff(squeeze(least)) + 1);
-    let needed_bits = last.ilog2() + 1;
-    let shift = needed_bits.saturating_sub(most_bits);
-    for (position, (word, &key)) in words.iter_mut().zip(keys).enumerate() {
-        let offset = (squeeze(key).wrapping_sub(origin) as u64).min(last);
-        *word = (offset >> shift) << 32 | position as u64;
-    }
-    Coarse { bits: needed_bits - shift, is_exact: shift == 0 && floor == 0 }
-}
-
-/// Sorts by the whole key each run of equal coarse keys that is out of order.
-fn mend(level: Level, keys: &[i64], words: &mut [u64]) {
-    let key = |word: &u64| keys[*word as u32 as usize];
-    let (mut at, mut previous) = (0, i64::MIN);
-    while let Some(word) = words.get(at) {
-        if key(word) < previous {
-            let coarse = word >> 32;
-            let in_run = |word: &&u64| *word >> 32 == coarse;
-            let start = at - words[..at].iter().rev().take_while(in_run).count();
-            at += words[at + 1..].iter().take_while(in_run).count();
-            let run = &mut words[start..=at];
-            if run.len() < FEWEST_TO_REFINE {
+    /// Sorts by the whole key each run of equal codes that is out of order.
+    fn mend(&mut self, level: Level, keys: &[i64]) {
+        let (positions, codes) = (&mut self.positions[..], &self.codes[..]);
+        let key = |position: &u32| keys[*position as usize];
+        let (mut at, mut previous) = (0, i64::MIN);
+        let mut is_inverted =
+            |position: &u32| key(position) < std::mem::replace(&mut previous, key(position));
+        while let Some(gap) = positions[at..].iter().position(&mut is_inverted) {
+            at += gap;
+            let code = codes[positions[at] as usize];
+            let in_run = |position: &&u32| codes[**position as usize] == code;
+            let start = at - positions[..at].iter().rev().take_while(in_run).count();
+            at += positions[at..].iter().take_while(in_run).count();
+            let run = &mut positions[start..at];
+            if let [first, second] = run {
+                std::mem::swap(first, second);
+            } else if run.len() < FEWEST_TO_REFINE {
                 run.sort_by_key(key);
             } else {
                 // An outlier can leave most keys in one run. Each level resolves 16 more bits.
-                let (mut finer, unsorted) = (Ranking::default(), run.to_vec());
+                let (mut finer, unsorted) = (Self::default(), run.to_vec());
                 finer.sort(level, &run.iter().map(key).collect::<Vec<_>>(), false);
-                run.iter_mut()
-                    .zip(finer.positions)
-                    .for_each(|(word, from)| *word = unsorted[from as usize]);
+                for (position, from) in run.iter_mut().zip(finer.positions) {
+                    *position = unsorted[from as usize];
+                }
+            }
+            for (&position, rank) in run.iter().zip(start as u32..) {
+                self.ranks[position as usize] = rank;
             }
         }
-        previous = key(&words[at]);
-        at += 1;
+    }
+}
+
+/// Turns each count into the first slot of its digit, or the last.
+#[inline(always)]
+fn find_slots<S: Simd>(simd: S, counters: &mut [u32], from_ends: bool) {
+    let (mut total, one) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, 1));
+    for counters in counters.chunks_exact_mut(S::u32s::LEN) {
+        let counts: S::u32s = load(simd, counters, 0);
+        let ends = running_total(simd, counts, &mut total);
+        store(ends - if from_ends { one } else { counts }, counters, 0);
     }
 }

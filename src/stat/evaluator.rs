@@ -141,7 +141,7 @@ impl<'a> Evaluator<'a> {
             Statistic::Age => None,
             _ => return false,
         };
-        if !sole::find_rows(stretch, validity, &mut self.by_step) {
+        if !dispatch!(*level, _ => sole::find_rows(stretch, validity, &mut self.by_step)) {
             return false;
         }
         pick(&self.by_step, stretch.moves, slots.words);

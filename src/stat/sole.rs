@@ -1,22 +1,26 @@
 //! The short way to extremes and ages, where no more than one row is ever chosen.
 
-use crate::column::{NO_ROW, Validity};
+use crate::column::{NO_ROW, Rows, Validity};
 use crate::operand::NULL_BITS;
 use crate::select::Stretch;
 
-/// Writes the chosen row at each step, or null if there is none that is valid. Gives up at the
-/// first step with more rows than one.
+/// Writes the chosen row at each step, or null if there is none that is valid. Gives up unless each
+/// row leaves in the step after it enters.
+#[inline(always)]
 pub fn find_rows(stretch: Stretch, validity: Option<Validity>, by_step: &mut Vec<u64>) -> bool {
-    by_step.resize(stretch.moves.steps(), NULL_BITS);
-    let (mut count, mut sole, ids) = (0, NO_ROW, 1..=stretch.rows.count());
-    for ((entering, leaving), slot) in stretch.moves.iter().zip(by_step) {
-        count += i32::from(entering != NO_ROW) - i32::from(leaving != NO_ROW);
-        if count > 1 {
-            return false;
+    let [entering, leaving] = stretch.moves.sides();
+    if entering.iter().zip(&leaving[1..]).fold(0, |any, (before, now)| any | (before ^ now)) != 0 {
+        return false;
+    }
+    by_step.resize(entering.len(), NULL_BITS);
+    if let (Rows::Run(run), None) = (stretch.rows, validity) {
+        for (slot, &id) in by_step.iter_mut().zip(entering) {
+            *slot = if id == NO_ROW { NULL_BITS } else { run.start as u64 + u64::from(id) - 1 };
         }
-        sole ^= entering ^ leaving;
-        // Between results, `sole` may be no id at all.
-        let row = ids.contains(&(sole as usize)).then(|| stretch.rows.row(sole));
+        return true;
+    }
+    for (slot, &id) in by_step.iter_mut().zip(entering) {
+        let row = (id != NO_ROW).then(|| stretch.rows.row(id));
         let row = row.filter(|&row| validity.is_none_or(|validity| validity.is_valid(row)));
         *slot = row.map_or(NULL_BITS, |row| row as u64);
     }

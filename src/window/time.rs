@@ -7,6 +7,9 @@ use crate::error::{Fault, Result};
 /// Rows whose reach is found by one strategy before the choice is made again.
 const RUN: usize = 128;
 
+/// Irregular times are compared with the horizons of this many rows at once.
+const BATCH: usize = 8;
+
 /// Writes the reach of each row of one group, and checks that its times never step back.
 ///
 /// `horizon` gives the latest time that is outside the window ending at a time, if there is one.
@@ -47,13 +50,20 @@ pub fn reaches<T: Copy + Ord>(
                 continue;
             }
         }
-        for row in run.clone() {
+        let mut next = first;
+        while !steady
+            && next + BATCH <= run.end
+            && let Some(gone) = expire_batch(times, start, next, &mut horizon)
+        {
+            for (row, gone) in (next..).zip(gone) {
+                start = start.max(gone.min(row));
+                reaches[row] = (row + 1 - start) as u32;
+            }
+            next += BATCH;
+        }
+        for row in next..run.end {
             if let Some(horizon) = horizon(times[row]) {
-                start = if steady {
-                    first_after(|at| times[..row].get(at).copied(), start, horizon)
-                } else {
-                    first_after_branchless(&times[..row], start, horizon)
-                };
+                start = first_after(|at| times[..row].get(at).copied(), start, horizon);
             }
             reaches[row] = (row + 1 - start) as u32;
         }
@@ -76,15 +86,30 @@ pub fn first_after<T: Copy + Ord>(
     start
 }
 
-/// As `first_after`, for irregular times, where each exit from that loop would be mispredicted.
+/// As `first_after` for a batch of rows, where each exit from that loop would be mispredicted.
+/// Gives nothing near the end of the times, or if a row has no horizon.
 #[inline(always)]
-fn first_after_branchless<T: Copy + Ord>(times: &[T], mut start: usize, horizon: T) -> usize {
-    while let Some(next) = times[start..].first_chunk::<4>() {
-        let expired = next.iter().map(|&time| usize::from(time <= horizon)).sum::<usize>();
-        start += expired;
-        if expired < next.len() {
-            return start;
+fn expire_batch<T: Copy + Ord>(
+    times: &[T],
+    start: usize,
+    first_row: usize,
+    horizon: &mut impl FnMut(T) -> Option<T>,
+) -> Option<[usize; BATCH]> {
+    let mut horizons: [T; BATCH] = *times[first_row..].first_chunk()?;
+    for time in &mut horizons {
+        *time = horizon(*time)?;
+    }
+    let (latest, mut gone) = (horizons.into_iter().max()?, [start; BATCH]);
+    // Later times may yet step back and be miscounted, but then the call fails anyway.
+    for next in times[start..].as_chunks::<{ 2 * BATCH }>().0 {
+        for &time in next {
+            for (gone, &horizon) in gone.iter_mut().zip(&horizons) {
+                *gone += usize::from(time <= horizon);
+            }
+        }
+        if next[2 * BATCH - 1] > latest {
+            return Some(gone);
         }
     }
-    first_after(|at| times.get(at).copied(), start, horizon)
+    None
 }

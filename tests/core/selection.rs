@@ -22,7 +22,7 @@ proptest! {
             let chosen = chosen.map(|rows| rows.into_iter().map(|row| row as u32).collect());
             assert_eq!(expected[result], chosen, "result {result}");
         }
-        let algorithms = [Algorithm::Fastest, Algorithm::Blocks, Algorithm::Ranks, Algorithm::General];
+        let algorithms = [Algorithm::Fastest, Algorithm::Packed, Algorithm::Tagged, Algorithm::Ranks, Algorithm::General];
         for ((name, level), pieces) in levels().into_iter().zip([3, 1, 2]) {
             for algorithm in algorithms {
                 assert!(lists(&case.selection(level, algorithm), pieces) == expected, "{algorithm:?} on {name}");
@@ -73,7 +73,7 @@ fn long_windows_agree_between_algorithms() {
     for window in [70_000, 1 << 19] {
         let case =
             plain_case(3 * window, Kind::Rows(window), Top::Count(2), Ties::Latest, scrambled);
-        let [blocks, ranks] = [Algorithm::Blocks, Algorithm::Ranks]
+        let [blocks, ranks] = [Algorithm::Tagged, Algorithm::Ranks]
             .map(|algorithm| lists(&case.selection(levels()[0].1, algorithm), 1));
         assert!(blocks == ranks);
     }

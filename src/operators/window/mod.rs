@@ -33,23 +33,11 @@ use tree::Tree;
 pub use weighing::Weighing;
 
 use super::{Operator, Written};
+pub use crate::role::Role;
 use crate::select::Rule;
 use crate::stat::{Gaps, Moment, Statistic};
 use crate::state::{History, TimeSpan};
 use crate::vector::Type;
-
-/// What an input is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Value,
-    Other,
-    By,
-    /// A key that settles ties, by its place after `By`. Live, all keys are made one beforehand.
-    Then(usize),
-    Weight,
-    Time,
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Span {

@@ -1,24 +1,15 @@
-//! Selection for a fixed window and a small top, in time that does not depend on the keys.
+//! Lists of whole keys.
 //!
-//! This is the sliding maximum of van Herk (1992) and of Gil and Werman (1993), for the best k.
-//! Rows are cut into blocks of one window, so a window is a suffix of one block and a prefix of the
-//! next. Two sorted lists hold the best k of each. The suffix list is built backwards and then
-//! undone row by row, so both stay in the nearest cache. Each SIMD lane has its own blocks.
-//!
-//! The lists carry no rows, only running sums of a tag that holds a row's id and its square. From
-//! one window to the next at most one row enters and one leaves, and the change in the chosen
-//! rows' sum says which.
-//!
-//! Skipped rows have lists of their own, and their moves are taken away. Where nearly all of a
-//! window is chosen, the same is done with its worst rows.
+//! They carry no rows, only running sums of a tag that holds a row's id and its square. From one
+//! window to the next at most one row enters and one leaves, and the change in the chosen rows' sum
+//! says which.
 
 use fearless_simd::{Level, dispatch, prelude::*};
-use prefetch_index::prefetch_index;
 
-use super::keys::NO_KEY;
-use super::moves::Moves;
-use super::segment::{Segment, Shape};
-use crate::column::NO_ROW;
+use super::{Task, rows_per_lane};
+use crate::select::exchanges::Exchanges;
+use crate::select::keys::NO_KEY;
+use crate::select::rule::Ties;
 use crate::simd::{MOST_LANES, load, store, transpose};
 
 /// Tags have this many bits for a signed difference of ids, and the rest for squares.
@@ -30,90 +21,20 @@ pub const LONGEST_WINDOW: usize = 1 << 19;
 /// With a window this many times the top, it is common for no lane's lists to change.
 const QUIET_RATIO: usize = 80;
 
-/// How many rows each lane works through for a segment of `rows`.
-pub fn rows_per_lane(rows: usize, window: usize, lanes: usize) -> usize {
-    rows.div_ceil(window * lanes) * window
-}
-
-/// How many slots a shape's lists have in all, which is what the time follows.
-pub fn slots(shape: Shape) -> usize {
-    shape.skip + worst_rows(shape).unwrap_or(shape.top)
-}
-
-/// How many of the worst rows to find, if that is cheaper than finding the best.
-fn worst_rows(Shape { window, top, is_full, .. }: Shape) -> Option<usize> {
-    (top == window || (is_full && window - top + 2 < top)).then_some(window - top)
-}
-
-/// Each sum is that of some rows' tags at each position, after a leading zero. A sum that is not
-/// in use is empty.
 #[derive(Default)]
-pub struct Blocks {
-    best: Vec<i64>,
-    skipped: Vec<i64>,
-    worst: Vec<i64>,
-    reversed_keys: Vec<i64>,
+pub struct Tagged {
+    /// The sum of the chosen rows' tags at each position, after a leading zero.
+    sums: Vec<i64>,
 }
 
-impl Blocks {
-    /// `upcoming` is memory that is needed next, and is fetched while the lists keep the CPU busy.
-    pub fn select(
-        &mut self,
-        level: Level,
-        segment: Segment,
-        shape: Shape,
-        latest: bool,
-        upcoming: [&[u8]; 2],
-        moves: &mut Moves,
-    ) {
-        let sum = |keys: &[i64], top, latest, sums: &mut Vec<i64>| match (top, latest) {
-            (0, _) => sums.clear(),
-            (_, true) => {
-                dispatch!(level, simd => sum_tags::<_, true>(simd, keys, shape.window, top, upcoming, sums))
-            }
-            (_, false) => {
-                dispatch!(level, simd => sum_tags::<_, false>(simd, keys, shape.window, top, upcoming, sums))
-            }
-        };
-        let (best, worst) = worst_rows(shape).map_or((shape.top, 0), |worst| (0, worst));
-        if worst > 0 {
-            self.reversed_keys.clear();
-            self.reversed_keys.extend(segment.keys.iter().map(|key| !key));
-        }
-        sum(segment.keys, best, latest, &mut self.best);
-        sum(segment.keys, shape.skip, latest, &mut self.skipped);
-        sum(&self.reversed_keys, worst, !latest, &mut self.worst);
-        if best > 0 && shape.skip == 0 {
-            dispatch!(level, simd => decode::<_, false>(simd, self, segment, shape, moves));
+impl Tagged {
+    pub fn find(&mut self, level: Level, task: Task, found: &mut Exchanges) {
+        if task.ties == Ties::Latest {
+            dispatch!(level, simd => sum_tags::<_, true>(simd, task, &mut self.sums));
         } else {
-            dispatch!(level, simd => decode::<_, true>(simd, self, segment, shape, moves));
+            dispatch!(level, simd => sum_tags::<_, false>(simd, task, &mut self.sums));
         }
-    }
-
-    /// As [`exchange`], for the chosen rows. Unless `SKIPS`, those are just the best.
-    #[inline(always)]
-    fn exchange<S: Simd, const SKIPS: bool>(
-        &self,
-        simd: S,
-        keys: &[i64],
-        position: usize,
-        window: usize,
-    ) -> [S::i64s; 2] {
-        let mut net = if SKIPS && self.best.is_empty() {
-            [
-                candidates(simd, keys, position as isize),
-                candidates(simd, keys, position as isize - window as isize),
-            ]
-        } else {
-            exchange(simd, &self.best, position, window)
-        };
-        if SKIPS && !self.worst.is_empty() {
-            net = less::<S>(net, exchange(simd, &self.worst, position, window));
-        }
-        if SKIPS && !self.skipped.is_empty() {
-            net = less::<S>(net, exchange(simd, &self.skipped, position, window));
-        }
-        net
+        dispatch!(level, simd => decode(simd, &self.sums, task, found));
     }
 }
 
@@ -175,14 +96,8 @@ fn beats<S: Simd>(key: S::i64s, rival: S::i64s, wins_ties: bool) -> S::mask64s {
 }
 
 #[inline(always)]
-fn sum_tags<S: Simd, const LATEST: bool>(
-    simd: S,
-    keys: &[i64],
-    window: usize,
-    top: usize,
-    upcoming: [&[u8]; 2],
-    tag_sums: &mut Vec<i64>,
-) {
+fn sum_tags<S: Simd, const LATEST: bool>(simd: S, task: Task, tag_sums: &mut Vec<i64>) {
+    let Task { keys, window, top, .. } = task;
     let lanes = S::i64s::LEN;
     let per_lane = rows_per_lane(keys.len(), window, lanes);
     let empty = Entry::untagged(simd, NO_KEY);
@@ -219,11 +134,7 @@ fn sum_tags<S: Simd, const LATEST: bool>(
             block.grow_suffix::<1>(row);
         }
         for pair in 0..window / 2 {
-            for bytes in upcoming {
-                let at = (first + 2 * pair) * lanes * size_of::<i64>();
-                (0..lanes.div_ceil(4))
-                    .for_each(|line| prefetch_index(bytes, bytes.len().min(at + 64 * line)));
-            }
+            task.prefetch(first + 2 * pair, lanes);
             block.slide::<2>(2 * pair);
         }
         if window % 2 == 1 {
@@ -390,21 +301,6 @@ fn exchange<S: Simd>(simd: S, tag_sums: &[i64], position: usize, window: usize) 
     [entering, entering - distance]
 }
 
-/// The ids, counted from 1, of a vector of positions; or `NO_ROW` where there is no candidate.
-#[inline(always)]
-fn candidates<S: Simd>(simd: S, keys: &[i64], first: isize) -> S::i64s {
-    let keys = match keys.get(first as usize..).and_then(|rest| rest.get(..S::i64s::LEN)) {
-        Some(keys) => S::i64s::from_slice(simd, keys),
-        None => S::i64s::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| *keys.get((first + lane as isize) as usize).unwrap_or(&NO_KEY),
-        ),
-    };
-    keys.simd_eq(NO_KEY)
-        .select(S::i64s::splat(simd, NO_ROW.into()), lane_numbers(simd) + (first as i64 + 1))
-}
-
 #[inline(always)]
 fn lane_numbers<S: Simd>(simd: S) -> S::i64s {
     S::i64s::from_fn(
@@ -414,48 +310,13 @@ fn lane_numbers<S: Simd>(simd: S) -> S::i64s {
     )
 }
 
-/// The exchange of a set less some rows at one end of its order, given the exchanges of both.
 #[inline(always)]
-fn less<S: Simd>([enters, leaves]: [S::i64s; 2], [hidden, shown]: [S::i64s; 2]) -> [S::i64s; 2] {
-    // At most one row enters and one leaves, so an id on one side cancels one on the other.
-    let first_cancels = enters.simd_eq(leaves) | enters.simd_eq(hidden);
-    let entering = first_cancels.select(shown, enters);
-    [entering, entering - (enters + shown - leaves - hidden)]
-}
-
-#[inline(always)]
-fn decode<S: Simd, const SKIPS: bool>(
-    simd: S,
-    sums: &Blocks,
-    segment: Segment,
-    shape: Shape,
-    moves: &mut Moves,
-) {
-    // Until there are rows for both ends, the two overlap, and nothing is chosen.
-    let first_move = worst_rows(shape).map_or(0, |worst| worst + shape.skip) as u32;
-    let (keys, window) = (segment.keys, shape.window);
-    moves.exchange_at_each_row(
-        simd,
-        segment,
-        shape.top - shape.skip,
-        #[inline(always)]
-        |position| {
-            let low = sums.exchange::<S, SKIPS>(simd, keys, position, window);
-            let high = sums.exchange::<S, SKIPS>(simd, keys, position + S::i64s::LEN, window);
-            let mut sides = [S::u32s::splat(simd, NO_ROW); 2];
-            for (side, (low, high)) in sides.iter_mut().zip(low.into_iter().zip(high)) {
-                let ids = low.cast_unsigned().narrow(high.cast_unsigned());
-                *side = ids.simd_eq(NO_ROW).select(ids, ids + (segment.first_id - 1));
-            }
-            if SKIPS {
-                let positions = S::u32s::from_fn(
-                    simd,
-                    #[inline(always)]
-                    |lane| (position + lane) as u32,
-                );
-                sides[0] = positions.simd_lt(first_move).select(sides[1], sides[0]);
-            }
-            sides
-        },
-    );
+fn decode<S: Simd>(simd: S, sums: &[i64], task: Task, found: &mut Exchanges) {
+    let (entering, leaving) = (&mut found.entering[..], &mut found.leaving[..]);
+    for position in (0..task.keys.len()).step_by(S::u32s::LEN) {
+        let low = exchange(simd, sums, position, task.window);
+        let high = exchange(simd, sums, position + S::i64s::LEN, task.window);
+        store(low[0].cast_unsigned().narrow(high[0].cast_unsigned()), entering, position);
+        store(low[1].cast_unsigned().narrow(high[1].cast_unsigned()), leaving, position);
+    }
 }

@@ -1,0 +1,16 @@
+//! The inputs of a call, which batch and live queries name alike.
+
+use serde::{Deserialize, Serialize};
+
+/// What an input is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Value,
+    Other,
+    By,
+    /// A key that settles ties, by its place after `By`. Live, all keys are made one beforehand.
+    Then(usize),
+    Weight,
+    Time,
+}

@@ -1,0 +1,183 @@
+//! Selection for a fixed window and a small top, in time that hardly depends on the keys.
+//!
+//! This is the sliding maximum of van Herk (1992) and of Gil and Werman (1993), for the best k.
+//! Rows are cut into blocks of one window, so a window is a suffix of one block and a prefix of the
+//! next. Two sorted lists hold the best k of each. The suffix list is built backwards and then
+//! undone row by row, so both stay in the nearest cache. Each SIMD lane has its own blocks.
+//!
+//! The lists are [`packed`] where 32 bits tell the keys apart, and [`tagged`] otherwise.
+//!
+//! Skipped rows have lists of their own, and their moves are taken away. Where nearly all of a
+//! window is chosen, the same is done with its worst rows.
+
+mod packed;
+mod tagged;
+
+use fearless_simd::{Level, dispatch};
+use packed::Packed;
+use prefetch_index::prefetch_index;
+pub use tagged::LONGEST_WINDOW;
+use tagged::Tagged;
+
+use super::Algorithm;
+use super::exchanges::Exchanges;
+use super::moves::Moves;
+use super::rule::Ties;
+use super::segment::{Segment, Shape};
+use crate::simd;
+
+/// Ranking a row costs about as much as one vector's pass over this many slots.
+const TAGGED_SLOTS_PER_RANKED_ROW: usize = 5;
+const PACKED_SLOTS_PER_RANKED_ROW: usize = 8;
+
+/// Keys that packing could not tell apart are likely to be followed by more.
+const SEGMENTS_WITHOUT_PACKING: usize = 15;
+
+/// The kinds of list that are worth trying on a segment.
+#[derive(Clone, Copy)]
+pub struct Lists {
+    packed: bool,
+    tagged: bool,
+}
+
+impl Lists {
+    pub fn suiting(
+        shape: Shape,
+        rows: usize,
+        ties: Ties,
+        level: Level,
+        algorithm: Algorithm,
+    ) -> Option<Self> {
+        let pays = |lanes: usize, slots_per_row: usize| {
+            let slots = shape.skip + worst_rows(shape).unwrap_or(shape.top);
+            let budget = slots_per_row + usize::from(shape.skip > 0) * slots_per_row / 4;
+            slots * rows_per_lane(rows, shape.window, lanes) <= budget * rows
+        };
+        let lanes = simd::lanes(level);
+        let (packed, tagged) = match algorithm {
+            Algorithm::Fastest => (
+                pays(packed::LANES, PACKED_SLOTS_PER_RANKED_ROW),
+                pays(lanes, TAGGED_SLOTS_PER_RANKED_ROW),
+            ),
+            forced => (forced == Algorithm::Packed, forced == Algorithm::Tagged),
+        };
+        let tagged = tagged && ties != Ties::All && shape.window <= LONGEST_WINDOW;
+        // Packing pays by its lanes, so not where whole keys have as many.
+        let packed =
+            packed && shape.window <= packed::LONGEST_WINDOW && !(tagged && lanes >= packed::LANES);
+        (packed || tagged).then_some(Self { packed, tagged })
+    }
+}
+
+/// The fewest rows, from `rows` on, that give every lane of any list whole blocks.
+pub fn whole_rows(rows: usize, window: usize) -> usize {
+    rows.next_multiple_of(window * packed::LANES)
+}
+
+/// How many rows each lane works through for a segment of `rows`.
+fn rows_per_lane(rows: usize, window: usize, lanes: usize) -> usize {
+    rows.div_ceil(window * lanes) * window
+}
+
+/// How many of the worst rows to find, if that is cheaper than finding the best.
+fn worst_rows(Shape { window, top, is_full, .. }: Shape) -> Option<usize> {
+    (top == window || (is_full && window - top + 2 < top)).then_some(window - top)
+}
+
+/// The best `top` rows of each window, to be found by one kind of list.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    keys: &'a [i64],
+    window: usize,
+    top: usize,
+    ties: Ties,
+    /// Memory that is needed next, and is fetched while the lists keep the CPU busy.
+    upcoming: [&'a [u8]; 2],
+}
+
+impl Task<'_> {
+    /// Fetches as much as two rows of each lane will need.
+    #[inline(always)]
+    fn prefetch(&self, row: usize, lanes: usize) {
+        for bytes in self.upcoming {
+            for line in 0..lanes.div_ceil(4) {
+                prefetch_index(bytes, bytes.len().min(row * lanes * size_of::<i64>() + 64 * line));
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Blocks {
+    packed: Packed,
+    tagged: Tagged,
+    /// How many more segments are not to be packed.
+    resting: usize,
+    chosen: Exchanges,
+    left_out: Exchanges,
+    reversed_keys: Vec<i64>,
+}
+
+/// A segment, and how its rows are to be chosen.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub level: Level,
+    pub segment: Segment<'a>,
+    pub shape: Shape,
+    pub ties: Ties,
+    pub upcoming: [&'a [u8]; 2],
+}
+
+impl Blocks {
+    /// Returns false, with no moves made, if none of the lists can serve these keys.
+    pub fn select(&mut self, job: Job, lists: Lists, moves: &mut Moves) -> bool {
+        let tries_packing = lists.packed && self.resting == 0;
+        let is_packed = tries_packing && self.find(job, true);
+        self.resting = match (tries_packing, is_packed) {
+            (true, false) => SEGMENTS_WITHOUT_PACKING,
+            _ => self.resting.saturating_sub(1),
+        };
+        if !(is_packed || lists.tagged && self.find(job, false)) {
+            return false;
+        }
+        let Job { level, segment, shape, .. } = job;
+        if let Some(worst) = worst_rows(shape) {
+            // Until there are rows for both ends, the two overlap, and nothing is chosen.
+            self.chosen.clear_before((worst + shape.skip).min(segment.keys.len()));
+        }
+        let (outputs, most) = (segment.outputs(), shape.top - shape.skip);
+        dispatch!(level, simd => self.chosen.record(simd, outputs, segment.first_id, most, moves));
+        true
+    }
+
+    fn find(&mut self, Job { level, segment, shape, ties, upcoming }: Job, packs: bool) -> bool {
+        let Self { packed, tagged, chosen, left_out, reversed_keys, .. } = self;
+        let mut best = |task: Task, found: &mut Exchanges| {
+            found.resize(task.keys.len());
+            if packs {
+                return packed.find(level, task, found);
+            }
+            tagged.find(level, task, found);
+            true
+        };
+        let task =
+            Task { keys: segment.keys, window: shape.window, top: shape.top, ties, upcoming };
+        let mut worst = Task { top: 0, ..task };
+        match worst_rows(shape) {
+            None if !best(task, chosen) => return false,
+            None => {}
+            Some(count) => {
+                dispatch!(level, _ => chosen.of_every_candidate(task.keys, task.window));
+                reversed_keys.clear();
+                reversed_keys.extend(task.keys.iter().filter(|_| count > 0).map(|key| !key));
+                worst = Task { keys: reversed_keys, top: count, ties: ties.reversed(), ..task };
+            }
+        }
+        let ends = [worst, Task { top: shape.skip, ..task }];
+        ends.into_iter().filter(|end| end.top > 0).all(|end| {
+            let is_found = best(end, left_out);
+            dispatch!(level, _ => chosen.take_away(left_out));
+            is_found
+        })
+    }
+}

@@ -1,0 +1,398 @@
+//! Lists of 32-bit words, each the leading bits of a key and then a row's place in two blocks.
+//!
+//! No two words are equal, so minima and maxima keep the lists sorted and find the word at the cut.
+//! Where the next word has the same leading bits, the whole keys of such rows decide afterwards.
+
+use fearless_simd::{Level, dispatch, i32x8, prelude::*};
+
+use super::{Task, rows_per_lane};
+use crate::column::{Id, NO_ROW};
+use crate::select::exchanges::{Exchanges, exchange};
+use crate::select::rule::Ties;
+use crate::select::scale::Scale;
+use crate::simd::{load, store, transpose};
+
+pub const LANES: usize = 8;
+
+/// Beyond this, places leave too few bits for keys.
+pub const LONGEST_WINDOW: usize = 1 << 12;
+
+/// The word of every row that is no candidate.
+const ABSENT: i32 = i32::MAX;
+
+/// The outcome at a position is the id of the row at the cut, followed by these flags.
+const NEWEST_ENTERS: i32 = 1;
+const OLDEST_LEAVES: i32 = 2;
+const IN_DOUBT: i32 = 4;
+const FLAG_BITS: u32 = 3;
+
+/// Settling a doubt reads a window, and costs as much again as a window of this many rows.
+const ROWS_PER_DOUBT: usize = 200;
+
+/// How many rows may be read to settle doubts, for each row of the segment.
+const READS_PER_ROW: usize = 24;
+
+/// More rows of one code than this are no accident.
+const MOST_RIVALS: usize = 16;
+
+#[derive(Default)]
+pub struct Packed {
+    /// The leading bits of each key, after a window of absent rows.
+    codes: Vec<u32>,
+    /// Each lane's words without their places, which give way to its outcomes.
+    columns: Vec<[i32; LANES]>,
+    lists: Vec<[i32; LANES]>,
+    /// After a leading zero.
+    outcomes: Vec<i32>,
+    /// The rows of a window that have the code at its cut.
+    rivals: Vec<usize>,
+    /// A row for each hash of a code, and the rows that have yet to be compared with one.
+    witnesses: Vec<u32>,
+    unchecked: Vec<u32>,
+}
+
+impl Packed {
+    /// Returns false if too many rows are in doubt, or if all of a tie would have to be chosen.
+    pub fn find(&mut self, level: Level, task: Task, found: &mut Exchanges) -> bool {
+        // The last place is never used, so no candidate's word is `ABSENT`.
+        let place_bits = (2 * task.window).ilog2() + 1;
+        let per_lane = rows_per_lane(task.keys.len(), task.window, LANES);
+        let is_exact = dispatch!(level, _ => self.encode(task, 32 - place_bits, per_lane));
+        dispatch!(level, simd => self.spread(simd, task.window, place_bits, per_lane));
+        dispatch!(level, simd => self.slide(simd, task, place_bits, per_lane));
+        dispatch!(level, simd => self.gather(simd, per_lane));
+        let doubts = dispatch!(level, _ => self.decode(task, found));
+        // A short segment is allowed one doubt.
+        let are_few = doubts.saturating_sub(1) * (task.window + ROWS_PER_DOUBT)
+            <= READS_PER_ROW * task.keys.len();
+        let takes_all = task.ties == Ties::All;
+        doubts == 0
+            || (is_exact && !takes_all)
+            || (are_few && dispatch!(level, _ => self.settle_doubts(task, found)).is_some())
+            || (!takes_all && self.only_equals_share_codes(task))
+    }
+
+    /// Whether all doubts are about true ties, as they are among rounded prices.
+    fn only_equals_share_codes(&mut self, Task { keys, window, .. }: Task) -> bool {
+        let (codes, bits) = (&self.codes[window..][..keys.len()], keys.len().ilog2().max(1));
+        self.witnesses.resize(1 << bits, 0);
+        self.unchecked.clear();
+        self.unchecked.extend(0..keys.len() as u32);
+        let (witnesses, mut rows) = (&mut self.witnesses[..], &mut self.unchecked[..]);
+        // Each round checks the rows of one code for each slot of a table.
+        let mut multiplier = 1_u32;
+        while !rows.is_empty() {
+            multiplier = multiplier.wrapping_mul(0x9E37_79B9);
+            let slot =
+                |row: u32| (codes[row as usize].wrapping_mul(multiplier) >> (32 - bits)) as usize;
+            rows.iter().for_each(|&row| witnesses[slot(row)] = row);
+            let mut left = 0;
+            for at in 0..rows.len() {
+                let (row, witness) = (rows[at] as usize, witnesses[slot(rows[at])] as usize);
+                let (is_alike, is_equal) =
+                    (codes[row] == codes[witness], keys[row] == keys[witness]);
+                if is_alike != is_equal {
+                    return false;
+                }
+                rows[left] = row as u32;
+                left += usize::from(!is_alike);
+            }
+            rows = &mut rows[..left];
+        }
+        true
+    }
+
+    /// Says whether the codes keep all keys apart.
+    #[inline(always)]
+    fn encode(&mut self, Task { keys, window, .. }: Task, bits: u32, per_lane: usize) -> bool {
+        let scale = Scale::of(keys);
+        self.codes.resize(window + (per_lane + 1) * LANES, 0);
+        self.codes[..window].fill(u32::MAX);
+        scale.coarsen(keys, bits, u32::MAX, &mut self.codes[window..]);
+        self.codes[window + keys.len()..].fill(u32::MAX);
+        scale.bits() <= bits
+    }
+
+    /// Gives each lane its run of the rows, after the window that comes before it.
+    #[inline(always)]
+    fn spread<S: Simd>(&mut self, simd: S, window: usize, place_bits: u32, per_lane: usize) {
+        let codes: &[i32] = bytemuck::cast_slice(&self.codes);
+        self.columns.resize((window + per_lane).next_multiple_of(LANES), [0; LANES]);
+        for (index, columns) in self.columns.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+            let mut square = [i32x8::splat(simd, 0); LANES];
+            for (lane, row) in square.iter_mut().enumerate() {
+                let codes: i32x8<S> = load(simd, codes, lane * per_lane + index * LANES);
+                *row = (codes << place_bits | codes >> 31) ^ i32::MIN;
+            }
+            transpose(&mut square);
+            for (column, words) in columns.iter_mut().zip(square) {
+                *column = *words;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn slide<S: Simd>(&mut self, simd: S, task: Task, place_bits: u32, per_lane: usize) {
+        let Task { window, top, ties, .. } = task;
+        self.lists.resize(2 * (top + 1) + window, [0; LANES]);
+        let (prefix, lists) = self.lists.split_at_mut(top + 1);
+        let (suffix, displaced) = lists.split_at_mut(top + 1);
+        let first_ids = i32x8::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| (lane * per_lane + 1) as i32,
+        );
+        let places = (1 << place_bits) - 1;
+        for first in (0..per_lane).step_by(window) {
+            let (earlier, later) = self.columns[first..].split_at_mut(window);
+            let mut block = Block {
+                earlier,
+                later: &later[..window],
+                first_ids: first_ids + (first as i32 - window as i32),
+                places,
+                flip: if ties == Ties::Latest { places } else { 0 },
+                prefix,
+                suffix,
+                displaced,
+                cut: first_ids,
+            };
+            block.prefix.fill([ABSENT; LANES]);
+            block.suffix.fill([ABSENT; LANES]);
+            // Several rows share each pass over the lists, to save loads and stores.
+            let mut left = window;
+            while left >= 4 {
+                left -= 4;
+                block.grow_suffix::<4>(left);
+            }
+            for row in (0..left).rev() {
+                block.grow_suffix::<1>(row);
+            }
+            block.cut = block.vector(block.suffix[top - 1]);
+            for pair in 0..window / 2 {
+                task.prefetch(first + 2 * pair, LANES);
+                block.slide::<2>(2 * pair);
+            }
+            if window % 2 == 1 {
+                block.slide::<1>(window - 1);
+            }
+        }
+    }
+
+    /// Puts the lanes' outcomes in row order.
+    #[inline(always)]
+    fn gather<S: Simd>(&mut self, simd: S, per_lane: usize) {
+        self.outcomes.resize(1 + (per_lane + 1) * LANES, 0);
+        let squares = &self.columns.as_chunks::<LANES>().0[..per_lane.div_ceil(LANES)];
+        let outcomes = &mut self.outcomes[1..];
+        // The last square goes first: it may spill into later lanes' runs, which are written later.
+        for (index, columns) in squares.iter().enumerate().rev() {
+            let mut square = [i32x8::splat(simd, 0); LANES];
+            for (row, &column) in square.iter_mut().zip(columns) {
+                *row = i32x8::load_array(simd, column);
+            }
+            transpose(&mut square);
+            for (lane, row) in square.into_iter().enumerate() {
+                store(row, outcomes, lane * per_lane + index * LANES);
+            }
+        }
+    }
+
+    /// Returns how many positions are in doubt.
+    #[inline(always)]
+    fn decode(&self, Task { keys, window, .. }: Task, found: &mut Exchanges) -> usize {
+        let rows = keys.len();
+        let (before, now) = (&self.outcomes[..rows], &self.outcomes[1..=rows]);
+        let (entering, leaving) = (&mut found.entering[..rows], &mut found.leaving[..rows]);
+        let mut doubts = 0;
+        for position in 0..rows {
+            let (newest, outcome) = (position as Id + 1, now[position]);
+            (entering[position], leaving[position]) = exchange(
+                [outcome & NEWEST_ENTERS != 0, outcome & OLDEST_LEAVES != 0],
+                [newest, newest.wrapping_sub(window as Id)],
+                [before[position], outcome].map(|outcome| outcome as Id >> FLAG_BITS),
+            );
+            doubts += u32::from(outcome & IN_DOUBT != 0);
+        }
+        doubts as usize
+    }
+
+    /// Rewrites the exchanges into and out of each position in doubt.
+    #[inline(always)]
+    fn settle_doubts(&mut self, task: Task, found: &mut Exchanges) -> Option<()> {
+        let (rows, mut position) = (task.keys.len(), 0);
+        let rank = |id: Id| rank(task, id as usize - 1);
+        while let Some(gap) = first_doubt(&self.outcomes[1 + position..=rows]) {
+            // There is no doubt without a row after the cut, so this is not the first position.
+            position += gap;
+            let mut before = self.true_cut(task, position - 1)?;
+            while position < rows {
+                let cut = self.true_cut(task, position)?;
+                let newest = position as Id + 1;
+                let oldest = newest.saturating_sub(task.window as Id);
+                (found.entering[position], found.leaving[position]) = exchange(
+                    [rank(newest) < rank(before), oldest != NO_ROW && rank(oldest) <= rank(before)],
+                    [newest, oldest],
+                    [before, cut],
+                );
+                (before, position) = (cut, position + 1);
+                if self.outcomes[position] & IN_DOUBT == 0 {
+                    break;
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// The worst chosen row by whole keys, unless many rows are close or must be chosen with it.
+    /// The position is in doubt or beside one that is, and so has enough candidates.
+    #[inline(always)]
+    fn true_cut(&mut self, task: Task, position: usize) -> Option<Id> {
+        let guess = (self.outcomes[1 + position] >> FLAG_BITS) as usize - 1;
+        let (codes, start) =
+            (&self.codes[task.window..], (position + 1).saturating_sub(task.window));
+        self.rivals.clear();
+        for (index, run) in codes[start..=position].chunks(64).enumerate() {
+            if run.iter().fold(false, |any, &code| any | (code == codes[guess])) {
+                let rows = (start + 64 * index..).zip(run);
+                self.rivals.extend(rows.filter(|row| *row.1 == codes[guess]).map(|row| row.0));
+            }
+        }
+        (self.rivals.len() <= MOST_RIVALS).then_some(())?;
+        let place =
+            self.rivals.iter().filter(|&&row| rank(task, row).1 < rank(task, guess).1).count();
+        self.rivals.sort_unstable_by_key(|&row| rank(task, row));
+        let cut = self.rivals[place];
+        let is_tied =
+            self.rivals.get(place + 1).is_some_and(|&next| task.keys[next] == task.keys[cut]);
+        (!is_tied || task.ties != Ties::All).then_some(cut as Id + 1)
+    }
+}
+
+#[inline(always)]
+fn rank(task: Task, position: usize) -> (i64, usize) {
+    (task.keys[position], if task.ties == Ties::Latest { !position } else { position })
+}
+
+#[inline(always)]
+fn first_doubt(outcomes: &[i32]) -> Option<usize> {
+    let has_doubt = |run: &[i32]| run.iter().fold(0, |all, outcome| all | outcome) & IN_DOUBT != 0;
+    let passed = 64 * outcomes.chunks(64).position(has_doubt)?;
+    Some(passed + outcomes[passed..].iter().position(|outcome| outcome & IN_DOUBT != 0)?)
+}
+
+/// Each list has one slot more than the top.
+struct Block<'a, S: Simd> {
+    /// The words of the block before. Each is replaced by an outcome once it has expired.
+    earlier: &'a mut [[i32; LANES]],
+    later: &'a [[i32; LANES]],
+    /// The ids of the earlier block's first rows.
+    first_ids: i32x8<S>,
+    /// The bits of a word that hold its place.
+    places: i32,
+    /// Turns a place around, if the latest row wins a tie.
+    flip: i32,
+    prefix: &'a mut [[i32; LANES]],
+    suffix: &'a mut [[i32; LANES]],
+    /// For each earlier row, the suffix list's last slot before that row went in.
+    displaced: &'a mut [[i32; LANES]],
+    /// The worst chosen word of the last window.
+    cut: i32x8<S>,
+}
+
+impl<S: Simd> Block<'_, S> {
+    #[inline(always)]
+    fn vector(&self, words: [i32; LANES]) -> i32x8<S> {
+        i32x8::load_array(self.cut.token(), words)
+    }
+
+    #[inline(always)]
+    fn word(&self, codes: [i32; LANES], place: usize) -> i32x8<S> {
+        self.vector(codes) | ((place as i32 ^ self.flip) - (self.flip & 1))
+    }
+
+    #[inline(always)]
+    fn grow_suffix<const ROWS: usize>(&mut self, first: usize) {
+        let simd = self.cut.token();
+        let [mut rows, mut previous] = [[i32x8::splat(simd, i32::MIN); ROWS]; 2];
+        for (offset, row) in rows.iter_mut().enumerate() {
+            *row = self.word(self.earlier[first + offset], first + offset);
+        }
+        for stored in self.suffix.iter_mut() {
+            let mut slot = i32x8::load_array(simd, *stored);
+            for row in (0..ROWS).rev() {
+                slot = insert(slot, rows[row], &mut previous[row]);
+            }
+            *stored = *slot;
+        }
+        for (slot, last) in self.displaced[first..first + ROWS].iter_mut().zip(previous) {
+            *slot = *last;
+        }
+    }
+
+    /// Moves the window on by `ROWS` rows. Of each prefix slot and the suffix slot as far from the
+    /// other end, just the better is chosen.
+    #[inline(always)]
+    fn slide<const ROWS: usize>(&mut self, first: usize) {
+        let (simd, top) = (self.cut.token(), self.prefix.len() - 1);
+        let [mut arriving, mut expiring, mut previous, mut next, mut cuts, mut runners_up] =
+            [[i32x8::splat(simd, i32::MIN); ROWS]; 6];
+        let mut last = self.vector(self.suffix[top]);
+        for row in 0..ROWS {
+            let at = first + row;
+            arriving[row] = self.word(self.later[at], self.earlier.len() + at);
+            expiring[row] = self.word(self.earlier[at], at);
+            next[row] = self.vector(self.displaced[at]);
+            last = remove(last, expiring[row], &mut next[row]);
+            runners_up[row] = last;
+        }
+        self.suffix[top] = *last;
+        for stored in self.prefix[..top].iter_mut().zip(self.suffix[..top].iter_mut().rev()) {
+            let mut front = i32x8::load_array(simd, *stored.0);
+            let mut back = i32x8::load_array(simd, *stored.1);
+            for row in 0..ROWS {
+                front = insert(front, arriving[row], &mut previous[row]);
+                back = remove(back, expiring[row], &mut next[row]);
+                cuts[row] = cuts[row].max(front.min(back));
+                runners_up[row] = runners_up[row].min(front.max(back));
+            }
+            (*stored.0, *stored.1) = (*front, *back);
+        }
+        let mut last = self.vector(self.prefix[top]);
+        for row in 0..ROWS {
+            last = insert(last, arriving[row], &mut previous[row]);
+            let runner_up = runners_up[row].min(last);
+            self.earlier[first + row] =
+                *self.outcome(arriving[row], expiring[row], cuts[row], runner_up);
+            self.cut = cuts[row];
+        }
+        self.prefix[top] = *last;
+    }
+
+    #[inline(always)]
+    fn outcome(
+        &self,
+        arriving: i32x8<S>,
+        expiring: i32x8<S>,
+        cut: i32x8<S>,
+        runner_up: i32x8<S>,
+    ) -> i32x8<S> {
+        let place = ((cut & self.places) + (self.flip & 1)) ^ self.flip;
+        let is_close = (cut | self.places).simd_eq(runner_up | self.places);
+        let id = cut.simd_ne(ABSENT).to_vector() & (place + self.first_ids) << FLAG_BITS;
+        id | arriving.simd_lt(self.cut).to_vector() & NEWEST_ENTERS
+            | (expiring.simd_le(self.cut) & expiring.simd_ne(ABSENT)).to_vector() & OLDEST_LEAVES
+            | (is_close & runner_up.simd_ne(ABSENT)).to_vector() & IN_DOUBT
+    }
+}
+
+/// A slot once `row` is in the list. `previous` is the slot before it as it was, and moves on.
+#[inline(always)]
+fn insert<S: Simd>(slot: i32x8<S>, row: i32x8<S>, previous: &mut i32x8<S>) -> i32x8<S> {
+    slot.min(std::mem::replace(previous, slot).max(row))
+}
+
+/// Undoes `insert`. `next` is the slot after this one as it was, and moves on.
+#[inline(always)]
+fn remove<S: Simd>(slot: i32x8<S>, row: i32x8<S>, next: &mut i32x8<S>) -> i32x8<S> {
+    slot.simd_lt(row).select(slot, std::mem::replace(next, slot))
+}

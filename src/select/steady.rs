@@ -1,0 +1,212 @@
+//! Selection of fixed places from ranked rows.
+//!
+//! Rows that are no candidates rank last, before enough blanks to fill the places. So in each step
+//! one rank arrives and one expires, and a cut moves by at most one member. Only finding the cuts
+//! goes a step at a time: the moves follow from them in vectors.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
+
+use super::exchanges::Exchanges;
+use super::moves::Moves;
+use super::rank_set::RankSet;
+use super::segment::Segment;
+use super::sort::Ranking;
+use crate::column::NO_ROW;
+use crate::simd::{load, running_total, store};
+use crate::window::Window;
+
+/// With no more rows than this, a rank is a byte, and a short window can be sorted in registers.
+pub const MOST_BYTE_RANKS: usize = 255;
+
+/// A step is marked if a row arrives with it, and again if none expires.
+const ARRIVES: u32 = 1;
+const NONE_EXPIRES: u32 = 2;
+
+#[derive(Default)]
+pub struct Steady {
+    live: RankSet,
+    /// The rank that arrives at each step, and the one that expires.
+    sides: [Vec<u32>; 2],
+    /// Where a row may have several steps, the last of each row, and the marks of each step.
+    last_steps: Vec<u32>,
+    marks: Vec<u32>,
+    /// The last rank that is chosen and the last that is skipped, before and after each step.
+    cuts: [Vec<u32>; 2],
+    exchanges: [Exchanges; 2],
+}
+
+impl Steady {
+    /// The window is one of time, or one of rows that is no longer than the segment. `places` is
+    /// not empty.
+    pub fn select(
+        &mut self,
+        level: Level,
+        segment: Segment,
+        ranking: &mut Ranking,
+        places: Range<usize>,
+        moves: &mut Moves,
+    ) {
+        let (rows, Ranking { ranks, positions: ids, .. }) = (segment.keys.len(), ranking);
+        // It stands for no row, and comes after the blanks.
+        let idle = (rows + places.end).max(MOST_BYTE_RANKS) as u32;
+        let reaches = match segment.window {
+            Window::Time(reaches) => Some(&reaches[segment.first_row..][..rows]),
+            _ => None,
+        };
+        let longest = match reaches {
+            Some(reaches) => {
+                dispatch!(level, simd => self.schedule_by_time(simd, reaches, ranks, idle))
+            }
+            None => self.schedule_by_rows(segment.window.reach(0), ranks, idle),
+        };
+        self.find_cuts(level, rows, longest, &places);
+
+        let ([chosen, skipped], [arriving, expiring]) = (&mut self.exchanges, &self.sides);
+        dispatch!(level, _ => chosen.of_cuts(arriving, expiring, &self.cuts[0]));
+        if places.start > 0 {
+            dispatch!(level, _ => skipped.of_cuts(arriving, expiring, &self.cuts[1]));
+            dispatch!(level, _ => chosen.take_away(skipped));
+        }
+        let (first_step, first_result) = (moves.steps(), moves.results.len());
+        dispatch!(level, simd => chosen.record(simd, 0..arriving.len(), 1, places.len(), moves));
+
+        ids.truncate(ids.partition_point(|&position| segment.is_candidate(position as usize)));
+        ids.iter_mut().for_each(|position| *position += segment.first_id);
+        ids.resize(idle as usize + 1, NO_ROW);
+        moves.rename(first_step, ids);
+        if reaches.is_some() {
+            dispatch!(level, simd => self.keep_arrivals(simd, &mut moves.results, first_result));
+        }
+        moves.results.truncate(first_result + rows);
+        moves.results.drain(first_result..first_result + segment.history);
+    }
+
+    /// Returns the most rows in a window.
+    fn schedule_by_rows(&mut self, window: usize, ranks: &mut Vec<u32>, idle: u32) -> usize {
+        let [arriving, expiring] = &mut self.sides;
+        expiring.clear();
+        expiring.resize(window, idle);
+        expiring.extend(&ranks[..ranks.len() - window]);
+        std::mem::swap(arriving, ranks);
+        window
+    }
+
+    /// Gives each row a step for each row that expires with it, and at least one. Returns the most
+    /// rows in a window.
+    #[inline(always)]
+    fn schedule_by_time<S: Simd>(
+        &mut self,
+        simd: S,
+        reaches: &[u32],
+        ranks: &mut Vec<u32>,
+        idle: u32,
+    ) -> usize {
+        let (rows, width) = (reaches.len(), S::u32s::LEN);
+        // First the rows that expire with each, then twice its last step and whether there are none.
+        self.last_steps.resize(rows.next_multiple_of(width), 0);
+        self.last_steps[0] = 0;
+        let pairs = reaches.iter().zip(&reaches[1..]);
+        for ((slot, (&before, &reach)), rows) in self.last_steps[1..].iter_mut().zip(pairs).zip(1..)
+        {
+            *slot = before.min(rows) + 1 - reach.min(rows + 1);
+        }
+        let (mut total, one) = (S::u32s::splat(simd, u32::MAX), S::u32s::splat(simd, 1));
+        for slots in self.last_steps.chunks_exact_mut(width) {
+            let expired: S::u32s = load(simd, slots, 0);
+            let last = running_total(simd, expired.max(one), &mut total);
+            store(last + last + expired.max(one) - expired, slots, 0);
+        }
+        let steps = self.last_steps[rows - 1] as usize / 2 + 1;
+        self.marks.clear();
+        self.marks.resize(steps.next_multiple_of(width), 0);
+        let marks = &mut self.marks[..];
+        for &last in &self.last_steps[..rows] {
+            marks[last as usize / 2] = ARRIVES + last % 2 * NONE_EXPIRES;
+        }
+
+        ranks.resize(rows + 2 * width, idle);
+        for (side, (mark, wanted)) in
+            self.sides.iter_mut().zip([(ARRIVES, ARRIVES), (NONE_EXPIRES, 0)])
+        {
+            side.resize(marks.len(), idle);
+            let (ranks, mut next) = (&ranks[..], 0);
+            for (slots, marks) in side.chunks_exact_mut(width).zip(marks.chunks_exact(width)) {
+                let has_row = (load::<S, S::u32s>(simd, marks, 0) & mark).simd_eq(wanted);
+                let spread = load::<S, S::u32s>(simd, ranks, next).expand(has_row);
+                store(has_row.select(spread, S::u32s::splat(simd, idle)), slots, 0);
+                next += has_row.to_bitmask().count_ones() as usize;
+            }
+            side.truncate(steps);
+        }
+        reaches.iter().fold(0, |longest, &reach| reach.max(longest)) as usize
+    }
+
+    /// Moves the result of each row's last step to the row's own place.
+    #[inline(always)]
+    fn keep_arrivals<S: Simd>(&self, simd: S, results: &mut Vec<u32>, first: usize) {
+        results.resize(first + self.marks.len(), 0);
+        let (results, mut kept) = (&mut results[first..], 0);
+        for step in (0..self.marks.len()).step_by(S::u32s::LEN) {
+            let arrives = load::<S, S::u32s>(simd, &self.marks, step).simd_ne(0);
+            store(load::<S, S::u32s>(simd, results, step).compress(arrives), results, kept);
+            kept += arrives.to_bitmask().count_ones() as usize;
+        }
+    }
+
+    fn find_cuts(&mut self, level: Level, rows: usize, longest: usize, places: &Range<usize>) {
+        let [arriving, expiring] = &self.sides;
+        let sides = [&arriving[..], &expiring[..]];
+        let [chosen, skipped] = self.cuts.each_mut().map(|cuts| {
+            cuts.resize(1 + arriving.len(), 0);
+            &mut cuts[..]
+        });
+        let lasts = [places.end - 1, places.start.saturating_sub(1)];
+        match longest.max(places.end) {
+            ..=16 if rows <= MOST_BYTE_RANKS => {
+                dispatch!(level, simd => sort_in::<_, u8x16<_>>(simd, sides, lasts, [chosen, skipped]))
+            }
+            ..=64 if rows <= MOST_BYTE_RANKS => {
+                dispatch!(level, simd => sort_in::<_, u8x64<_>>(simd, sides, lasts, [chosen, skipped]))
+            }
+            _ => {
+                self.live.reset((rows + places.end).max(MOST_BYTE_RANKS));
+                (rows..rows + places.end).for_each(|blank| self.live.insert(blank));
+                [chosen[0], skipped[0]] = lasts.map(|last| (rows + last) as u32);
+                // No vectors here, but the newer levels also count bits in one instruction.
+                if places.start == 0 {
+                    dispatch!(level, _ => self.live.follow(sides, [chosen]))
+                } else {
+                    dispatch!(level, _ => self.live.follow(sides, [chosen, skipped]))
+                }
+            }
+        }
+    }
+}
+
+/// Keeps the window sorted in a vector, and writes the ranks at two places. All blanks are alike.
+#[inline(always)]
+fn sort_in<S: Simd, V: SimdInt<S, Element = u8>>(
+    simd: S,
+    [arriving, expiring]: [&[u32]; 2],
+    places: [usize; 2],
+    [chosen, skipped]: [&mut [u32]; 2],
+) {
+    let mut sorted = V::splat(simd, u8::MAX);
+    [chosen[0], skipped[0]] = [u8::MAX.into(); 2];
+    let (cuts, places) =
+        (chosen[1..].iter_mut().zip(&mut skipped[1..]), places.map(|at| at % V::LEN));
+    for ((&arriving, &expiring), (chosen, skipped)) in arriving.iter().zip(expiring).zip(cuts) {
+        let arriving = V::splat(simd, arriving.min(u8::MAX.into()) as u8);
+        let expiring = V::splat(simd, expiring.min(u8::MAX.into()) as u8);
+        let (before, after) =
+            (sorted.shift_elements_right::<1>(0), sorted.shift_elements_left::<1>(u8::MAX));
+        let left = sorted.simd_ge(expiring).select(after, sorted);
+        // The first lane has nothing before it, even when rank 0 expires.
+        let before_left = before.simd_ge(expiring).select(sorted, before)
+            & V::splat(simd, u8::MAX).shift_elements_right::<1>(0);
+        sorted = left.min(before_left.max(arriving));
+        (*chosen, *skipped) = (sorted[places[0]].into(), sorted[places[1]].into());
+    }
+}
