@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import polars as pl
@@ -12,6 +12,9 @@ from polars_topn._arguments import IntoColumn, Ties
 from polars_topn._batches import ROWS_PER_BATCH, batches, lazy_source
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+# A batch of a DataFrame takes no memory but the positions of its contenders.
+_ROWS_AT_HAND = 1 << 22
 
 
 def top_rows(
@@ -61,29 +64,36 @@ def top_rows(
         f"{prefix}{place}": key for place, key in enumerate([*keys, *groups])
     }
 
-    def best(rows: Iterator[pl.DataFrame], kept: list[str]) -> pl.DataFrame | None:
-        """The batches have the columns `kept`, and then the keys and groups."""
-        leaderboard, store = _core.Leaderboard(count, descending, rule), []
+    def best(
+        rows: Iterator[pl.DataFrame], keep: Callable[[pl.DataFrame, pl.Series, int], pl.DataFrame]
+    ) -> pl.DataFrame | None:
+        """`keep` says what to store for some rows of a batch, given how many came before it."""
+        leaderboard, store, seen = _core.Leaderboard(count, descending, rule), [], 0
         for batch in rows:
-            values: list[pl.Series] = batch.get_columns()[len(kept) :]
+            values: list[pl.Series] = batch.get_columns()[-len(named) :]
             later: list[pl.Series] = [_nan_as_null(key) for key in values[1 : len(keys)]]
             if len(admitted := leaderboard.offer([values[0], *later], values[len(keys) :])):
-                store.append(batch[admitted, : len(kept)])
+                store.append(keep(batch, admitted, seen))
+            seen += batch.height
             beaten, leading = leaderboard.standing()
-            if beaten > max(2 * leading, ROWS_PER_BATCH) or len(store) > 64 + leading // 1024:
+            if beaten > max(3 * leading, ROWS_PER_BATCH) or len(store) > 64 + leading // 1024:
                 store = [pl.concat(store, rechunk=True)[leaderboard.compact()]]
         return pl.concat(store, rechunk=True)[leaderboard.compact()] if store else None
 
     def collect(columns: list[str]) -> Iterator[pl.DataFrame]:
-        records = best(batches(frame.with_columns(**named), [*columns, *named]), columns)
+        records = best(
+            batches(frame.with_columns(**named), [*columns, *named]),
+            lambda batch, rows, _: batch[rows, : len(columns)],
+        )
         yield schema.to_frame()[columns] if records is None else records
 
     if isinstance(frame, pl.LazyFrame):
         return lazy_source(schema, collect)
-    # The records are at hand, so only their positions are carried along.
-    slices = batches(frame.with_columns(**named), list(named))
-    numbered = (rows.with_row_index(offset=n * ROWS_PER_BATCH) for n, rows in enumerate(slices))
-    positions = best(numbered, ["index"])
+    # The records are at hand, so only their positions are stored.
+    positions = best(
+        batches(frame.with_columns(**named), list(named), rows=_ROWS_AT_HAND),
+        lambda _, rows, seen: (rows.cast(pl.get_index_type()) + seen).to_frame(),
+    )
     return frame.clear() if positions is None else frame[positions.to_series()]
 
 

@@ -1,9 +1,10 @@
-//! Finds by the first key alone, of any type, which rows can ever be chosen.
+//! Finds by the leading keys alone, of any type, which rows can ever be chosen.
 
 use std::cmp::Reverse;
 
 use fearless_simd::Level;
 use polars::prelude::*;
+use polars_arrow::array::Array;
 
 use super::keys;
 use crate::select::{Contenders, Keys};
@@ -11,20 +12,16 @@ use crate::window::Groups;
 
 /// The rows that are ever among the best `count` of their group, unless there are many.
 pub fn find(
-    key: &Series,
-    ascending: bool,
+    keys: &[(&Series, bool)],
     groups: Groups,
     count: usize,
     level: Level,
 ) -> PolarsResult<Option<Vec<usize>>> {
+    let (key, ascending) = keys[0];
     let texts = match key.dtype() {
         DataType::String => key.str()?.as_binary(),
         DataType::Binary => key.binary()?.clone(),
-        _ => {
-            let numbers = keys::numbers(key)?;
-            let keys = Keys::new(numbers.column()?, ascending, level);
-            return Ok(Contenders::of_numbers(groups, count, &keys));
-        }
+        _ => return of_numbers(keys, groups, count, level),
     };
     let texts = texts.rechunk();
     let texts = texts.downcast_as_array();
@@ -39,4 +36,21 @@ pub fn find(
     } else {
         Contenders::find(groups, count, |row| is_valid(row).then(|| Reverse(texts.value(row))))
     })
+}
+
+fn of_numbers(
+    keys: &[(&Series, bool)],
+    groups: Groups,
+    count: usize,
+    level: Level,
+) -> PolarsResult<Option<Vec<usize>>> {
+    let is_cheap = |key: &Series| !(key.dtype().is_string() || key.dtype().is_binary());
+    let leading = keys.iter().take(2).take_while(|(key, _)| is_cheap(key));
+    let numbers = leading.map(|(key, _)| keys::numbers(key)).collect::<PolarsResult<Vec<_>>>()?;
+    let keys = numbers
+        .iter()
+        .zip(keys)
+        .map(|(key, &(_, ascending))| Ok(Keys::new(key.column()?, ascending, level)));
+    let keys = keys.collect::<PolarsResult<Vec<_>>>()?;
+    Ok(Contenders::of_numbers(groups, count, &keys[0], keys.get(1)))
 }

@@ -120,7 +120,13 @@ impl Call<'_> {
                     && count <= rows / self.groups.count().max(1) / ROWS_PER_CONTENDER
                     && IdxSize::try_from(rows).is_ok() =>
             {
-                contenders::find(first, spec.ascending, self.groups, count, level)
+                let keys = spec.keys().map(|(role, ascending)| Ok((self.input(role)?, ascending)));
+                contenders::find(
+                    &keys.collect::<PolarsResult<Vec<_>>>()?,
+                    self.groups,
+                    count,
+                    level,
+                )
             }
             _ => Ok(None),
         }

@@ -18,7 +18,10 @@ const NANOSECONDS_PER_DAY: i64 = 86_400_000 * NANOSECONDS_PER_MILLISECOND;
 /// The calendar ends 262,000 years from now, so times and spans are each held to 100,000.
 const MOST_CALENDAR_DAYS: u128 = 36_500_000;
 
-/// A time further than this beyond an era starts a new one.
+/// No zone has changed its clocks twice within six days.
+const DAYS_PER_STRIDE: i64 = 4;
+
+/// A time further than this many strides beyond an era starts a new one.
 const MOST_STRIDES: i128 = 4;
 
 #[derive(Clone, Debug, Default)]
@@ -138,8 +141,8 @@ impl Span {
     }
 }
 
-/// How the calendar takes a time back. If two times within a day of each other go the same way, so
-/// do all between them, since no zone changes its clocks twice in a day.
+/// How the calendar takes a time back. If two times within a stride of each other go the same way,
+/// so do all between them.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Route {
     /// The milliseconds of each step.
@@ -158,7 +161,7 @@ struct Era {
     lag: Option<i128>,
 }
 
-/// Finds horizons, and goes through the calendar about once for each day, whichever group asks.
+/// Finds horizons, and goes through the calendar once in several days, whichever group asks.
 pub struct Horizons {
     horizon: Horizon,
     /// By their first times.
@@ -172,24 +175,23 @@ impl Horizons {
     }
 
     /// The horizon of one time, or nothing if no time is that early.
-    #[inline(always)]
     pub fn of(&mut self, time: i128) -> PolarsResult<Option<i128>> {
-        let lag = match (self.horizon, &self.current) {
-            (Horizon::Fixed(span), _) => return Ok(time.checked_sub_unsigned(span)),
-            (_, Some(era)) if (era.first..=era.last).contains(&time) => era.lag,
-            (Horizon::Calendar { unit, nanoseconds, .. }, _) => {
-                self.enter(time, unit, nanoseconds)?.lag
-            }
-        };
-        Ok(lag.and_then(|lag| time.checked_sub(lag)))
+        if let Horizon::Fixed(span) = self.horizon {
+            return Ok(time.checked_sub_unsigned(span));
+        }
+        let current = self.current.filter(|era| (era.first..=era.last).contains(&time));
+        let era = current.map_or_else(|| self.era(time), Ok)?;
+        Ok(era.lag.and_then(|lag| time.checked_sub(lag)))
     }
 
     #[inline(never)]
-    fn enter(&mut self, time: i128, unit: i64, nanoseconds: u128) -> PolarsResult<Era> {
-        let (horizon, day) = (self.horizon, i128::from(NANOSECONDS_PER_DAY / unit));
+    fn era(&mut self, time: i128) -> PolarsResult<Era> {
+        let horizon @ Horizon::Calendar { unit, nanoseconds, .. } = self.horizon else {
+            unreachable!("only a calendar has eras")
+        };
         if let Some((_, era)) = self.eras.range_mut(..=time).next_back() {
             // Shorter strides close in on the end of the era.
-            let mut stride = day;
+            let mut stride = i128::from(DAYS_PER_STRIDE * NANOSECONDS_PER_DAY / unit);
             while time > era.last && time - era.last <= MOST_STRIDES * stride {
                 if horizon.route(era.last + stride).is_ok_and(|route| route == era.route) {
                     era.last += stride;
@@ -249,49 +251,55 @@ impl Horizon {
         Ok(route)
     }
 
-    fn fixed(&self) -> Option<u128> {
-        match self {
-            Self::Fixed(span) => Some(*span),
-            Self::Calendar { .. } => None,
-        }
-    }
-
     /// How many rows each row sees. The inner result holds a fault in the data.
     pub fn reaches(
         &self,
         column: &Column,
         groups: Groups,
     ) -> PolarsResult<Result<Vec<u32>, Fault>> {
-        let mut reaches = vec![0; groups.total_rows()];
-        let (mut error, level) = (None, super::simd()?.1);
-        let mut horizons = Horizons::new(*self);
+        let (mut reaches, level) = (vec![0; groups.total_rows()], super::simd()?.1);
+        let (mut error, mut horizons) = (None, Horizons::new(*self));
         macro_rules! each_group {
-            ($times:ident, $subtract:ident) => {
-                groups.iter().try_for_each(|group| match self.fixed() {
-                    Some(span) => {
-                        let span = span.try_into().ok();
-                        dispatch!(level, _ => time::reaches($times, group, |time| time.$subtract(span?), &mut reaches))
-                    }
-                    None => {
-                        let horizon = |time| {
-                            let horizon = horizons.of(time as i128).map_err(|found| _ = error.get_or_insert(found));
-                            horizon.ok()??.try_into().ok()
-                        };
-                        time::reaches($times, group, horizon, &mut reaches)
-                    }
+            ($times:ident, $horizon:expr) => {
+                groups.iter().try_for_each(|group| {
+                    dispatch!(level, _ => time::reaches($times, group, $horizon, &mut reaches))
                 })
             };
         }
-        let outcome = match column.values {
-            Values::I32(times) => each_group!(times, checked_sub_unsigned),
-            Values::I64(times) => each_group!(times, checked_sub_unsigned),
-            Values::I128(times) => each_group!(times, checked_sub_unsigned),
-            Values::U32(times) => each_group!(times, checked_sub),
-            Values::U64(times) => each_group!(times, checked_sub),
-            Values::U128(times) => each_group!(times, checked_sub),
-            Values::F32(_) | Values::F64(_) => {
-                polars_bail!(InvalidOperation: "`time` cannot be a float")
+        macro_rules! fixed {
+            ($times:ident, $span:ident, $subtract:ident) => {{
+                let span = $span.try_into().ok();
+                each_group!($times, |time| time.$subtract(span?))
+            }};
+        }
+        let mut calendar = |times: &[i64]| {
+            // The current era again, in the width of the times.
+            let (mut first, mut last, mut lag) = (1, 0, None);
+            let mut horizon = |time: i64| {
+                if !(first..=last).contains(&time) {
+                    let era = horizons
+                        .era(time.into())
+                        .map_err(|found| error.get_or_insert(found))
+                        .ok()?;
+                    (first, last) = (era.first as i64, era.last.min(i64::MAX.into()) as i64);
+                    lag = era.lag;
+                }
+                i128::from(time).checked_sub(lag?)?.try_into().ok()
+            };
+            each_group!(times, &mut horizon)
+        };
+        let outcome = match (*self, column.values) {
+            (Self::Fixed(span), Values::I32(times)) => fixed!(times, span, checked_sub_unsigned),
+            (Self::Fixed(span), Values::I64(times)) => fixed!(times, span, checked_sub_unsigned),
+            (Self::Fixed(span), Values::I128(times)) => fixed!(times, span, checked_sub_unsigned),
+            (Self::Fixed(span), Values::U32(times)) => fixed!(times, span, checked_sub),
+            (Self::Fixed(span), Values::U64(times)) => fixed!(times, span, checked_sub),
+            (Self::Fixed(span), Values::U128(times)) => fixed!(times, span, checked_sub),
+            (_, Values::I64(times)) => calendar(times),
+            (_, Values::I32(days)) => {
+                calendar(&days.iter().map(|&day| day.into()).collect::<Vec<_>>())
             }
+            _ => polars_bail!(InvalidOperation: "`time` cannot be a float"),
         };
         error.map_or(Ok(outcome.map(|()| reaches)), Err)
     }

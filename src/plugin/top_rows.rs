@@ -1,42 +1,70 @@
 //! The Rust half of `top_rows`: it says which rows to keep, and Python keeps them.
 
+use fearless_simd::dispatch;
+use hashbrown::HashMap;
 use polars::prelude::*;
-use polars_arrow::array::BinaryArray;
+use polars_arrow::array::{BinaryArray, View};
 use polars_core::chunked_array::ops::row_encode::_get_rows_encoded_arr;
 use polars_core::runtime::RAYON;
 use pyo3::prelude::*;
 use pyo3_polars::PySeries;
 use rayon::prelude::*;
 
+use super::columns::Numbers;
 use super::{raise, vectors};
-use crate::column::Number;
-use crate::keys::{KeyTable, Slot};
-use crate::select::{NO_KEY, Ties};
+use crate::column::Rows;
+use crate::keys::{KeyTable, Slot, UNKNOWN};
+use crate::select::{NO_KEY, Ties, ToKey};
 use crate::top_rows::TopRows;
-use crate::vector::{Data, Kind, Vector};
+use crate::vector::{Kind, Vector};
 
 /// Keys and groups are read this many rows at a time, so that they stay in the cache.
-const ROWS_PER_SLICE: usize = 1 << 12;
+const ROWS_PER_SLICE: usize = 1 << 13;
+
+/// Threads sift this many slices against the same standings.
+const SLICES_PER_ROUND: usize = 16;
 
 #[pyclass(module = "polars_topn._core")]
 pub struct Leaderboard {
     descending: Vec<bool>,
     groups: KeyTable,
+    /// The slots of groups that are one short text, by its view, which saves copying the text.
+    short_texts: HashMap<u128, Slot>,
     /// A single number is its own key; anything else is ranked by Polars' row encoding.
     is_by_number: bool,
     by_number: TopRows<i64>,
     by_bytes: TopRows<Vec<u8>>,
 }
 
-/// Some rows, and those of them that the standings at the time did not rule out.
+/// The columns of some rows.
 struct Slice {
     start: usize,
-    groups: Vec<Vector>,
-    slots: Vec<Slot>,
-    is_candidate: Vec<bool>,
+    by: Vec<Series>,
+    groups: Vec<Series>,
+}
+
+/// A thread's buffers.
+#[derive(Default)]
+struct Sieve {
+    /// For each row after a spare first slot, an integer that never inverts two keys.
     hints: Vec<i64>,
+    slots: Vec<Slot>,
+    groups: Vec<Vector>,
+    rows: Vec<u32>,
+}
+
+/// The rows of a slice that the standings at the time did not rule out.
+struct Contenders {
+    start: usize,
+    rows: Vec<u32>,
+    slots: Vec<Slot>,
+    /// The hint of each that is a candidate.
+    hints: Vec<Option<i64>>,
+    /// The key of every row of the slice, unless that is its hint.
     encoded: Option<BinaryArray<i64>>,
-    contenders: Vec<u32>,
+    /// The group of each, as parts and perhaps as a short text; or nothing if all are known.
+    groups: Vec<Vector>,
+    short_texts: Vec<u128>,
 }
 
 #[pymethods]
@@ -45,13 +73,13 @@ impl Leaderboard {
     fn new(top: usize, descending: Vec<bool>, ties: &str) -> PyResult<Self> {
         let ties: Ties = serde_json::from_value(ties.into())
             .map_err(|error| raise(polars_core::error::to_compute_err(error)))?;
-        let (by_number, by_bytes) = (TopRows::new(top, ties), TopRows::new(top, ties));
         Ok(Self {
             descending,
             groups: KeyTable::default(),
+            short_texts: HashMap::new(),
             is_by_number: true,
-            by_number,
-            by_bytes,
+            by_number: TopRows::new(top, ties),
+            by_bytes: TopRows::new(top, ties),
         })
     }
 
@@ -64,28 +92,8 @@ impl Leaderboard {
     ) -> PyResult<PySeries> {
         self.is_by_number =
             by.len() == 1 && matches!(vectors::kind_of(by[0].0.dtype()), Kind::Float | Kind::Int);
-        let starts: Vec<_> = (0..by[0].0.len()).step_by(ROWS_PER_SLICE).collect();
-        let mut admitted = Vec::new();
-        // Threads sift against standings that are a batch old, so the first batch goes alone.
-        let sifted: PolarsResult<()> = py.detach(|| {
-            if self.groups.slots() > 0 && RAYON.current_num_threads() > 1 {
-                let slices = RAYON.install(|| {
-                    starts
-                        .par_iter()
-                        .map(|&start| self.sift(&by, &groups, start))
-                        .collect::<PolarsResult<Vec<_>>>()
-                })?;
-                slices.into_iter().flatten().for_each(|slice| self.admit(slice, &mut admitted));
-                return Ok(());
-            }
-            for start in starts {
-                self.sift(&by, &groups, start)?
-                    .into_iter()
-                    .for_each(|slice| self.admit(slice, &mut admitted));
-            }
-            Ok(())
-        });
-        sifted.map_err(raise)?;
+        let admitted =
+            py.detach(|| RAYON.install(|| self.run_rounds(&by, &groups))).map_err(raise)?;
         Ok(PySeries(UInt32Chunked::from_vec(PlSmallStr::EMPTY, admitted).into_series()))
     }
 
@@ -101,105 +109,152 @@ impl Leaderboard {
     /// The stored rows that lead, in their final order. The store is to keep just those.
     fn compact(&mut self, py: Python) -> PySeries {
         let rows = py.detach(|| {
-            if self.is_by_number { self.by_number.compact() } else { self.by_bytes.compact() }
+            RAYON.install(|| {
+                if self.is_by_number { self.by_number.compact() } else { self.by_bytes.compact() }
+            })
         });
-        PySeries(
-            UInt64Chunked::from_vec(
-                PlSmallStr::EMPTY,
-                rows.into_iter().map(|row| row as u64).collect(),
-            )
-            .into_series(),
-        )
+        PySeries(UInt64Chunked::from_vec(PlSmallStr::EMPTY, rows).into_series())
     }
 }
 
 impl Leaderboard {
-    /// Returns nothing if no row is a contender.
-    fn sift(
-        &self,
-        by: &[PySeries],
-        groups: &[PySeries],
-        start: usize,
-    ) -> PolarsResult<Option<Slice>> {
-        let slice = |column: &PySeries| column.0.slice(start as i64, ROWS_PER_SLICE);
-        let by: Vec<_> = by.iter().map(slice).collect();
-        let (is_candidate, hints, encoded) =
-            if self.is_by_number { self.numbers(&by[0])? } else { self.bytes(&by)? };
-        let groups = groups
-            .iter()
-            .map(|column| vectors::to_key(&slice(column)))
-            .collect::<PolarsResult<Vec<_>>>()?;
-        let mut slots = Vec::new();
-        self.groups.find(&groups.iter().collect::<Vec<_>>(), hints.len(), &mut slots);
-        let contenders = if self.is_by_number {
-            self.by_number.contenders(&slots, &hints)
-        } else {
-            self.by_bytes.contenders(&slots, &hints)
+    fn run_rounds(&mut self, by: &[PySeries], groups: &[PySeries]) -> PolarsResult<Vec<u32>> {
+        let slice = |start: usize| {
+            let cut = |columns: &[PySeries]| {
+                columns.iter().map(|column| column.0.slice(start as i64, ROWS_PER_SLICE)).collect()
+            };
+            Slice { start, by: cut(by), groups: cut(groups) }
         };
-        Ok((!contenders.is_empty()).then_some(Slice {
-            start,
-            groups,
-            slots,
-            is_candidate,
-            hints,
-            encoded,
-            contenders,
-        }))
-    }
-
-    fn admit(&mut self, slice: Slice, admitted: &mut Vec<u32>) {
-        let Slice { start, groups, mut slots, is_candidate, hints, encoded, contenders: mut rows } =
-            slice;
-        self.groups.add_unknown(&groups.iter().collect::<Vec<_>>(), &mut slots);
-        self.groups.commit();
-        if let Some(encoded) = encoded {
-            self.by_bytes.grow(self.groups.slots());
-            let key = |row: usize| is_candidate[row].then(|| encoded.value(row));
-            self.by_bytes.offer::<[u8], _>(&mut rows, &slots, key, |key| leading_bytes(key));
-        } else {
-            self.by_number.grow(self.groups.slots());
-            self.by_number.offer::<i64, _>(
-                &mut rows,
-                &slots,
-                |row| is_candidate[row].then(|| hints[row]),
-                |&key| key,
-            );
-        }
-        admitted.extend(rows.into_iter().map(|row| row + start as u32));
-    }
-
-    fn numbers(&self, by: &Series) -> PolarsResult<Keys> {
-        let (Vector { data, mut valid }, flip) =
-            (vectors::to_vector(by)?, -i64::from(self.descending[0]));
-        let keys = fearless_simd::dispatch!(super::simd()?.1, _ => match data {
-            Data::Float(values) => {
-                let mut keys: Vec<i64> = bytemuck::cast_vec(values);
-                for (key, valid) in keys.iter_mut().zip(&mut valid) {
-                    *key = f64::from_bits(*key as u64).sort_key(flip);
-                    *valid &= *key != NO_KEY;
-                }
-                keys
+        let starts: Vec<_> = (0..by[0].0.len()).step_by(ROWS_PER_SLICE).collect();
+        let (mut rest, mut admitted) = (&starts[..], Vec::new());
+        // Empty standings rule out nothing, so the first rounds are short.
+        let mut slices = if self.groups.slots() == 0 { 1 } else { SLICES_PER_ROUND };
+        while let Some(round) =
+            rest.split_off(..slices.min(rest.len())).filter(|round| !round.is_empty())
+        {
+            let sifted = round
+                .par_iter()
+                .with_min_len(SLICES_PER_ROUND / RAYON.current_num_threads() / 2)
+                .map_init(Sieve::default, |sieve, &start| self.sift(&slice(start), sieve));
+            for contenders in sifted.collect::<PolarsResult<Vec<_>>>()? {
+                self.admit(contenders, &mut admitted);
             }
-            Data::Int(values) => values.into_iter().map(|value| value ^ flip).collect(),
-            _ => unreachable!("the key is one number"),
-        });
-        Ok((valid, keys, None))
+            slices = SLICES_PER_ROUND.min(2 * slices);
+        }
+        Ok(admitted)
     }
 
-    fn bytes(&self, by: &[Series]) -> PolarsResult<Keys> {
-        let first = &by[0];
-        let present =
-            if first.dtype().is_float() { first.is_not_nan()? } else { first.is_not_null() };
-        let is_candidate = present.iter().map(|present| present == Some(true)).collect();
+    fn sift(&self, slice: &Slice, sieve: &mut Sieve) -> PolarsResult<Contenders> {
+        let first = &slice.by[0];
+        let encoded = self.read_hints(&slice.by, &mut sieve.hints)?;
+        let texts = short_texts(&slice.groups);
+        self.find_slots(&slice.groups, texts, sieve)?;
+        let (slots, hints) = (&sieve.slots[..], &sieve.hints[1..]);
+        let rows = match encoded {
+            None => self.by_number.contenders(slots, hints, &mut sieve.rows),
+            Some(_) => self.by_bytes.contenders(slots, hints, &mut sieve.rows),
+        };
+        let mut found = Contenders {
+            start: slice.start,
+            rows: rows.to_vec(),
+            slots: rows.iter().map(|&row| slots[row as usize]).collect(),
+            hints: rows.iter().map(|&row| Some(hints[row as usize])).collect(),
+            encoded,
+            groups: Vec::new(),
+            short_texts: Vec::new(),
+        };
+        // The worst integer has the hint of a null too.
+        if found.encoded.is_some() || found.hints.contains(&Some(NO_KEY)) {
+            let first = first.take_slice(rows)?;
+            let present =
+                if first.dtype().is_float() { first.is_not_nan()? } else { first.is_not_null() };
+            for (hint, present) in found.hints.iter_mut().zip(present.iter()) {
+                *hint = hint.filter(|_| present == Some(true));
+            }
+        }
+        if found.slots.contains(&UNKNOWN) {
+            let parts =
+                slice.groups.iter().map(|column| vectors::to_key(&column.take_slice(rows)?));
+            found.groups = parts.collect::<PolarsResult<_>>()?;
+            if let Some(texts) = texts {
+                found.short_texts = rows.iter().map(|&row| texts[row as usize].as_u128()).collect();
+            }
+        }
+        Ok(found)
+    }
+
+    /// Returns the whole keys, unless the hints are.
+    fn read_hints(
+        &self,
+        by: &[Series],
+        hints: &mut Vec<i64>,
+    ) -> PolarsResult<Option<BinaryArray<i64>>> {
+        if self.is_by_number {
+            let (numbers, rows) = (Numbers::new(&by[0])?, Rows::Run(0..by[0].len()));
+            let (column, conversion) = (numbers.column()?, ToKey::new(!self.descending[0]));
+            dispatch!(super::simd()?.1, _ => column.load(&rows, conversion, hints));
+            return Ok(None);
+        }
         let nulls_last: Vec<_> = (0..by.len()).map(|place| place > 0).collect();
         let columns: Vec<_> = by.iter().cloned().map(Column::from).collect();
         let encoded = _get_rows_encoded_arr(&columns, &self.descending, &nulls_last, false)?;
-        Ok((is_candidate, encoded.values_iter().map(leading_bytes).collect(), Some(encoded)))
+        hints.resize(1, NO_KEY);
+        hints.extend(encoded.values_iter().map(leading_bytes));
+        Ok(Some(encoded))
+    }
+
+    fn find_slots(
+        &self,
+        groups: &[Series],
+        texts: Option<&[View]>,
+        sieve: &mut Sieve,
+    ) -> PolarsResult<()> {
+        if let Some(texts) = texts {
+            let slot = |view: &View| *self.short_texts.get(&view.as_u128()).unwrap_or(&UNKNOWN);
+            sieve.slots.clear();
+            sieve.slots.extend(texts.iter().map(slot));
+            return Ok(());
+        }
+        sieve.groups.resize_with(groups.len(), Vector::default);
+        for (column, part) in groups.iter().zip(&mut sieve.groups) {
+            if column.dtype().is_integer() {
+                vectors::read(column, part)?;
+            } else {
+                *part = vectors::to_key(column)?;
+            }
+        }
+        let parts: Vec<_> = sieve.groups.iter().collect();
+        self.groups.find(&parts, sieve.hints.len() - 1, &mut sieve.slots);
+        Ok(())
+    }
+
+    fn admit(&mut self, contenders: Contenders, admitted: &mut Vec<u32>) {
+        let Contenders { start, rows, mut slots, hints, encoded, groups, short_texts } = contenders;
+        let unknown: Vec<_> = (0..short_texts.len()).filter(|&at| slots[at] == UNKNOWN).collect();
+        self.groups.add_unknown(&groups.iter().collect::<Vec<_>>(), &mut slots);
+        self.groups.commit();
+        self.short_texts.extend(unknown.into_iter().map(|at| (short_texts[at], slots[at])));
+        let keep = |at: usize| admitted.push(rows[at] + start as u32);
+        if let Some(encoded) = encoded {
+            self.by_bytes.grow(self.groups.slots());
+            let key = |at: usize| hints[at].map(|_| encoded.value(rows[at] as usize));
+            self.by_bytes.offer::<[u8], _>(&slots, key, |key| leading_bytes(key), keep);
+        } else {
+            self.by_number.grow(self.groups.slots());
+            self.by_number.offer::<i64, _>(&slots, |at| hints[at], |&key| key, keep);
+        }
     }
 }
 
-/// Whether each row is a candidate, its hint, and its whole key unless that is the hint.
-type Keys = (Vec<bool>, Vec<i64>, Option<BinaryArray<i64>>);
+/// The views of the groups, if each is one text that lies within its view.
+fn short_texts(groups: &[Series]) -> Option<&[View]> {
+    let [column] = groups else { return None };
+    let texts =
+        column.str().ok().filter(|texts| texts.chunks().len() == 1 && !texts.has_nulls())?;
+    let texts = texts.downcast_as_array();
+    (texts.data_buffers().is_empty() || texts.views().iter().all(View::is_inline))
+        .then(|| &texts.views()[..])
+}
 
 /// An integer that never sorts two keys the wrong way round.
 fn leading_bytes(key: &[u8]) -> i64 {

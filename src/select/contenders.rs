@@ -57,15 +57,24 @@ impl<K: Ord + Copy> Contenders<K> {
     }
 }
 
-impl Contenders<i64> {
-    pub fn of_numbers(groups: Groups, count: usize, keys: &Keys) -> Option<Vec<usize>> {
-        let mut loaded = Vec::new();
+impl Contenders<i128> {
+    /// A second key keeps out most of the rows that tie in the first.
+    pub fn of_numbers(
+        groups: Groups,
+        count: usize,
+        first: &Keys,
+        second: Option<&Keys>,
+    ) -> Option<Vec<usize>> {
+        let (mut high, mut low) = (Vec::new(), vec![0; 1 + KEYS_PER_LOAD]);
         Self::find(groups, count, |row| {
             if row % KEYS_PER_LOAD == 0 {
-                let end = groups.total_rows().min(row + KEYS_PER_LOAD);
-                keys.load(&Rows::Run(row..end), &mut loaded);
+                std::hint::cold_path();
+                let rows = Rows::Run(row..groups.total_rows().min(row + KEYS_PER_LOAD));
+                first.load(&rows, &mut high);
+                second.inspect(|second| second.load(&rows, &mut low));
             }
-            Some(loaded[1 + row % KEYS_PER_LOAD]).filter(|&key| key != NO_KEY)
+            let (high, low) = (high[1 + row % KEYS_PER_LOAD], low[1 + row % KEYS_PER_LOAD]);
+            (high != NO_KEY).then_some(i128::from(high) << 64 | i128::from((low ^ i64::MIN) as u64))
         })
     }
 }

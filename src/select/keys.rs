@@ -10,8 +10,14 @@ use crate::column::{Column, Conversion, Number, Rows, Values, with_values};
 pub const NO_KEY: i64 = i64::MAX;
 
 #[derive(Clone, Copy)]
-struct ToKey {
+pub struct ToKey {
     flip: i64,
+}
+
+impl ToKey {
+    pub fn new(ascending: bool) -> Self {
+        Self { flip: if ascending { 0 } else { -1 } }
+    }
 }
 
 impl Conversion for ToKey {
@@ -38,13 +44,7 @@ impl<'a> Keys<'a> {
     pub fn new(column: Column<'a>, ascending: bool, level: Level) -> Self {
         let fits = dispatch!(level, _ => with_values!(column.values, values => all_fit(values)));
         let ranks = (!fits).then(|| with_values!(column.values, values => dense_ranks(values)));
-        Self {
-            column,
-            rows: None,
-            ranks,
-            conversion: ToKey { flip: if ascending { 0 } else { -1 } },
-            level,
-        }
+        Self { column, rows: None, ranks, conversion: ToKey::new(ascending), level }
     }
 
     pub fn load(&self, rows: &Rows, buffer: &mut Vec<i64>) {

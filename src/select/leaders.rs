@@ -40,7 +40,10 @@ impl<K: Ord> Leaders<K> {
 
     #[inline(always)]
     pub fn prefetch(&self) {
-        prefetch_index::prefetch_index(self.heap.as_slice(), 0);
+        // The top three levels of the heap.
+        for slot in [0, 3, 6] {
+            prefetch_index::prefetch_index(self.heap.as_slice(), slot);
+        }
     }
 
     /// The key at the cut, once there are `count` leaders.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use num_bigint::BigInt;
+use prefetch_index::prefetch_index;
 
 use super::blocks::{self, Blocks, Job, Lists};
 use super::champion::Champion;
@@ -28,6 +29,12 @@ const SHORT_GROUP: usize = 256;
 
 /// The least length of a stretch of a long group, and the most of a stretch of short ones.
 const STRETCH: usize = 2048;
+
+/// With steps rarer than this, it is cheaper to read the values of just the rows that move.
+const ROWS_PER_RARE_STEP: usize = 24;
+
+/// In a longer segment, a cut among ties is likely to swing too far for `steady`.
+const MOST_TIED_ROWS: usize = 8 * STRETCH;
 
 pub fn run(selection: &Selection, outputs: Range<usize>, visit: Visit) -> Result<()> {
     let mut sliding = Sliding { selection, pieces: Vec::new(), work: Workspace::default() };
@@ -77,6 +84,7 @@ struct Workspace {
     cursor: Cursor,
     skip_cursor: Cursor,
     flags: Vec<bool>,
+    names: Vec<Id>,
 }
 
 impl Sliding<'_> {
@@ -151,6 +159,9 @@ impl Sliding<'_> {
         }
         let rows = Rows::Run(run.clone());
         self.load(&rows)?;
+        if run.len() <= SHORT_GROUP {
+            self.prefetch(run.end..run.end + run.len());
+        }
         self.work.moves.restart();
         let keys = std::mem::take(&mut self.work.keys);
         for index in 0..self.pieces.len() {
@@ -172,7 +183,22 @@ impl Sliding<'_> {
         }
         self.work.keys = keys;
         self.pieces.clear();
-        visit(&rows, &mut self.work.moves)
+        let Workspace { moves, names, .. } = &mut self.work;
+        if moves.steps() * ROWS_PER_RARE_STEP < run.len() {
+            return visit(&Rows::Listed(moves.drop_idle_rows(run, names)), moves);
+        }
+        visit(&rows, moves)
+    }
+
+    /// A short stretch ends before the CPU has noticed that it reads in order.
+    fn prefetch(&self, rows: Range<usize>) {
+        for column in [Some(&self.selection.keys.column), self.selection.values.as_ref()]
+            .into_iter()
+            .flatten()
+        {
+            let bytes = column.bytes(rows.clone());
+            (0..bytes.len()).step_by(64).for_each(|at| prefetch_index(bytes, at));
+        }
     }
 
     fn load(&mut self, rows: &Rows) -> Result<()> {
@@ -260,6 +286,7 @@ impl Sliding<'_> {
         let ends =
             (rule.ties == Ties::All).then(|| walk::ends_of_ties(segment.keys, ranking)).flatten();
         let ends = ends.as_deref();
+        let places = places.filter(|_| ends.is_none() || segment.keys.len() <= MOST_TIED_ROWS);
         match (rule.top, &self.selection.weights) {
             (Top::Share(part, whole), Some(_))
                 if weights::fit_128_bits(segment, weights, whole) =>
@@ -271,19 +298,29 @@ impl Sliding<'_> {
                 let scales = Scales::<BigInt>::new(segment, ranking, weights, part, whole);
                 walk::select(segment, ranking, scales, ends, cursor, moves);
             }
-            (top, _) if ends.is_some() => {
-                walk::select(segment, ranking, Quota::new(top), ends, cursor, moves)
-            }
-            (top, _) => match places {
-                Some(places) => {
+            (top, _) => {
+                if let Some(places) = places {
                     let window = shape.map_or(segment.window, |shape| Window::Rows(shape.window));
-                    steady.select(level, Segment { window, ..segment }, ranking, places, moves)
+                    if steady.select(
+                        level,
+                        Segment { window, ..segment },
+                        ranking,
+                        places,
+                        ends,
+                        moves,
+                    ) {
+                        return;
+                    }
+                    ranking.sort(level, segment.keys, false);
                 }
-                None if rule.skips() => {
+                if ends.is_some() {
+                    walk::select(segment, ranking, Quota::new(top), ends, cursor, moves)
+                } else if rule.skips() {
                     ranks::select_between(segment, ranking, rule, [skip_cursor, cursor], moves)
+                } else {
+                    ranks::select(segment, ranking, top, cursor, moves)
                 }
-                None => ranks::select(segment, ranking, top, cursor, moves),
-            },
+            }
         }
     }
 }

@@ -1,12 +1,13 @@
-//! Ranks 64-bit keys: a radix sort on their leading bits, then a repair of the few false ties.
+//! Ranks 64-bit keys: a sort on their leading bits, then a repair of the few false ties.
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
+use super::network;
 use super::scale::Scale;
 use crate::simd::{load, running_total, store};
 
-/// Below this many keys, clearing the radix counters costs more than comparing.
-const FEWEST_FOR_RADIX: usize = 24;
+/// With no more bits for a position than this, a network is faster than a radix sort.
+const NETWORK_BITS: u32 = 9;
 
 const FEWEST_TO_REFINE: usize = 256;
 
@@ -26,6 +27,8 @@ pub struct Ranking {
     /// Between passes, what is left of a code in the high half and a position in the low half.
     words: [Vec<u64>; 2],
     counters: Vec<Counters>,
+    /// For the network, a code and then a position.
+    columns: Vec<[u32; network::LANES]>,
 }
 
 impl Ranking {
@@ -33,11 +36,10 @@ impl Ranking {
         let rows = keys.len();
         self.positions.resize(rows, 0);
         self.ranks.resize(rows, 0);
-        if rows < FEWEST_FOR_RADIX {
-            return dispatch!(level, _ => self.count_betters(keys, latest_first));
-        }
+        let fits_network = rows <= 1 << NETWORK_BITS;
         let (passes, digit_bits) = match rows {
-            ..131_072 => (2, (rows.ilog2() + 1).clamp(6, MOST_DIGIT_BITS)),
+            _ if fits_network => (1, u32::BITS - NETWORK_BITS),
+            ..131_072 => (2, (rows.ilog2() + 1).min(MOST_DIGIT_BITS)),
             _ => (3, 10),
         };
         self.codes.resize(rows, 0);
@@ -46,6 +48,7 @@ impl Ranking {
         let last = (scale.code(super::NO_KEY) >> (scale.bits() - bits)) as u32;
         dispatch!(level, _ => scale.coarsen(keys, bits, last, &mut self.codes));
         match bits.div_ceil(digit_bits) {
+            _ if fits_network => dispatch!(level, simd => self.compare(simd, latest_first)),
             1 => self.distribute::<1>(level, bits, latest_first),
             2 => self.distribute::<2>(level, bits.div_ceil(2), latest_first),
             _ => self.distribute::<3>(level, bits.div_ceil(3), latest_first),
@@ -56,20 +59,32 @@ impl Ranking {
     }
 
     #[inline(always)]
-    fn count_betters(&mut self, keys: &[i64], latest_first: bool) {
-        for (position, (&key, rank)) in keys.iter().zip(&mut self.ranks).enumerate() {
-            let (earlier, later) = (&keys[..position], &keys[position + 1..]);
-            let (wins_ties, loses_ties) =
-                if latest_first { (later, earlier) } else { (earlier, later) };
-            let betters = wins_ties.iter().filter(|&&other| other <= key).count()
-                + loses_ties.iter().filter(|&&other| other < key).count();
-            (*rank, self.positions[betters]) = (betters as u32, position as u32);
+    fn compare<S: Simd>(&mut self, simd: S, reversed: bool) {
+        let (mask, rows) = ((1 << NETWORK_BITS) - 1, self.codes.len());
+        let flip = if reversed { mask } else { 0 };
+        let columns = rows.div_ceil(network::LANES).next_power_of_two().max(2);
+        self.columns.clear();
+        self.columns.resize(columns, [u32::MAX; network::LANES]);
+        let words = self.columns.as_flattened_mut().iter_mut();
+        for ((word, &code), position) in words.zip(&self.codes).zip(0..) {
+            *word = code << NETWORK_BITS | (position ^ flip);
+        }
+        network::sort(simd, &mut self.columns);
+        let ranks = &mut self.ranks[..];
+        for (lane, positions) in (0..network::LANES).zip(self.positions.chunks_mut(columns)) {
+            let first_rank = (lane * columns) as u32;
+            for ((position, words), rank) in
+                positions.iter_mut().zip(&self.columns).zip(first_rank..)
+            {
+                *position = (words[lane] & mask) ^ flip;
+                ranks[*position as usize] = rank;
+            }
         }
     }
 
     /// One stable pass for each digit.
     fn distribute<const PASSES: usize>(&mut self, level: Level, digit_bits: u32, reversed: bool) {
-        let Self { positions, ranks, codes, words: [words, spare], counters } = self;
+        let Self { positions, ranks, codes, words: [words, spare], counters, .. } = self;
         let (positions, ranks, mask) = (&mut positions[..], &mut ranks[..], (1 << digit_bits) - 1);
         // The remainder shows the compiler that the digit has a counter.
         let digit = |code: u32| (code & mask) as usize % (1 << MOST_DIGIT_BITS);

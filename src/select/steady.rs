@@ -6,19 +6,20 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
+use fearless_simd::{Level, dispatch, i8x16, i8x32, i8x64, prelude::*};
 
 use super::exchanges::Exchanges;
 use super::moves::Moves;
 use super::rank_set::RankSet;
 use super::segment::Segment;
 use super::sort::Ranking;
-use crate::column::NO_ROW;
+use super::tied;
+use crate::column::{Id, NO_ROW};
 use crate::simd::{load, running_total, store};
 use crate::window::Window;
 
 /// With no more rows than this, a rank is a byte, and a short window can be sorted in registers.
-pub const MOST_BYTE_RANKS: usize = 255;
+pub const MOST_BYTE_RANKS: usize = 254;
 
 /// A step is marked if a row arrives with it, and again if none expires.
 const ARRIVES: u32 = 1;
@@ -39,15 +40,16 @@ pub struct Steady {
 
 impl Steady {
     /// The window is one of time, or one of rows that is no longer than the segment. `places` is
-    /// not empty.
+    /// not empty. With `ends_of_ties`, this may spend the ranking and give up, making no moves.
     pub fn select(
         &mut self,
         level: Level,
         segment: Segment,
         ranking: &mut Ranking,
         places: Range<usize>,
+        ends_of_ties: Option<&[u32]>,
         moves: &mut Moves,
-    ) {
+    ) -> bool {
         let (rows, Ranking { ranks, positions: ids, .. }) = (segment.keys.len(), ranking);
         // It stands for no row, and comes after the blanks.
         let idle = (rows + places.end).max(MOST_BYTE_RANKS) as u32;
@@ -63,24 +65,39 @@ impl Steady {
         };
         self.find_cuts(level, rows, longest, &places);
 
+        let candidates = ids.partition_point(|&position| segment.is_candidate(position as usize));
+        ids.truncate(candidates);
+        ids.iter_mut().for_each(|position| *position += segment.first_id);
+        ids.resize(idle as usize + 1, NO_ROW);
+        let first_result = moves.results.len();
+        if let Some(ends) = ends_of_ties {
+            let ([arriving, expiring], [cuts, _]) = (&self.sides, &self.cuts);
+            let steps = tied::Steps { arriving, expiring, cuts, ids, ends: &ends[..candidates] };
+            if !tied::record(steps, longest.min(rows), moves) {
+                return false;
+            }
+        } else {
+            self.record(level, places, ids, moves);
+        }
+        if reaches.is_some() {
+            dispatch!(level, simd => self.keep_arrivals(simd, &mut moves.results, first_result));
+        }
+        moves.results.truncate(first_result + rows);
+        moves.results.drain(first_result..first_result + segment.history);
+        true
+    }
+
+    /// Adds a result for each step.
+    fn record(&mut self, level: Level, places: Range<usize>, ids: &[Id], moves: &mut Moves) {
         let ([chosen, skipped], [arriving, expiring]) = (&mut self.exchanges, &self.sides);
         dispatch!(level, _ => chosen.of_cuts(arriving, expiring, &self.cuts[0]));
         if places.start > 0 {
             dispatch!(level, _ => skipped.of_cuts(arriving, expiring, &self.cuts[1]));
             dispatch!(level, _ => chosen.take_away(skipped));
         }
-        let (first_step, first_result) = (moves.steps(), moves.results.len());
+        let first_step = moves.steps();
         dispatch!(level, simd => chosen.record(simd, 0..arriving.len(), 1, places.len(), moves));
-
-        ids.truncate(ids.partition_point(|&position| segment.is_candidate(position as usize)));
-        ids.iter_mut().for_each(|position| *position += segment.first_id);
-        ids.resize(idle as usize + 1, NO_ROW);
         moves.rename(first_step, ids);
-        if reaches.is_some() {
-            dispatch!(level, simd => self.keep_arrivals(simd, &mut moves.results, first_result));
-        }
-        moves.results.truncate(first_result + rows);
-        moves.results.drain(first_result..first_result + segment.history);
     }
 
     /// Returns the most rows in a window.
@@ -165,10 +182,13 @@ impl Steady {
         let lasts = [places.end - 1, places.start.saturating_sub(1)];
         match longest.max(places.end) {
             ..=16 if rows <= MOST_BYTE_RANKS => {
-                dispatch!(level, simd => sort_in::<_, u8x16<_>>(simd, sides, lasts, [chosen, skipped]))
+                dispatch!(level, simd => sort_in::<_, i8x16<_>>(simd, sides, lasts, [chosen, skipped]))
+            }
+            ..=32 if rows <= MOST_BYTE_RANKS => {
+                dispatch!(level, simd => sort_in::<_, i8x32<_>>(simd, sides, lasts, [chosen, skipped]))
             }
             ..=64 if rows <= MOST_BYTE_RANKS => {
-                dispatch!(level, simd => sort_in::<_, u8x64<_>>(simd, sides, lasts, [chosen, skipped]))
+                dispatch!(level, simd => sort_in::<_, i8x64<_>>(simd, sides, lasts, [chosen, skipped]))
             }
             _ => {
                 self.live.reset((rows + places.end).max(MOST_BYTE_RANKS));
@@ -187,26 +207,27 @@ impl Steady {
 
 /// Keeps the window sorted in a vector, and writes the ranks at two places. All blanks are alike.
 #[inline(always)]
-fn sort_in<S: Simd, V: SimdInt<S, Element = u8>>(
+fn sort_in<S: Simd, V: SimdInt<S, Element = i8>>(
     simd: S,
     [arriving, expiring]: [&[u32]; 2],
     places: [usize; 2],
     [chosen, skipped]: [&mut [u32]; 2],
 ) {
-    let mut sorted = V::splat(simd, u8::MAX);
-    [chosen[0], skipped[0]] = [u8::MAX.into(); 2];
+    // Signed bytes compare in one instruction. The least is kept for the left of the first lane.
+    const ZERO: i32 = i8::MIN as i32 + 1;
+    let byte = |rank: u32| (rank.min(MOST_BYTE_RANKS as u32) as i32 + ZERO) as i8;
+    let rank = |byte: i8| (i32::from(byte) - ZERO) as u32;
+    let mut sorted = V::splat(simd, i8::MAX);
+    [chosen[0], skipped[0]] = [rank(i8::MAX); 2];
     let (cuts, places) =
         (chosen[1..].iter_mut().zip(&mut skipped[1..]), places.map(|at| at % V::LEN));
     for ((&arriving, &expiring), (chosen, skipped)) in arriving.iter().zip(expiring).zip(cuts) {
-        let arriving = V::splat(simd, arriving.min(u8::MAX.into()) as u8);
-        let expiring = V::splat(simd, expiring.min(u8::MAX.into()) as u8);
         let (before, after) =
-            (sorted.shift_elements_right::<1>(0), sorted.shift_elements_left::<1>(u8::MAX));
-        let left = sorted.simd_ge(expiring).select(after, sorted);
-        // The first lane has nothing before it, even when rank 0 expires.
-        let before_left = before.simd_ge(expiring).select(sorted, before)
-            & V::splat(simd, u8::MAX).shift_elements_right::<1>(0);
-        sorted = left.min(before_left.max(arriving));
-        (*chosen, *skipped) = (sorted[places[0]].into(), sorted[places[1]].into());
+            (sorted.shift_elements_right::<1>(i8::MIN), sorted.shift_elements_left::<1>(i8::MAX));
+        let expiring = V::splat(simd, byte(expiring));
+        let left = sorted.simd_lt(expiring).select(sorted, after);
+        let before_left = before.simd_lt(expiring).select(before, sorted);
+        sorted = left.min(before_left.max(V::splat(simd, byte(arriving))));
+        (*chosen, *skipped) = (rank(sorted[places[0]]), rank(sorted[places[1]]));
     }
 }

@@ -162,7 +162,11 @@ impl Finder<'_> {
         let (mut census, level) = (Census::default(), self.keys.selection.level);
         self.near.clear();
         self.keys.read(rows.clone(), |_, keys| {
+            let before = census.candidates;
             dispatch!(level, _ => census.count(keys, range.start));
+            if range == (i64::MIN..NO_KEY) && census.candidates - before == keys.len() {
+                return self.near.extend(keys);
+            }
             let count =
                 dispatch!(level, simd => sift::<_, false>(simd, keys, &range, &mut self.room));
             self.near.extend(&self.room[..count]);

@@ -77,8 +77,7 @@ impl Order {
         self.ranks_by_id.clear();
         self.ranks_by_id.resize(keys.len(), UNRANKED);
         self.ids.clear();
-        self.ids.extend(moves.sides()[0].iter().filter(|&&id| keys[id as usize] != NO_KEY));
-        self.sort_ids(keys.len());
+        self.ids.extend(moves.entered(keys.len()).filter(|&id| keys[id as usize] != NO_KEY));
         self.keys.clear();
         self.keys.extend(self.ids.iter().map(|&id| keys[id as usize]));
         self.ranking.sort(level, &self.keys, false);
@@ -87,20 +86,6 @@ impl Order {
             .extend(self.ranking.positions.iter().map(|&position| self.ids[position as usize]));
         for (&id, &rank) in self.ids.iter().zip(&self.ranking.ranks) {
             self.ranks_by_id[id as usize] = rank;
-        }
-    }
-
-    /// Sorts `ids`, which are less than `limit`, and drops repeats.
-    fn sort_ids(&mut self, limit: usize) {
-        let mut seen = vec![0_u64; limit.div_ceil(64)];
-        for id in self.ids.drain(..) {
-            seen[id as usize / 64] |= 1 << (id % 64);
-        }
-        for (mut word, first) in seen.into_iter().zip((0..).step_by(64)) {
-            while word != 0 {
-                self.ids.push(first + word.trailing_zeros());
-                word &= word - 1;
-            }
         }
     }
 }

@@ -28,14 +28,16 @@ pub fn reaches<T: Copy + Ord>(
     let (mut start, mut is_even, mut steady) = (0, false, true);
     for first in (0..times.len()).step_by(RUN) {
         let run = first..times.len().min(first + RUN);
-        let earlier = &times[first.saturating_sub(1)..run.end];
+        // A batch looks beyond its own rows.
+        let checked = times.len().min(run.end + 2 * BATCH);
+        let earlier = &times[first.saturating_sub(1)..checked];
         if earlier
             .iter()
             .zip(&earlier[1..])
             .fold(false, |any, (before, time)| any | (time < before))
         {
             let row =
-                (first.max(1)..run.end).find(|&row| times[row] < times[row - 1]).unwrap_or(first);
+                (first.max(1)..checked).find(|&row| times[row] < times[row - 1]).unwrap_or(first);
             return Err(Fault::TimeStepsBack { row: group.start + row });
         }
         // Evenly spaced times keep the reach that they had, which is quick to confirm.
@@ -53,12 +55,13 @@ pub fn reaches<T: Copy + Ord>(
         let mut next = first;
         while !steady
             && next + BATCH <= run.end
-            && let Some(gone) = expire_batch(times, start, next, &mut horizon)
+            && let Some(gone) = expire_batch(&times[..checked], start, next, &mut horizon)
         {
-            for (row, gone) in (next..).zip(gone) {
-                start = start.max(gone.min(row));
-                reaches[row] = (row + 1 - start) as u32;
+            for ((reach, gone), row) in reaches[next..next + BATCH].iter_mut().zip(gone).zip(next..)
+            {
+                *reach = (row + 1 - gone) as u32;
             }
+            start = gone[BATCH - 1];
             next += BATCH;
         }
         for row in next..run.end {
@@ -87,7 +90,7 @@ pub fn first_after<T: Copy + Ord>(
 }
 
 /// As `first_after` for a batch of rows, where each exit from that loop would be mispredicted.
-/// Gives nothing near the end of the times, or if a row has no horizon.
+/// Gives nothing near the end of the times, or unless the horizons rise and are behind their rows.
 #[inline(always)]
 fn expire_batch<T: Copy + Ord>(
     times: &[T],
@@ -95,12 +98,16 @@ fn expire_batch<T: Copy + Ord>(
     first_row: usize,
     horizon: &mut impl FnMut(T) -> Option<T>,
 ) -> Option<[usize; BATCH]> {
-    let mut horizons: [T; BATCH] = *times[first_row..].first_chunk()?;
+    let batch: &[T; BATCH] = times[first_row..].first_chunk()?;
+    let mut horizons = *batch;
     for time in &mut horizons {
         *time = horizon(*time)?;
     }
-    let (latest, mut gone) = (horizons.into_iter().max()?, [start; BATCH]);
-    // Later times may yet step back and be miscounted, but then the call fails anyway.
+    let mut is_orderly = horizons[0] < batch[0];
+    for at in 1..BATCH {
+        is_orderly &= (horizons[at - 1] <= horizons[at]) & (horizons[at] < batch[at]);
+    }
+    let (latest, mut gone) = (is_orderly.then_some(horizons[BATCH - 1])?, [start; BATCH]);
     for next in times[start..].as_chunks::<{ 2 * BATCH }>().0 {
         for &time in next {
             for (gone, &horizon) in gone.iter_mut().zip(&horizons) {

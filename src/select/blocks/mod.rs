@@ -169,7 +169,9 @@ impl Blocks {
             Some(count) => {
                 dispatch!(level, _ => chosen.of_every_candidate(task.keys, task.window));
                 reversed_keys.clear();
-                reversed_keys.extend(task.keys.iter().filter(|_| count > 0).map(|key| !key));
+                if count > 0 {
+                    reversed_keys.extend(task.keys.iter().map(|key| !key));
+                }
                 worst = Task { keys: reversed_keys, top: count, ties: ties.reversed(), ..task };
             }
         }

@@ -125,8 +125,8 @@ impl Packed {
                 *row = (codes << place_bits | codes >> 31) ^ i32::MIN;
             }
             transpose(&mut square);
-            for (column, words) in columns.iter_mut().zip(square) {
-                *column = *words;
+            for (column, words) in columns.iter_mut().zip(&square) {
+                words.store_slice(column);
             }
         }
     }
@@ -191,7 +191,7 @@ impl Packed {
                 *row = i32x8::load_array(simd, column);
             }
             transpose(&mut square);
-            for (lane, row) in square.into_iter().enumerate() {
+            for (lane, &row) in square.iter().enumerate() {
                 store(row, outcomes, lane * per_lane + index * LANES);
             }
         }
@@ -324,8 +324,8 @@ impl<S: Simd> Block<'_, S> {
             }
             *stored = *slot;
         }
-        for (slot, last) in self.displaced[first..first + ROWS].iter_mut().zip(previous) {
-            *slot = *last;
+        for (slot, last) in self.displaced[first..first + ROWS].iter_mut().zip(&previous) {
+            last.store_slice(slot);
         }
     }
 
