@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := .venv-demo/bin
 OLDEST := .venv-oldest/bin
 OLDEST_POLARS := polars==1.44.*
 
@@ -10,8 +11,10 @@ build: .venv/with-build
 	VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --release --quiet
 
 # make demo FILE=bars.csv ARGS="--date-format %d/%m/%Y"
-demo: build .venv/with-demo
-	$(BIN)/python examples/demo.py $(if $(FILE),"$(FILE)") $(ARGS)
+# Its quicker build has an environment of its own, so that nothing else is tested or timed with it.
+demo: .venv-demo/ready
+	$(DEMO)/pip install --quiet --no-compile --group demo . -C maturin.build-args="--profile demo"
+	$(DEMO)/python examples/demo.py $(if $(FILE),"$(FILE)") $(ARGS)
 
 test: lint docs build .venv/with-test .venv-oldest/ready
 	cargo test --no-default-features
@@ -31,13 +34,13 @@ docs: .venv/with-docs
 bench: build .venv/with-bench
 	$(BIN)/python bench/run.py $(SUITES)
 
-.venv/ready:
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet "pip>=25.1"
+.venv/ready .venv-demo/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet "pip>=25.1"
 	touch $@
 
 .venv/with-%: pyproject.toml .venv/ready
-	$(BIN)/pip install --quiet --no-compile --group $*
+	$(BIN)/pip install --quiet --group $*
 	touch $@
 
 .venv-oldest/ready: pyproject.toml

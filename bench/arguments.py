@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 from measure import ROWS, SHAPES, Table, assert_agree, by_name, columns, selecting
@@ -39,6 +41,7 @@ def keys() -> Table:
     few, many = (pl.lit(pl.Series(rng.integers(0, most, ROWS))) for most in (4000, 10**12))
     frame = columns().with_columns(
         price=(100 + pl.col("walk") / 50).round(2),
+        wide=many * 4_000_000,
         symbol=pl.format("A{}", few),
         ticker=pl.format("{}.XSHG", few + 600_000),
         name=pl.format("Listed company number {}", few),
@@ -46,6 +49,7 @@ def keys() -> Table:
         category=pl.format("A{}", few).cast(pl.Categorical),
     )
     cases = {
+        "one integer of 62 bits": "wide",
         "two integers": ["w", "uneven"],
         "two random floats": ["random", "y"],
         "ten values, then a float": ["tied", "y"],
@@ -57,14 +61,19 @@ def keys() -> Table:
         "distinct texts of 18 bytes": "order",
         "4,000 categories": "category",
     }
+    calls = {
+        "`mavg` 100, 10": partial(topn(x).mavg, window=100, top=10),
+        "`mavg` 1000, 100": partial(topn(x).mavg, window=1000, top=100),
+        "`cumavg` 10": partial(topn(x).cumavg, top=10),
+        "`avg` 10": partial(topn(x).avg, top=10),
+    }
     table = []
     for label, by in cases.items():
         ranked = frame.with_columns(pl.struct(by).rank("dense").alias("rank"))
-        for shape in [(100, 10), (1000, 100)]:
-            ours, plain, expected = (topn(x).mavg(key, *shape) for key in (by, "random", "rank"))
+        for name, call in calls.items():
+            ours, plain, expected = (call(key) for key in (by, "random", "rank"))
             assert_agree(frame.select(ours), ranked.select(expected))
-            labels = {"keys": label, "window, top": "{}, {}".format(*shape)}
-            table.append({**labels, **against(frame, ours, plain)})
+            table.append({"keys": label, "call": name, **against(frame, ours, plain)})
     return table
 
 

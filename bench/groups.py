@@ -83,6 +83,19 @@ def aggregates() -> Table:
     return table
 
 
+def shares() -> Table:
+    s, table = pl.col("s"), []
+    exprs = {"`avg`": topn(x).avg(s, 0.4), "filter": x.filter(s <= s.quantile(0.4, "lower")).mean()}
+    for groups in (1, 25, 2500, 50_000):
+        frame = grouped(groups, 10**6)
+        query = frame.group_by("g").agg if groups > 1 else frame.select
+        work = {name: partial(query, expr) for name, expr in exprs.items()}
+        assert_agree(*(run()["x"].sort() for run in work.values()))
+        ours, theirs = (times := per_row(frame.height, work)).values()
+        table.append({"groups": f"{groups:,}", **times, "ratio": theirs / ours})
+    return table
+
+
 def records() -> Table:
     table = []
     for groups in GROUP_COUNTS:
@@ -92,10 +105,10 @@ def records() -> Table:
         connection.execute("create table t as from source")
         for key in ("g", "symbol"):
             rows = frame.select(key, "s", "x")
-            query = f"select {key}, arg_max(x, s, 3) x from t group by {key}"
+            query = f"select {key}, arg_max(x, s, 7) x from t group by {key}"
             work = {
-                "`top_rows`": partial(top_rows, rows, "s", 3, ascending=False, group_by=key),
-                "Polars": partial(rows.group_by(key).agg, x.top_k_by("s", 3)),
+                "`top_rows`": partial(top_rows, rows, "s", 7, ascending=False, group_by=key),
+                "Polars": partial(rows.group_by(key).agg, x.top_k_by("s", 7)),
                 "DuckDB": lambda query=query, connection=connection: connection.sql(query).pl(),
             }
             ours, *theirs = (run().get_column("x") for run in work.values())
@@ -141,6 +154,7 @@ def records_memory() -> Table:
 
 TABLES = {
     **{name: partial(on_threads, 2, f"groups.{name}") for name in ("over", "small", "aggregates")},
+    "shares": shares,
     "records": lambda: records() + on_threads(2, "groups.records"),
     "records_memory": records_memory,
 }

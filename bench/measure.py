@@ -20,7 +20,7 @@ import psutil
 ROWS = 1_000_000
 SHAPES = [(5, 3), (10, 4), (20, 5), (100, 10), (240, 48), (1000, 10), (1000, 100), (10000, 1000)]
 KEY_ORDERS = ["random", "walk", "tied", "rising", "falling"]
-GROUP_COUNTS = [50, 4000, 200_000]
+GROUP_COUNTS = [30, 2500, 80_000]
 
 Table = list[dict[str, Any]]
 

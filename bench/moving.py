@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from itertools import product
-from statistics import geometric_mean
 
 import peers
 import polars as pl
@@ -18,14 +16,12 @@ from measure import (
     assert_agree,
     by_name,
     columns,
-    in_new_process,
     on_threads,
     per_row,
     seconds,
     selecting,
 )
 
-import polars_topn
 from polars_topn import topn
 
 x = pl.col("x")
@@ -42,7 +38,6 @@ def faster_kernel(frame: pl.DataFrame, window: int, top: int) -> Callable[..., N
     return min(times, key=times.get)
 
 
-@cache
 def grid() -> Table:
     every, table = columns(), []
     for (window, top), keys in product(SHAPES, KEY_ORDERS):
@@ -58,7 +53,6 @@ def grid() -> Table:
     return table
 
 
-@cache
 def queries() -> Table:
     """Against peers that take too long for a million rows, or for a top of 1,000."""
     every, table = columns(), []
@@ -78,35 +72,26 @@ def queries() -> Table:
     return table
 
 
-def summary() -> Table:
-    cells, query_cells = grid(), queries()
-
-    def ratios(peer: str, rows: Table) -> list[float]:
-        return [row[peer] / row["mavg"] for row in rows]
-
-    def unsorted(rows: Table) -> Table:
-        return [row for row in rows if row["keys"] not in ("rising", "falling")]
-
-    small = [row for row in cells if int(row["window, top"].split()[1]) <= 16]
-    comparisons = {
-        "Numba, all keys": ratios("Numba", cells),
-        "Numba, unsorted keys": ratios("Numba", unsorted(cells)),
-        "Polars' `rolling().agg`": ratios("Polars", query_cells),
-        "DuckDB": ratios("DuckDB", query_cells),
-        "`rolling_mean`, top up to 16": ratios("rolling_mean", small),
-        "`rolling_mean`, any top": ratios("rolling_mean", cells),
+def market_keys() -> Table:
+    """Keys that tie, or nearly."""
+    price = (100 + pl.col("walk") / 50).round(2)
+    keys = {
+        "prices in cents": price,
+        "their changes": price.diff().fill_null(0),
+        "volumes": (pl.col("random") + 12).exp().round(),
     }
-    if polars_topn.simd_level() == "avx512":
-        avx2 = in_new_process("moving.grid", environment=os.environ | {"POLARS_TOPN_SIMD": "avx2"})
-        comparisons["Numba, unsorted keys, with AVX2"] = ratios("Numba", unsorted(avx2))
-    return [
-        {
-            "`mavg`, times as fast as": name,
-            "geometric mean": geometric_mean(values),
-            "worst cell": min(values),
+    every, table = columns(), []
+    for (window, top), (name, key) in product(SHAPES[:-1], keys.items()):
+        frame = every.select("x", s=key)
+        kernel = faster_kernel(frame, window, top)
+        work = {
+            "mavg": partial(frame.select, topn(x).mavg("s", window, top)),
+            "Numba": partial(peers.with_numba, kernel, frame, window, top),
         }
-        for name, values in comparisons.items()
-    ]
+        ours, theirs = (times := per_row(ROWS, work, 5)).values()
+        labels = {"window, top": f"{window}, {top}", "keys": name}
+        table.append({**labels, **times, "ratio": theirs / ours})
+    return table
 
 
 def statistics() -> Table:
@@ -148,6 +133,28 @@ def rules() -> Table:
         )
         for window, top in SHAPES
     ]
+
+
+def calendars() -> Table:
+    table = []
+    for (name, step), spacing in product([("minute", 60), ("hour", 3600)], ("even", "uneven")):
+        time = pl.from_epoch(pl.col(spacing) * step, "s").dt.convert_time_zone("America/New_York")
+        exprs = {f'`"{span}"`': topn(x).tmavg("time", "random", span, 7) for span in ("9d", "216h")}
+        days, hours = (times := selecting(columns().with_columns(time=time), exprs, 5)).values()
+        table.append({"a row each": name, "times": spacing, **times, "ratio": days / hours})
+    return table
+
+
+def swings() -> Table:
+    """Half of the rows tie on each side of the cut, which crosses one half at every other row."""
+    table = []
+    for rows in (10**4, 10**5, 10**6):
+        frame = columns(rows).with_columns(
+            swinging=pl.col("even") % 4 // 2 ^ pl.col("even").clip(0, 1)
+        )
+        exprs = {keys: topn(x).cumavg(keys, 0.5, ties="all") for keys in ("tied", "swinging")}
+        table.append({"rows": f"{rows:,}", **selecting(frame, exprs, 3)})
+    return table
 
 
 def cumulative() -> Table:
@@ -196,7 +203,7 @@ def scaling() -> Table:
         table.append(
             {"rows": f"{rows:,}", "one thread": one, "two threads": two, "speed-up": one / two}
         )
-    return table
+    return [row | {"over a million": row["one thread"] / table[0]["one thread"]} for row in table]
 
 
 def lists() -> Table:
@@ -243,4 +250,16 @@ def lists() -> Table:
     ]
 
 
-TABLES = by_name(summary, grid, queries, statistics, rules, cumulative, types, scaling, lists)
+TABLES = by_name(
+    grid,
+    market_keys,
+    queries,
+    statistics,
+    rules,
+    calendars,
+    cumulative,
+    swings,
+    types,
+    scaling,
+    lists,
+)

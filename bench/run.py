@@ -6,19 +6,19 @@ Name suites or tables to run only those: `python bench/run.py moving live.rounds
 from __future__ import annotations
 
 import os
-import re
 import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import page
 import polars as pl
+import summary
 from measure import Table, on_threads
 
 import polars_topn
 
 SUITES = ["moving", "arguments", "groups", "live", "state", "streams", "sets", "feeds", "cluster"]
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs" / "benchmarks.md"
 SETTING = f"{polars_topn.simd_level().upper().replace('512', '-512')}, Polars {pl.__version__}"
 BARS = {
     "mavg": {"label": "polars-topn mavg", "color": "#0b6e4f"},
@@ -27,19 +27,6 @@ BARS = {
     "DuckDB": {"label": "DuckDB", "color": "#9e2a2b"},
     "Polars": {"label": "Polars rolling().agg", "color": "#335c81"},
 }
-
-
-def cell(value: object) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 1 else f"{value:.2g}"
-
-
-def markdown(table: Table) -> str:
-    names = list({name: None for row in table for name in row})
-    rules = ["---" if isinstance(table[0].get(name), str) else "--:" for name in names]
-    lines = [names, rules, *([cell(row.get(name, "")) for name in names] for row in table)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def draw_panel(axes: plt.Axes, table: Table, names: list[str]) -> None:
@@ -55,11 +42,11 @@ def draw_panel(axes: plt.Axes, table: Table, names: list[str]) -> None:
     axes.legend(frameon=False, loc="upper left", fontsize=9)
 
 
-def draw(tables: dict[str, Table]) -> None:
+def draw() -> None:
     """A panel for each table, since only the times within one are taken on the same rows."""
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
-    draw_panel(left, tables["grid"], ["mavg", "rolling_mean", "Numba"])
-    draw_panel(right, tables["queries"], ["mavg", "DuckDB", "Polars"])
+    draw_panel(left, page.read("grid"), ["mavg", "rolling_mean", "Numba"])
+    draw_panel(right, page.read("queries"), ["mavg", "DuckDB", "Polars"])
     left.set(ylabel="nanoseconds a row (lower is faster)")
     figure.suptitle(f"Random keys, one thread, {SETTING}", fontsize=10)
     figure.savefig(ROOT / "docs" / "speed.png", dpi=110)
@@ -67,15 +54,10 @@ def draw(tables: dict[str, Table]) -> None:
 
 def publish(tables: dict[str, Table]) -> None:
     for name, table in tables.items():
-        print(f"\n{name}\n{markdown(table)}", flush=True)
-        block = f"<!-- {name} -->\n\n{markdown(table)}\n\n*{SETTING}*\n\n<!-- end -->"
-        page, found = re.subn(
-            f"<!-- {name} -->.*?<!-- end -->", block, PAGE.read_text(), flags=re.S
-        )
-        assert found == 1, f"{PAGE} has no place for {name}"
-        PAGE.write_text(page)
-    if tables.keys() >= {"grid", "queries"}:
-        draw(tables)
+        print(f"\n{name}\n{page.markdown(table)}", flush=True)
+        page.write(name, page.markdown(table), f"*{SETTING}*")
+    if tables.keys() & {"grid", "queries"}:
+        draw()
 
 
 def main() -> None:
@@ -85,6 +67,7 @@ def main() -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
     for choice in choices:
         publish(on_threads(1, "measure.tables", [choice]))
+    summary.write()
 
 
 if __name__ == "__main__":

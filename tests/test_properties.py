@@ -94,6 +94,38 @@ def test_many_texts_rank_as_polars_ranks_them(distinct, pattern, dtype):
 
 
 @pytest.mark.parametrize(
+    "keys", [["by", "other"], ["few", "few", "by"], ["short"], ["long", "by"], ["few", "short"]]
+)
+@pytest.mark.parametrize(
+    "options",
+    [{"ties": "latest"}, {"ties": "all"}, {"ties": "oldest", "skip": (2, 3), "min_samples": 9}],
+    ids=str,
+)
+@pytest.mark.parametrize("method", ["cumvalues", "values"])
+def test_a_small_top_of_dear_keys_is_that_of_their_ranks(method, options, keys):
+    key = pl.when(pl.col("other").abs() < 5).then("by")
+    frame = long_frame(12_000).with_columns(
+        by=key, few=key.round(), short=key.cast(str), long=pl.format("a long beginning {}", key)
+    )
+    for ascending in (True, False):
+        later = [pl.col(name).rank("dense", descending=not ascending) for name in keys]
+        rank = pl.struct(expr.fill_null(10**6).alias(str(n)) for n, expr in enumerate(later))
+        ranked = frame.with_columns(rank=pl.when(key.is_not_null()).then(rank.rank("dense")))
+        groups = ranked.group_by(pl.col("time") // 4000, maintain_order=True)
+        found = groups.agg(call(method, by=keys, top=4, ascending=ascending, **options))
+        assert_same_bits(found, groups.agg(call(method, by="rank", top=4, **options)))
+
+
+@pytest.mark.parametrize("odd", [0.0, 1e300, np.inf, None])
+@pytest.mark.parametrize("method", ["sum", "avg", "std"])
+def test_a_share_of_a_long_column_has_the_bits_of_the_last_cumulative_one(method, odd):
+    best = pl.col("by") == pl.col("by").min()
+    frame = long_frame(20_000).with_columns(x=pl.when(best).then(odd).otherwise("other"))
+    whole, growing = (call(name, top=0.4, ties="oldest") for name in (method, "cum" + method))
+    assert_same_bits(frame.select(whole), frame.select(growing).tail(1))
+
+
+@pytest.mark.parametrize(
     ("values", "product"),
     [
         ([2, 3, 7], 42),

@@ -95,6 +95,24 @@ def test_keys_and_groups_of_any_type(values):
     )
 
 
+def test_groups_of_short_and_long_texts_and_nulls_in_many_slices(monkeypatch):
+    monkeypatch.setattr("polars_topn._top_rows._ROWS_AT_HAND", 50_000)
+    rng, row = np.random.default_rng(0), pl.row_index()
+    frame = pl.DataFrame({"g": rng.integers(0, 3000, 120_000), "by": rng.integers(0, 50, 120_000)})
+    long = pl.when(row % 30_000 == 29_999).then(pl.lit("a name that is long")).otherwise(pl.lit(""))
+    frame = frame.with_columns(g=pl.when(row != 70_000).then(long + pl.col("g").cast(str)))
+    assert_same_bits(
+        top_rows(frame, "by", 7, ascending=False, group_by="g"),
+        by_sorting(frame, ["by"], 7, [True], ["g"]),
+    )
+
+
+@pytest.mark.parametrize(("ascending", "rows"), [(True, [3, 1]), (False, [1, 3])])
+def test_the_extreme_integers_are_no_nulls(ascending, rows):
+    frame = pl.DataFrame({"by": [None, 2**63 - 1, None, -(2**63)]})
+    assert_same_bits(top_rows(frame, "by", 9, ascending=ascending), frame[rows])
+
+
 def test_expressions_as_keys():
     frame = sample().with_columns(change=pl.col("other").diff(), odd=pl.col("time") % 2)
     found = top_rows(

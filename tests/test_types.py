@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, time, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 from table import assert_same_bits, call, check
@@ -101,6 +102,21 @@ def assert_starts_where_polars_says(times, window):
 def test_dense_times_across_a_change_of_clocks(start):
     times = pl.datetime_range(start, start + timedelta(hours=30), "7s", time_zone="UTC", eager=True)
     assert_starts_where_polars_says(times.dt.convert_time_zone("America/New_York"), "1d")
+
+
+@pytest.mark.parametrize("window", ["9d", "52w", "1y", "1mo"])
+@pytest.mark.parametrize("zone", ["America/New_York", "Africa/Casablanca"])
+def test_groups_that_meet_the_calendar_at_different_times(window, zone):
+    rng = np.random.default_rng(0)
+    gaps = [rng.exponential(mean, count) for mean, count in [(9e5, 60), (2e3, 30_000), (2e5, 300)]]
+    seconds = [pl.Series(1_650_000_000 + gap.cumsum().astype(int)) for gap in gaps]
+    groups = [pl.from_epoch(times, "s").dt.convert_time_zone(zone) for times in seconds]
+    frames = [times.to_frame("time").with_columns(g=g) for g, times in enumerate(groups)]
+    counts = call("tmsum", x=pl.lit(1), by="time", window=window, top=10**9)
+    for times in groups:
+        assert_starts_where_polars_says(times, window)
+    apart = pl.concat(frame.select(counts) for frame in frames)
+    assert_same_bits(pl.concat(frames).select(counts.over("g")), apart)
 
 
 def test_a_month_of_dates():

@@ -156,6 +156,8 @@ struct Route {
 struct Era {
     first: i128,
     last: i128,
+    /// The earliest time after them that is known to take another.
+    limit: i128,
     route: Route,
     /// How far the horizon is behind each of these times, if there is one.
     lag: Option<i128>,
@@ -190,13 +192,13 @@ impl Horizons {
             unreachable!("only a calendar has eras")
         };
         if let Some((_, era)) = self.eras.range_mut(..=time).next_back() {
-            // Shorter strides close in on the end of the era.
-            let mut stride = i128::from(DAYS_PER_STRIDE * NANOSECONDS_PER_DAY / unit);
-            while time > era.last && time - era.last <= MOST_STRIDES * stride {
-                if horizon.route(era.last + stride).is_ok_and(|route| route == era.route) {
-                    era.last += stride;
+            let stride = i128::from(DAYS_PER_STRIDE * NANOSECONDS_PER_DAY / unit);
+            while era.last < time && time < era.limit && time - era.last <= MOST_STRIDES * stride {
+                let probe = (era.last + stride).min(era.last.midpoint(era.limit));
+                if horizon.route(probe).is_ok_and(|route| route == era.route) {
+                    era.last = probe;
                 } else {
-                    stride /= 2;
+                    era.limit = probe;
                 }
             }
             if time <= era.last {
@@ -209,7 +211,7 @@ impl Horizons {
         let lag = (-back)
             .checked_sub_unsigned(nanoseconds)
             .and_then(|lag| lag.div_euclid(unit.into()).checked_neg());
-        let era = Era { first: time, last: time, route, lag };
+        let era = Era { first: time, last: time, limit: i128::MAX, route, lag };
         self.eras.insert(time, era);
         Ok(*self.current.insert(era))
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::rank_set::RankSet;
 use crate::column::{Id, NO_ROW};
 use crate::simd::{running_total, store};
 
@@ -197,27 +198,21 @@ impl Moves {
     pub(super) fn drop_idle_rows(&mut self, run: Range<usize>, names: &mut Vec<Id>) -> Vec<usize> {
         let mut rows = Vec::with_capacity(self.finished);
         names.resize(names.len().max(1 + run.len()), NO_ROW);
-        for id in self.entered(1 + run.len()) {
-            rows.push(run.start + id as usize - 1);
-            names[id as usize] = rows.len() as Id;
+        for id in self.entered(1 + run.len()).iter() {
+            rows.push(run.start + id - 1);
+            names[id] = rows.len() as Id;
         }
         self.rename(0, names);
         rows
     }
 
-    /// The rows that ever enter, rising. Their ids are less than `limit`.
-    pub fn entered(&self, limit: usize) -> impl Iterator<Item = Id> + use<> {
-        let mut seen = vec![0_u64; limit.div_ceil(64)];
-        for &id in self.sides()[0] {
-            seen[id as usize / 64] |= u64::from(id != NO_ROW) << (id % 64);
-        }
-        seen.into_iter().zip((0..).step_by(64)).flat_map(|(mut word, first): (_, Id)| {
-            (0..word.count_ones()).map(move |_| {
-                let id = first + word.trailing_zeros();
-                word &= word - 1;
-                id
-            })
-        })
+    /// The ids that ever enter, which are less than `limit`.
+    pub fn entered(&self, limit: usize) -> RankSet {
+        let mut entered = RankSet::default();
+        entered.reset(limit);
+        self.sides()[0].iter().for_each(|&id| entered.insert(id as usize));
+        entered.remove(NO_ROW as usize);
+        entered
     }
 
     /// Replaces every id from `step` on.

@@ -44,6 +44,17 @@ impl RankSet {
         self.bits[rank / 64] >> (rank % 64) & 1 == 1
     }
 
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        self.bits.iter().enumerate().flat_map(|(place, &(mut word))| {
+            (0..word.count_ones()).map(move |_| {
+                let rank = 64 * place + word.trailing_zeros() as usize;
+                word &= word - 1;
+                rank
+            })
+        })
+    }
+
     /// The smallest member that is at least `rank`.
     #[inline(always)]
     pub fn first_from(&mut self, rank: usize) -> Option<usize> {

@@ -1,6 +1,8 @@
 //! Ranks 64-bit keys: a sort on their leading bits, then a repair of the few false ties.
 
+use bytemuck::Pod;
 use fearless_simd::{Level, dispatch, prelude::*};
+use num_traits::AsPrimitive;
 
 use super::network;
 use super::scale::Scale;
@@ -24,7 +26,7 @@ pub struct Ranking {
     pub ranks: Vec<u32>,
     /// The leading bits of each key.
     codes: Vec<u32>,
-    /// Between passes, what is left of a code in the high half and a position in the low half.
+    /// Between passes, what is left of a code and then a position.
     words: [Vec<u64>; 2],
     counters: Vec<Counters>,
     /// For the network, a code and then a position.
@@ -49,9 +51,9 @@ impl Ranking {
         dispatch!(level, _ => scale.coarsen(keys, bits, last, &mut self.codes));
         match bits.div_ceil(digit_bits) {
             _ if fits_network => dispatch!(level, simd => self.compare(simd, latest_first)),
-            1 => self.distribute::<1>(level, bits, latest_first),
-            2 => self.distribute::<2>(level, bits.div_ceil(2), latest_first),
-            _ => self.distribute::<3>(level, bits.div_ceil(3), latest_first),
+            1 => self.distribute::<1, u32>(level, bits, latest_first),
+            2 => self.distribute::<2, u32>(level, bits.div_ceil(2), latest_first),
+            _ => self.distribute::<3, u64>(level, bits.div_ceil(3), latest_first),
         }
         if bits < scale.bits() {
             self.mend(level, keys);
@@ -82,8 +84,16 @@ impl Ranking {
         }
     }
 
-    /// One stable pass for each digit.
-    fn distribute<const PASSES: usize>(&mut self, level: Level, digit_bits: u32, reversed: bool) {
+    /// One stable pass for each digit. A word has room for a position and all digits but one.
+    fn distribute<const PASSES: usize, Word>(
+        &mut self,
+        level: Level,
+        digit_bits: u32,
+        reversed: bool,
+    ) where
+        Word: Pod + Into<u64>,
+        u64: AsPrimitive<Word>,
+    {
         let Self { positions, ranks, codes, words: [words, spare], counters, .. } = self;
         let (positions, ranks, mask) = (&mut positions[..], &mut ranks[..], (1 << digit_bits) - 1);
         // The remainder shows the compiler that the digit has a counter.
@@ -111,22 +121,28 @@ impl Ranking {
         if PASSES == 1 {
             return codes.iter().zip(0..).for_each(|(&code, at)| place(at, next_slot(0, code)));
         }
-        let word =
-            |code: u32, position: u32| u64::from(code >> digit_bits) << 32 | u64::from(position);
-        words.resize(codes.len(), 0);
-        let mut sorted = &mut words[..];
+        let position_bits = if PASSES == 2 { u32::BITS - MOST_DIGIT_BITS } else { u32::BITS };
+        let join = |code: u32, position: u32| -> Word {
+            (u64::from(code >> digit_bits) << position_bits | u64::from(position)).as_()
+        };
+        let split = |&word: &Word| {
+            (
+                (word.into() >> position_bits) as u32,
+                (word.into() & ((1 << position_bits) - 1)) as u32,
+            )
+        };
+        let mut sorted: &mut [Word] = room(words, codes.len());
         for (&code, position) in codes.iter().zip(0..) {
-            sorted[next_slot(0, code) as usize] = word(code, position);
+            sorted[next_slot(0, code) as usize] = join(code, position);
         }
         if PASSES == 3 {
-            spare.resize(codes.len(), 0);
-            for &old in std::mem::replace(&mut sorted, spare).iter() {
-                let code = (old >> 32) as u32;
-                sorted[next_slot(1, code) as usize] = word(code, old as u32);
+            let earlier = std::mem::replace(&mut sorted, room(spare, codes.len()));
+            for (code, position) in earlier.iter().map(split) {
+                sorted[next_slot(1, code) as usize] = join(code, position);
             }
         }
-        for &word in sorted.iter() {
-            place(word as u32, next_slot(PASSES - 1, (word >> 32) as u32));
+        for (code, position) in sorted.iter().map(split) {
+            place(position, next_slot(PASSES - 1, code));
         }
     }
 
@@ -161,6 +177,11 @@ impl Ranking {
             }
         }
     }
+}
+
+fn room<Word: Pod>(buffer: &mut Vec<u64>, count: usize) -> &mut [Word] {
+    buffer.resize((count * size_of::<Word>()).div_ceil(size_of::<u64>()), 0);
+    &mut bytemuck::cast_slice_mut(buffer)[..count]
 }
 
 /// Turns each count into the first slot of its digit, or the last.

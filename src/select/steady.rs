@@ -20,6 +20,7 @@ use crate::window::Window;
 
 /// With no more rows than this, a rank is a byte, and a short window can be sorted in registers.
 pub const MOST_BYTE_RANKS: usize = 254;
+const MOST_BYTE_LANES: usize = 64;
 
 /// A step is marked if a row arrives with it, and again if none expires.
 const ARRIVES: u32 = 1;
@@ -63,13 +64,21 @@ impl Steady {
             }
             None => self.schedule_by_rows(segment.window.reach(0), ranks, idle),
         };
-        self.find_cuts(level, rows, longest, &places);
-
         let candidates = ids.partition_point(|&position| segment.is_candidate(position as usize));
         ids.truncate(candidates);
         ids.iter_mut().for_each(|position| *position += segment.first_id);
         ids.resize(idle as usize + 1, NO_ROW);
         let first_result = moves.results.len();
+        // The first step that is taken on its own.
+        let mut first = 0;
+        self.cuts.iter_mut().for_each(|cuts| cuts.resize(1 + self.sides[0].len(), 0));
+        if rows <= MOST_BYTE_RANKS && longest.max(places.end) <= MOST_BYTE_LANES {
+            self.sort_bytes(level, longest.max(places.end), &places);
+        } else {
+            first = if ends_of_ties.is_some() { 0 } else { segment.history };
+            dispatch!(level, _ => self.take_history(rows, first, &places, ids, moves));
+            self.follow(level, first, &places);
+        }
         if let Some(ends) = ends_of_ties {
             let ([arriving, expiring], [cuts, _]) = (&self.sides, &self.cuts);
             let steps = tied::Steps { arriving, expiring, cuts, ids, ends: &ends[..candidates] };
@@ -77,7 +86,7 @@ impl Steady {
                 return false;
             }
         } else {
-            self.record(level, places, ids, moves);
+            self.record(level, first, places, ids, moves);
         }
         if reaches.is_some() {
             dispatch!(level, simd => self.keep_arrivals(simd, &mut moves.results, first_result));
@@ -87,12 +96,54 @@ impl Steady {
         true
     }
 
-    /// Adds a result for each step.
-    fn record(&mut self, level: Level, places: Range<usize>, ids: &[Id], moves: &mut Moves) {
-        let ([chosen, skipped], [arriving, expiring]) = (&mut self.exchanges, &self.sides);
-        dispatch!(level, _ => chosen.of_cuts(arriving, expiring, &self.cuts[0]));
+    /// Takes the first `steps` at once, in which no row expires.
+    #[inline(always)]
+    fn take_history(
+        &mut self,
+        rows: usize,
+        steps: usize,
+        places: &Range<usize>,
+        ids: &[Id],
+        moves: &mut Moves,
+    ) {
+        self.live.reset(ids.len() - 1);
+        let history = self.sides[0][..steps].iter().map(|&rank| rank as usize);
+        history.chain(rows..rows + places.end).for_each(|rank| self.live.insert(rank));
+        let mut members = self.live.iter();
+        self.cuts[1][steps] = members.by_ref().take(places.start).last().unwrap_or(0) as u32;
+        for rank in members.take(places.len()) {
+            moves.enter_if(ids[rank] != NO_ROW, ids[rank]);
+            self.cuts[0][steps] = rank as u32;
+        }
+        let step = moves.finish_steps();
+        moves.results.extend(std::iter::repeat_n(step, steps));
+    }
+
+    fn follow(&mut self, level: Level, first: usize, places: &Range<usize>) {
+        let sides = self.sides.each_ref().map(|side| &side[first..]);
+        let [chosen, skipped] = self.cuts.each_mut().map(|cuts| &mut cuts[first..]);
+        // No vectors here, but the newer levels also count bits in one instruction.
+        if places.start == 0 {
+            dispatch!(level, _ => self.live.follow(sides, [chosen]))
+        } else {
+            dispatch!(level, _ => self.live.follow(sides, [chosen, skipped]))
+        }
+    }
+
+    /// Adds a result for each step from `first` on.
+    fn record(
+        &mut self,
+        level: Level,
+        first: usize,
+        places: Range<usize>,
+        ids: &[Id],
+        moves: &mut Moves,
+    ) {
+        let [arriving, expiring] = self.sides.each_ref().map(|side| &side[first..]);
+        let [chosen, skipped] = &mut self.exchanges;
+        dispatch!(level, _ => chosen.of_cuts(arriving, expiring, &self.cuts[0][first..]));
         if places.start > 0 {
-            dispatch!(level, _ => skipped.of_cuts(arriving, expiring, &self.cuts[1]));
+            dispatch!(level, _ => skipped.of_cuts(arriving, expiring, &self.cuts[1][first..]));
             dispatch!(level, _ => chosen.take_away(skipped));
         }
         let first_step = moves.steps();
@@ -172,35 +223,15 @@ impl Steady {
         }
     }
 
-    fn find_cuts(&mut self, level: Level, rows: usize, longest: usize, places: &Range<usize>) {
-        let [arriving, expiring] = &self.sides;
-        let sides = [&arriving[..], &expiring[..]];
-        let [chosen, skipped] = self.cuts.each_mut().map(|cuts| {
-            cuts.resize(1 + arriving.len(), 0);
-            &mut cuts[..]
-        });
+    /// Finds the cuts in the narrowest vector that has `lanes`.
+    fn sort_bytes(&mut self, level: Level, lanes: usize, places: &Range<usize>) {
+        let sides = self.sides.each_ref().map(|side| &side[..]);
+        let cuts = self.cuts.each_mut().map(|cuts| &mut cuts[..]);
         let lasts = [places.end - 1, places.start.saturating_sub(1)];
-        match longest.max(places.end) {
-            ..=16 if rows <= MOST_BYTE_RANKS => {
-                dispatch!(level, simd => sort_in::<_, i8x16<_>>(simd, sides, lasts, [chosen, skipped]))
-            }
-            ..=32 if rows <= MOST_BYTE_RANKS => {
-                dispatch!(level, simd => sort_in::<_, i8x32<_>>(simd, sides, lasts, [chosen, skipped]))
-            }
-            ..=64 if rows <= MOST_BYTE_RANKS => {
-                dispatch!(level, simd => sort_in::<_, i8x64<_>>(simd, sides, lasts, [chosen, skipped]))
-            }
-            _ => {
-                self.live.reset((rows + places.end).max(MOST_BYTE_RANKS));
-                (rows..rows + places.end).for_each(|blank| self.live.insert(blank));
-                [chosen[0], skipped[0]] = lasts.map(|last| (rows + last) as u32);
-                // No vectors here, but the newer levels also count bits in one instruction.
-                if places.start == 0 {
-                    dispatch!(level, _ => self.live.follow(sides, [chosen]))
-                } else {
-                    dispatch!(level, _ => self.live.follow(sides, [chosen, skipped]))
-                }
-            }
+        match lanes {
+            ..=16 => dispatch!(level, simd => sort_in::<_, i8x16<_>>(simd, sides, lasts, cuts)),
+            17..=32 => dispatch!(level, simd => sort_in::<_, i8x32<_>>(simd, sides, lasts, cuts)),
+            _ => dispatch!(level, simd => sort_in::<_, i8x64<_>>(simd, sides, lasts, cuts)),
         }
     }
 }

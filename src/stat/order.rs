@@ -77,7 +77,9 @@ impl Order {
         self.ranks_by_id.clear();
         self.ranks_by_id.resize(keys.len(), UNRANKED);
         self.ids.clear();
-        self.ids.extend(moves.entered(keys.len()).filter(|&id| keys[id as usize] != NO_KEY));
+        self.ids.extend(
+            moves.entered(keys.len()).iter().filter(|&id| keys[id] != NO_KEY).map(|id| id as Id),
+        );
         self.keys.clear();
         self.keys.extend(self.ids.iter().map(|&id| keys[id as usize]));
         self.ranking.sort(level, &self.keys, false);

@@ -1,6 +1,7 @@
 use polars_topn::batch;
 use polars_topn::select::{Algorithm, Rule, Selection, Skip, Ties, Top};
 use polars_topn::simd::levels;
+use polars_topn::stat::{Inputs, Moment, Statistic};
 use proptest::prelude::*;
 
 use crate::cases::{Case, Floats, Kind, cases};
@@ -69,7 +70,6 @@ fn a_cut_that_swings_at_every_row_costs_few_steps() {
 
 #[test]
 fn long_windows_agree_between_algorithms() {
-    let scrambled = |row: usize| (row.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) as f64;
     for window in [70_000, 1 << 19] {
         let case =
             plain_case(3 * window, Kind::Rows(window), Top::Count(2), Ties::Latest, scrambled);
@@ -77,4 +77,75 @@ fn long_windows_agree_between_algorithms() {
             .map(|algorithm| lists(&case.selection(levels()[0].1, algorithm), 1));
         assert!(blocks == ranks);
     }
+}
+
+/// Holds the fastest algorithm on every level against the general one.
+fn assert_agrees_with_general(case: &Case) {
+    let expected = lists(&case.selection(levels()[0].1, Algorithm::General), 1);
+    for (name, level) in levels() {
+        let found = lists(&case.selection(level, Algorithm::Fastest), 1);
+        assert!(found == expected, "{:?} on {name}", case.rule);
+    }
+}
+
+fn scrambled(row: usize) -> f64 {
+    let product = (row as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    ((product ^ product >> 29).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 40) as f64
+}
+
+#[test]
+fn keys_that_share_their_leading_bits_are_told_apart() {
+    // Each key comes twice, or else with a twin that differs in its last bits, more or less often.
+    for (apart, twins) in [(0.0, 1), (1e-8, 1), (1e-8, 40), (1e-8, 700), (0.0, 700)] {
+        let key = |row: usize| match row % (2 * twins) {
+            1 => scrambled(row - 1) / 3.0 + apart * (scrambled(row) % 3.0 - 1.0),
+            _ => scrambled(row) / 3.0,
+        };
+        for ties in [Ties::Oldest, Ties::Latest, Ties::All] {
+            for (window, top) in [(6, 3), (100, 10), (64, 60)] {
+                let kind = Kind::Rows(window);
+                assert_agrees_with_general(&plain_case(9000, kind, Top::Count(top), ties, key));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_long_group_is_cut_rightly_whatever_its_sample_says() {
+    let rows = 30_000;
+    let keys: [&dyn Fn(usize) -> f64; 4] = [
+        &scrambled,
+        &|row| scrambled(row) % 3.0,
+        &|row| -(row as f64),
+        // So few candidates make a poor sample.
+        &|row| if row % 400 == 0 { scrambled(row) } else { f64::NAN },
+    ];
+    for key in keys {
+        for ties in [Ties::Oldest, Ties::Latest, Ties::All] {
+            for top in [Top::Share(2, 5), Top::Share(1, 1000), Top::Count(20_000)] {
+                let mut case = plain_case(rows, Kind::Group, top, ties, key);
+                assert_agrees_with_general(&case);
+                if ties != Ties::All {
+                    case.rule.skip = [Skip::Share(1, 10), Skip::Count(7)];
+                    assert_agrees_with_general(&case);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_cut_crosses_wide_gaps_among_the_ranks_of_a_long_window() {
+    let key =
+        |row: usize| (row / 30_000 % 2) as f64 * 1e8 + (row % 2) as f64 * 1e9 + scrambled(row);
+    let case = plain_case(150_000, Kind::Rows(30_000), Top::Share(1, 2), Ties::Oldest, key);
+    let [steady, general] = [Algorithm::Ranks, Algorithm::General].map(|algorithm| {
+        let (level, sum) = (levels()[0].1, [Statistic::Moment(Moment::Sum)]);
+        let inputs = Inputs::new(case.x.column(), None, &sum, level);
+        batch::evaluate(&case.selection(level, algorithm), &inputs, &sum, 1)
+            .unwrap()
+            .remove(0)
+            .words
+    });
+    assert!(steady == general);
 }

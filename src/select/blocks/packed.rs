@@ -35,6 +35,8 @@ const READS_PER_ROW: usize = 24;
 /// More rows of one code than this are no accident.
 const MOST_RIVALS: usize = 16;
 
+const MOST_WITNESS_BITS: u32 = 12;
+
 #[derive(Default)]
 pub struct Packed {
     /// The leading bits of each key, after a window of absent rows.
@@ -46,9 +48,7 @@ pub struct Packed {
     outcomes: Vec<i32>,
     /// The rows of a window that have the code at its cut.
     rivals: Vec<usize>,
-    /// A row for each hash of a code, and the rows that have yet to be compared with one.
-    witnesses: Vec<u32>,
-    unchecked: Vec<u32>,
+    witnesses: Vec<(u32, i64)>,
 }
 
 impl Packed {
@@ -74,32 +74,14 @@ impl Packed {
 
     /// Whether all doubts are about true ties, as they are among rounded prices.
     fn only_equals_share_codes(&mut self, Task { keys, window, .. }: Task) -> bool {
-        let (codes, bits) = (&self.codes[window..][..keys.len()], keys.len().ilog2().max(1));
-        self.witnesses.resize(1 << bits, 0);
-        self.unchecked.clear();
-        self.unchecked.extend(0..keys.len() as u32);
-        let (witnesses, mut rows) = (&mut self.witnesses[..], &mut self.unchecked[..]);
-        // Each round checks the rows of one code for each slot of a table.
-        let mut multiplier = 1_u32;
-        while !rows.is_empty() {
-            multiplier = multiplier.wrapping_mul(0x9E37_79B9);
-            let slot =
-                |row: u32| (codes[row as usize].wrapping_mul(multiplier) >> (32 - bits)) as usize;
-            rows.iter().for_each(|&row| witnesses[slot(row)] = row);
-            let mut left = 0;
-            for at in 0..rows.len() {
-                let (row, witness) = (rows[at] as usize, witnesses[slot(rows[at])] as usize);
-                let (is_alike, is_equal) =
-                    (codes[row] == codes[witness], keys[row] == keys[witness]);
-                if is_alike != is_equal {
-                    return false;
-                }
-                rows[left] = row as u32;
-                left += usize::from(!is_alike);
-            }
-            rows = &mut rows[..left];
+        let bits = keys.len().ilog2().clamp(1, MOST_WITNESS_BITS);
+        self.witnesses.resize(1 << bits, (0, 0));
+        let mut round = Round { witnesses: &mut self.witnesses, multiplier: 1, shift: 32 - bits };
+        let mut left = round.check(self.codes[window..].iter().copied().zip(keys.iter().copied()));
+        while let Some(rows) = left.as_ref().filter(|rows| !rows.is_empty()) {
+            left = round.check(rows.iter().copied());
         }
-        true
+        left.is_some()
     }
 
     /// Says whether the codes keep all keys apart.
@@ -265,6 +247,29 @@ impl Packed {
         let is_tied =
             self.rivals.get(place + 1).is_some_and(|&next| task.keys[next] == task.keys[cut]);
         (!is_tied || task.ties != Ties::All).then_some(cut as Id + 1)
+    }
+}
+
+/// Each round checks the rows of one code for each slot of a hash table.
+struct Round<'a> {
+    witnesses: &'a mut [(u32, i64)],
+    multiplier: u32,
+    shift: u32,
+}
+
+impl Round<'_> {
+    /// Takes codes with their keys. Gives those left unchecked, or nothing if two keys share a code.
+    fn check(&mut self, rows: impl Iterator<Item = (u32, i64)> + Clone) -> Option<Vec<(u32, i64)>> {
+        self.multiplier = self.multiplier.wrapping_mul(0x9E37_79B9);
+        let Self { multiplier, shift, .. } = *self;
+        let (witnesses, mut left) = (&mut *self.witnesses, Vec::new());
+        let slot = |code: u32| (code.wrapping_mul(multiplier) >> shift) as usize;
+        rows.clone().for_each(|row| witnesses[slot(row.0)] = row);
+        for (code, key) in rows.filter(|&(code, key)| witnesses[slot(code)].1 != key) {
+            (witnesses[slot(code)].0 != code).then_some(())?;
+            left.push((code, key));
+        }
+        Some(left)
     }
 }
 
