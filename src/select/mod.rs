@@ -53,6 +53,9 @@ pub const MOST_ROWS_IN_PLAY: usize = 1 << 30;
 /// A group with fewer rows does not repay a change of algorithm within it.
 const FEWEST_ROWS_TO_SWITCH: usize = 256;
 
+/// In shorter groups, ranking every row is cheaper than looking for the cuts.
+const FEWEST_ROWS_TO_CUT: usize = 8;
+
 /// Lets tests hold one algorithm against another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Algorithm {
@@ -177,7 +180,11 @@ impl<'a> Selection<'a> {
 
     fn rank(&self, outputs: Range<usize>, visit: Visit) -> Result<()> {
         match (self.window, self.algorithm, &self.weights) {
-            (Window::Group, Algorithm::Fastest, None) => whole::run(self, outputs, visit),
+            (Window::Group, Algorithm::Fastest, None)
+                if self.longest_group >= FEWEST_ROWS_TO_CUT =>
+            {
+                whole::run(self, outputs, visit)
+            }
             _ => sliding::run(self, outputs, visit),
         }
     }

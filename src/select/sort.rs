@@ -8,6 +8,9 @@ use super::network;
 use super::scale::Scale;
 use crate::simd::{load, running_total, store};
 
+/// Below this many keys, it is cheapest to compare every pair.
+const FEWEST_FOR_NETWORK: usize = 8;
+
 /// With no more bits for a position than this, a network is faster than a radix sort.
 const NETWORK_BITS: u32 = 9;
 
@@ -38,6 +41,9 @@ impl Ranking {
         let rows = keys.len();
         self.positions.resize(rows, 0);
         self.ranks.resize(rows, 0);
+        if rows < FEWEST_FOR_NETWORK {
+            return self.count_betters(keys, latest_first);
+        }
         let fits_network = rows <= 1 << NETWORK_BITS;
         let (passes, digit_bits) = match rows {
             _ if fits_network => (1, u32::BITS - NETWORK_BITS),
@@ -57,6 +63,17 @@ impl Ranking {
         }
         if bits < scale.bits() {
             self.mend(level, keys);
+        }
+    }
+
+    fn count_betters(&mut self, keys: &[i64], latest_first: bool) {
+        for (position, (&key, rank)) in keys.iter().zip(&mut self.ranks).enumerate() {
+            let wins = |(at, &other): (usize, &i64)| {
+                let wins_tie = if latest_first { at > position } else { at < position };
+                u32::from((other < key) | ((other == key) & wins_tie))
+            };
+            *rank = keys.iter().enumerate().map(wins).sum();
+            self.positions[*rank as usize] = position as u32;
         }
     }
 
