@@ -18,8 +18,8 @@ const NANOSECONDS_PER_DAY: i64 = 86_400_000 * NANOSECONDS_PER_MILLISECOND;
 /// The calendar ends 262,000 years from now, so times and spans are each held to 100,000.
 const MOST_CALENDAR_DAYS: u128 = 36_500_000;
 
-/// No zone has changed its clocks twice within six days.
-const DAYS_PER_STRIDE: i64 = 4;
+/// No zone of `chrono_tz` changes its clocks twice within six days.
+const DAYS_PER_STRIDE: i64 = 6;
 
 /// A time further than this many strides beyond an era starts a new one.
 const MOST_STRIDES: i128 = 4;
@@ -181,13 +181,18 @@ impl Horizons {
         if let Horizon::Fixed(span) = self.horizon {
             return Ok(time.checked_sub_unsigned(span));
         }
-        let current = self.current.filter(|era| (era.first..=era.last).contains(&time));
-        let era = current.map_or_else(|| self.era(time), Ok)?;
-        Ok(era.lag.and_then(|lag| time.checked_sub(lag)))
+        Ok(self.era(time)?.lag.and_then(|lag| time.checked_sub(lag)))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn era(&mut self, time: i128) -> PolarsResult<Era> {
+        match &self.current {
+            Some(era) if (era.first..=era.last).contains(&time) => Ok(*era),
+            _ => self.enter(time),
+        }
+    }
+
+    fn enter(&mut self, time: i128) -> PolarsResult<Era> {
         let horizon @ Horizon::Calendar { unit, nanoseconds, .. } = self.horizon else {
             unreachable!("only a calendar has eras")
         };
@@ -261,34 +266,27 @@ impl Horizon {
     ) -> PolarsResult<Result<Vec<u32>, Fault>> {
         let (mut reaches, level) = (vec![0; groups.total_rows()], super::simd()?.1);
         let (mut error, mut horizons) = (None, Horizons::new(*self));
-        macro_rules! each_group {
-            ($times:ident, $horizon:expr) => {
-                groups.iter().try_for_each(|group| {
-                    dispatch!(level, _ => time::reaches($times, group, $horizon, &mut reaches))
-                })
-            };
-        }
         macro_rules! fixed {
             ($times:ident, $span:ident, $subtract:ident) => {{
                 let span = $span.try_into().ok();
-                each_group!($times, |time| time.$subtract(span?))
+                groups.iter().try_for_each(|group| {
+                    dispatch!(level, _ => time::reaches($times, group, |time| time.$subtract(span?), &mut reaches))
+                })
             }};
         }
         let mut calendar = |times: &[i64]| {
-            // The current era again, in the width of the times.
-            let (mut first, mut last, mut lag) = (1, 0, None);
-            let mut horizon = |time: i64| {
-                if !(first..=last).contains(&time) {
-                    let era = horizons
-                        .era(time.into())
-                        .map_err(|found| error.get_or_insert(found))
-                        .ok()?;
-                    (first, last) = (era.first as i64, era.last.min(i64::MAX.into()) as i64);
-                    lag = era.lag;
-                }
-                i128::from(time).checked_sub(lag?)?.try_into().ok()
+            let mut era = |first: i64, last: i64| {
+                let mut era = |time: i64| {
+                    horizons.era(time.into()).map_err(|found| _ = error.get_or_insert(found)).ok()
+                };
+                let (early, late) = (era(first)?, era(last)?);
+                let lag = late.lag.and_then(|lag| u64::try_from(lag.max(0)).ok());
+                (early.first == late.first)
+                    .then_some(move |time: i64| time.checked_sub_unsigned(lag?))
             };
-            each_group!(times, &mut horizon)
+            groups.iter().try_for_each(|group| {
+                dispatch!(level, _ => time::reaches_by_era(times, group, &mut era, &mut reaches))
+            })
         };
         let outcome = match (*self, column.values) {
             (Self::Fixed(span), Values::I32(times)) => fixed!(times, span, checked_sub_unsigned),

@@ -18,10 +18,7 @@ pub fn rank_distinct<T: Copy + Eq + Hash, K: Ord>(
     // Spare room keeps a few items from sharing probes, which are hard to predict.
     let mut numbers = HashMap::with_capacity(items.size_hint().0.min(1 << 12));
     let mut keys: Vec<i64> = items
-        .map(|item| {
-            let next = numbers.len() as i64;
-            *numbers.entry(item).or_insert(next)
-        })
+        .map(|item| numbers.get(&item).copied().unwrap_or_else(|| number(&mut numbers, item)))
         .collect();
     let mut sorted: Vec<_> =
         numbers.into_iter().map(|(item, number)| (key(item), number)).collect();
@@ -32,6 +29,12 @@ pub fn rank_distinct<T: Copy + Eq + Hash, K: Ord>(
     }
     keys.iter_mut().for_each(|key| *key = ranks[*key as usize]);
     keys
+}
+
+#[cold]
+fn number<T: Eq + Hash>(numbers: &mut HashMap<T, i64>, item: T) -> i64 {
+    numbers.insert(item, numbers.len() as i64);
+    numbers.len() as i64 - 1
 }
 
 /// [`rank_distinct`], unless a sample says that items seldom repeat.
@@ -63,9 +66,18 @@ pub fn hint_bits(rows: usize) -> u32 {
 /// A negative hint marks a row whose order does not matter, and stays negative.
 pub fn refine<K: Ord>(hints: &mut [i64], key: impl Fn(usize) -> K) {
     let mut seen = Filter::new(hints.len() / 8);
-    let repeats: Vec<_> = hints.iter().filter(|&&hint| seen.insert(hint) && hint >= 0).collect();
-    let mut repeated = Filter::new(repeats.len());
-    for &hint in repeats {
+    let (mut repeats, mut run_repeats) = (Vec::new(), [0; 256]);
+    for run in hints.chunks(run_repeats.len()) {
+        // Without a branch, many reads of the filter are under way at once.
+        let mut count = 0;
+        for &hint in run {
+            run_repeats[count % 256] = hint;
+            count += usize::from(seen.insert(hint) & (hint >= 0));
+        }
+        repeats.extend_from_slice(&run_repeats[..count]);
+    }
+    let mut repeated = Filter::new(2 * repeats.len());
+    for hint in repeats {
         repeated.insert(hint);
     }
     let mut doubtful = Vec::new();
@@ -78,6 +90,9 @@ pub fn refine<K: Ord>(hints: &mut [i64], key: impl Fn(usize) -> K) {
     let classes = doubtful.chunk_by(|a, b| a.0 == b.0);
     let sizes = classes.clone().map(|alike| alike.chunk_by(|a, b| a.1 == b.1).count());
     let room = sizes.max().unwrap_or(1).next_power_of_two().ilog2();
+    if room == 0 {
+        return;
+    }
     hints.iter_mut().for_each(|hint| *hint <<= room);
     for alike in classes {
         for (equals, rank) in alike.chunk_by(|a, b| a.1 == b.1).zip(0..) {
@@ -87,9 +102,14 @@ pub fn refine<K: Ord>(hints: &mut [i64], key: impl Fn(usize) -> K) {
 }
 
 #[inline(always)]
-fn scramble(value: i64) -> u64 {
+fn fold_multiply(value: i64) -> u64 {
     let product = u128::from(value as u64) * 0x9E37_79B9_7F4A_7C15;
-    (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xD6E8_FEB8_6659_FD93)
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// Unlike `fold_multiply` alone, this leaves no pattern among consecutive numbers.
+fn scramble(value: i64) -> u64 {
+    fold_multiply(fold_multiply(value) as i64)
 }
 
 /// A Bloom filter that keeps the bits of each value in one word.
@@ -102,7 +122,7 @@ impl Filter {
 
     #[inline(always)]
     fn locate(&self, value: i64) -> (usize, u64) {
-        let hash = scramble(value);
+        let hash = fold_multiply(value);
         let word = (u128::from(hash) * self.0.len() as u128) >> 64;
         (word as usize, 1 << (hash >> 12 & 63) | 1 << (hash >> 18 & 63) | 1 << (hash >> 24 & 63))
     }

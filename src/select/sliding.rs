@@ -103,7 +103,7 @@ impl Sliding<'_> {
                 return whole;
             }
         }
-        let windows = if reach <= STRETCH { 8 } else { 4 };
+        let windows = if reach <= STRETCH { 8 } else { 5 };
         piece(if reach <= MOST_BYTE_RANKS / 5 {
             MOST_BYTE_RANKS
         } else {

@@ -13,12 +13,25 @@ const BATCH: usize = 8;
 /// Writes the reach of each row of one group, and checks that its times never step back.
 ///
 /// `horizon` gives the latest time that is outside the window ending at a time, if there is one.
-/// It may itself step back, as months do: a row that has left still never returns.
+/// It never steps back.
 #[inline(always)]
 pub fn reaches<T: Copy + Ord>(
     times: &[T],
     group: Range<usize>,
-    mut horizon: impl FnMut(T) -> Option<T>,
+    horizon: impl Fn(T) -> Option<T> + Copy,
+    reaches: &mut [u32],
+) -> Result<()> {
+    reaches_by_era(times, group, |_, _| Some(horizon), reaches)
+}
+
+/// As [`reaches`], where the rule for horizons changes with time. `era` gives the one that serves
+/// from a first time to a last, if there is one. From one to the next a horizon may step back, as
+/// with months: a row that has left still never returns.
+#[inline(always)]
+pub fn reaches_by_era<T: Copy + Ord, H: Fn(T) -> Option<T>>(
+    times: &[T],
+    group: Range<usize>,
+    mut era: impl FnMut(T, T) -> Option<H>,
     reaches: &mut [u32],
 ) -> Result<()> {
     let (times, reaches) = (&times[group.clone()], &mut reaches[group.clone()]);
@@ -40,8 +53,9 @@ pub fn reaches<T: Copy + Ord>(
                 (first.max(1)..checked).find(|&row| times[row] < times[row - 1]).unwrap_or(first);
             return Err(Fault::TimeStepsBack { row: group.start + row });
         }
+        let horizon = era(times[first], times[run.end - 1]);
         // Evenly spaced times keep the reach that they had, which is quick to confirm.
-        if is_even && start + 1 < first {
+        if let Some(horizon) = horizon.as_ref().filter(|_| is_even && start + 1 < first) {
             let (gone, kept) = (&times[start..], &times[start + 1..]);
             let ends = times[run.clone()].iter().zip(gone.iter().zip(kept));
             if ends.fold(true, |all, (&time, (&gone, &kept))| {
@@ -55,7 +69,8 @@ pub fn reaches<T: Copy + Ord>(
         let mut next = first;
         while !steady
             && next + BATCH <= run.end
-            && let Some(gone) = expire_batch(&times[..checked], start, next, &mut horizon)
+            && let Some(horizon) = &horizon
+            && let Some(gone) = expire_batch(&times[..checked], start, next, horizon)
         {
             for ((reach, gone), row) in reaches[next..next + BATCH].iter_mut().zip(gone).zip(next..)
             {
@@ -65,7 +80,10 @@ pub fn reaches<T: Copy + Ord>(
             next += BATCH;
         }
         for row in next..run.end {
-            if let Some(horizon) = horizon(times[row]) {
+            let time = times[row];
+            if let Some(horizon) =
+                horizon.as_ref().map_or_else(|| era(time, time)?(time), |of| of(time))
+            {
                 start = first_after(|at| times[..row].get(at).copied(), start, horizon);
             }
             reaches[row] = (row + 1 - start) as u32;
@@ -90,24 +108,22 @@ pub fn first_after<T: Copy + Ord>(
 }
 
 /// As `first_after` for a batch of rows, where each exit from that loop would be mispredicted.
-/// Gives nothing near the end of the times, or unless the horizons rise and are behind their rows.
+/// Gives nothing near the end of the times, or unless the horizons are behind their rows.
 #[inline(always)]
 fn expire_batch<T: Copy + Ord>(
     times: &[T],
     start: usize,
     first_row: usize,
-    horizon: &mut impl FnMut(T) -> Option<T>,
+    horizon: &impl Fn(T) -> Option<T>,
 ) -> Option<[usize; BATCH]> {
     let batch: &[T; BATCH] = times[first_row..].first_chunk()?;
     let mut horizons = *batch;
     for time in &mut horizons {
-        *time = horizon(*time)?;
+        *time = horizon(*time).unwrap_or(*time);
     }
-    let mut is_orderly = horizons[0] < batch[0];
-    for at in 1..BATCH {
-        is_orderly &= (horizons[at - 1] <= horizons[at]) & (horizons[at] < batch[at]);
-    }
-    let (latest, mut gone) = (is_orderly.then_some(horizons[BATCH - 1])?, [start; BATCH]);
+    let is_behind =
+        horizons.iter().zip(batch).fold(true, |all, (horizon, time)| all & (horizon < time));
+    let (latest, mut gone) = (is_behind.then_some(horizons[BATCH - 1])?, [start; BATCH]);
     for next in times[start..].as_chunks::<{ 2 * BATCH }>().0 {
         for &time in next {
             for (gone, &horizon) in gone.iter_mut().zip(&horizons) {

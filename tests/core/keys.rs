@@ -45,7 +45,7 @@ proptest! {
     }
 
     #[test]
-    fn text_keys_sort_as_bytes_do(mut rng in rngs(), bits in 0..12, letters in 0..=255_u8, longest in 0..40_usize) {
+    fn text_keys_sort_as_bytes_do(mut rng in rngs(), bits in 0..12, letters in 0..=255_u8, longest in 0..80_usize) {
         let (letters, prefix) = (letters >> rng.random_range(0..8), rng.random_range(0..=longest));
         let texts: Vec<Vec<u8>> = (0..rng.random_range(0..1 << bits))
             .map(|_| {
