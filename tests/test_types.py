@@ -105,7 +105,7 @@ def test_dense_times_across_a_change_of_clocks(start):
 
 
 @pytest.mark.parametrize("window", ["9d", "52w", "1y", "1mo"])
-@pytest.mark.parametrize("zone", ["America/New_York", "Africa/Casablanca"])
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe"])
 def test_groups_that_meet_the_calendar_at_different_times(window, zone):
     rng = np.random.default_rng(0)
     gaps = [rng.exponential(mean, count) for mean, count in [(9e5, 60), (2e3, 30_000), (2e5, 300)]]
