@@ -36,6 +36,16 @@ pub fn fuses<S: Simd>() -> bool {
     cfg!(target_arch = "aarch64") || S::f64s::LEN >= 4
 }
 
+/// As `Iterator::any`, in a loop that vector instructions can do.
+#[inline(always)]
+pub fn any(tests: impl Iterator<Item = bool>) -> bool {
+    let mut count = 0;
+    for passes in tests {
+        count += u64::from(passes);
+    }
+    count > 0
+}
+
 /// Adds to each lane the lanes before it and `carry`, then moves the last total into `carry`.
 #[inline(always)]
 pub fn running_total<S: Simd, V: SimdBase<S>>(simd: S, terms: V, carry: &mut V) -> V {

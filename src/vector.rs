@@ -110,6 +110,11 @@ impl Shape {
 }
 
 #[inline(always)]
+pub fn has_null(valid: &[bool]) -> bool {
+    bytemuck::cast_slice(valid).iter().fold(1, |all, valid: &u8| all & valid) == 0
+}
+
+#[inline(always)]
 fn unified(value: f64) -> f64 {
     if value.is_nan() { f64::NAN } else { value + 0.0 }
 }

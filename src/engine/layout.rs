@@ -6,7 +6,8 @@ use super::program::{Program, Task, Work};
 use crate::vector::Kind;
 
 /// Returns the tasks of each level. Within one, those that can run side by side come last.
-pub fn arrange(program: &mut Program) -> Vec<Range<usize>> {
+/// Without threads each task is a level, in an order that keeps columns in the cache.
+pub fn arrange(program: &mut Program, has_threads: bool) -> Vec<Range<usize>> {
     let mut producers = vec![0; program.kinds.len()];
     for (index, task) in program.tasks.iter().enumerate() {
         task.outputs.iter().for_each(|&output| producers[output] = index);
@@ -17,7 +18,7 @@ pub fn arrange(program: &mut Program) -> Vec<Range<usize>> {
     for task in &mut program.tasks {
         task.after.extend(task.inputs.iter().map(|&input| producers[input]));
     }
-    let levels = levels(&program.tasks);
+    let mut levels = levels(&program.tasks);
     let mut order: Vec<_> = (0..levels.len()).collect();
     let side = |task: usize| match program.tasks[task].work {
         Work::Compute(_) => 2,
@@ -25,6 +26,8 @@ pub fn arrange(program: &mut Program) -> Vec<Range<usize>> {
         _ => 0,
     };
     order.sort_by_key(|&task| (levels[task], side(task)));
+    let refusing: Vec<_> =
+        order.iter().copied().filter(|&task| program.tasks[task].can_refuse()).collect();
 
     for &index in order.iter().rev() {
         let task = &program.tasks[index];
@@ -37,6 +40,16 @@ pub fn arrange(program: &mut Program) -> Vec<Range<usize>> {
         }
         if task.is_essential {
             needed.into_iter().for_each(|earlier| program.tasks[earlier].is_essential = true);
+        }
+    }
+
+    if !has_threads {
+        // A batch with several faults is refused for the same one, whatever the threads.
+        refusing.windows(2).for_each(|pair| program.tasks[pair[1]].after.push(pair[0]));
+        order = depth_first(&program.tasks, order);
+        for (place, &task) in order.iter().enumerate() {
+            let is_input = matches!(program.tasks[task].work, Work::Input);
+            levels[task] = if is_input { 0 } else { place + 1 };
         }
     }
 
@@ -61,13 +74,53 @@ pub fn arrange(program: &mut Program) -> Vec<Range<usize>> {
     ranges
 }
 
-/// One more than the greatest level of the tasks that each comes after.
-fn levels(tasks: &[Task]) -> Vec<usize> {
+impl Task {
+    /// Until others are made essential for its sake.
+    fn can_refuse(&self) -> bool {
+        self.is_essential
+            && matches!(self.work, Work::Clock | Work::Expire(_) | Work::Host | Work::Compute(_))
+    }
+}
+
+/// For each task, those that come after it, and how many it comes after.
+fn links(tasks: &[Task]) -> (Vec<Vec<usize>>, Vec<usize>) {
     let mut later = vec![Vec::new(); tasks.len()];
     for (index, task) in tasks.iter().enumerate() {
         task.after.iter().for_each(|&earlier| later[earlier].push(index));
     }
-    let mut waiting: Vec<_> = tasks.iter().map(|task| task.after.len()).collect();
+    (later, tasks.iter().map(|task| task.after.len()).collect())
+}
+
+/// The inputs, and then each task just before it is `wanted`, or just after what it reads.
+fn depth_first(tasks: &[Task], mut wanted: Vec<usize>) -> Vec<usize> {
+    let (later, mut waiting) = links(tasks);
+    let mut unasked: Vec<_> = tasks.iter().map(|task| task.after.iter()).collect();
+    let (mut order, mut is_placed) = (Vec::new(), vec![false; tasks.len()]);
+    let is_input = |task: &usize| matches!(tasks[*task].work, Work::Input);
+    wanted.extend((0..tasks.len()).rev().filter(is_input));
+    while let Some(&task) = wanted.last() {
+        if let Some(&earlier) = unasked[task].find(|&&earlier| !is_placed[earlier]) {
+            wanted.push(earlier);
+            continue;
+        }
+        wanted.pop();
+        if std::mem::replace(&mut is_placed[task], true) {
+            continue;
+        }
+        order.push(task);
+        // What follows these reads nothing that they have just written.
+        let is_cold = matches!(tasks[task].work, Work::Input | Work::Close | Work::Constant(_));
+        for &next in later[task].iter().rev() {
+            waiting[next] -= 1;
+            wanted.extend((waiting[next] == 0 && !is_cold).then_some(next));
+        }
+    }
+    order
+}
+
+/// One more than the greatest level of the tasks that each comes after.
+fn levels(tasks: &[Task]) -> Vec<usize> {
+    let (later, mut waiting) = links(tasks);
     let (mut levels, mut ready) = (
         vec![0; tasks.len()],
         (0..tasks.len()).filter(|&task| waiting[task] == 0).collect::<Vec<_>>(),

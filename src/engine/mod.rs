@@ -2,6 +2,7 @@
 //!
 //! Batches are taken on trial: until [`Engine::commit`], [`Engine::roll_back`] undoes them all.
 
+mod batches;
 mod clock;
 mod expiry;
 mod explain;
@@ -20,12 +21,7 @@ use crate::keys::Slot;
 use crate::operators::{Batch, Cause};
 use crate::plan::{NodeId, Plan};
 use crate::state::Forgetting;
-use crate::state::Reach;
-use crate::vector::Vector;
-
-/// The columns of one batch should take about this much room, between these numbers of rows.
-const BYTES_PER_BATCH: usize = 48 << 20;
-const ROWS_PER_BATCH: Range<usize> = 1 << 13..1 << 17;
+use crate::vector::{Kind, Vector};
 
 /// Evaluates a node of [`crate::plan::Op::Host`], given its callable, its inputs and their length.
 pub type Host<'a> = &'a mut (dyn FnMut(usize, &[&Vector], usize) -> Result<Vector, HostError> + 'a);
@@ -97,6 +93,7 @@ pub struct Engine {
     /// After so many rows, it looks for keys to free.
     next_expiry: u64,
     input_nodes: Vec<NodeId>,
+    long_run: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -111,17 +108,22 @@ impl Lineage {
     pub const ORIGINAL: Self = Self { is_counted: true, is_private: false };
 }
 
+fn blank_registers(kinds: &[Kind]) -> Vec<Vector> {
+    kinds.iter().map(|&kind| Vector::new(kind)).collect()
+}
+
 impl Engine {
     /// The plan has been through [`Plan::share`].
     pub fn new(plan: Plan, settings: Settings) -> Result<Self, Failure> {
-        let mut program =
-            program::build(&plan, settings.level).map_err(|node| Failure::WrongType { node })?;
-        let levels = layout::arrange(&mut program);
-        let registers = program.kinds.iter().map(|&kind| Vector::new(kind)).collect();
+        let mut program = program::build(&plan.fused(), settings.level)
+            .map_err(|node| Failure::WrongType { node })?;
+        let levels = layout::arrange(&mut program, settings.threads.is_some());
+        let registers = blank_registers(&program.kinds);
         let (heights, lineages) = (vec![0; program.frames.len()], vec![Lineage::ORIGINAL]);
         Ok(Self {
             next_expiry: expiry::LEAST_ROWS,
             input_nodes: plan.inputs(),
+            long_run: batches::long_run(&program),
             plan,
             settings,
             progress: Progress::default(),
@@ -158,38 +160,16 @@ impl Engine {
 
     /// The input that an output is, row for row.
     pub fn input_behind(&self, output: usize) -> Option<usize> {
-        let node = self.plan.outputs[output];
-        matches!(self.plan.nodes[node].op, crate::plan::Op::Input(_)).then_some(())?;
-        let inputs = self.program.tasks.iter().filter(|task| matches!(task.work, Work::Input));
-        inputs
-            .clone()
-            .position(|task| task.nodes == [node])
-            .filter(|_| self.program.last_frame == 0)
+        let input = self.input_nodes.binary_search(&self.plan.outputs[output]).ok();
+        input.filter(|_| self.program.last_frame == 0)
     }
 
-    /// Whether anything but an output needs an input.
-    pub fn reads(&self, input: usize) -> bool {
-        let register = self.program.inputs[input];
-        let users = self.program.tasks.iter().filter(|task| !matches!(task.work, Work::Input));
-        users.flat_map(|task| &task.inputs).any(|&read| read == register)
-    }
-
-    /// The fewest rows that give each key a long run, since fewer stay in the cache.
-    pub fn rows_at_once(&self) -> usize {
-        let Program { partitions, histories, .. } = &self.program;
-        let keys = partitions.iter().map(|partition| partition.table.slots()).max().unwrap_or(0);
-        let reach = |reach: &Reach| if reach.starts.is_empty() { reach.rows } else { u64::MAX };
-        let reach = histories.iter().map(|history| reach(&history.reach)).max().unwrap_or(0);
-        let run = (reach as usize).saturating_mul(16).max(64);
-        keys.max(1).saturating_mul(run).max(ROWS_PER_BATCH.start).min(self.rows_per_batch())
-    }
-
-    /// So many rows keep a batch's columns within a bounded size.
-    pub fn rows_per_batch(&self) -> usize {
-        let columns =
-            self.registers.len() + self.program.outputs.len() + 2 * self.program.histories.len();
-        (BYTES_PER_BATCH / (size_of::<u64>() * columns.max(1)))
-            .clamp(ROWS_PER_BATCH.start, ROWS_PER_BATCH.end)
+    /// For each input, whether anything but an output needs it.
+    pub fn reads(&self) -> Vec<bool> {
+        let mut is_read = vec![false; self.registers.len()];
+        let read = self.program.tasks.iter().flat_map(|task| &task.inputs);
+        read.for_each(|&register| is_read[register] = true);
+        self.program.inputs.iter().map(|&register| is_read[register]).collect()
     }
 
     /// How many rows wait for their timestamp to close, of those that will or may give a result.
@@ -282,12 +262,7 @@ impl Engine {
             };
             for &index in plan.tracks.iter().filter(|_| !partition.touched.is_empty()) {
                 let (track, own) = (&mut tracks[index], &track_plans[index].histories);
-                track.grow(partition.table.slots());
-                for counts in track.counts() {
-                    partition.touched.iter().for_each(|&slot| {
-                        counts.committed[slot as usize] = counts.now[slot as usize]
-                    });
-                }
+                track.settle(partition, true);
                 free(&track.drop_beaten(&partition.touched, histories, own), Some(index));
                 if std::mem::take(&mut track.may_have_slack) {
                     own.iter()
@@ -331,12 +306,7 @@ impl Engine {
             }
             for &index in &plan.tracks {
                 let track = &mut tracks[index];
-                track.grow(partition.table.slots());
-                for counts in track.counts() {
-                    partition.touched.iter().for_each(|&slot| {
-                        counts.now[slot as usize] = counts.committed[slot as usize]
-                    });
-                }
+                track.settle(partition, false);
                 for &history in &track_plans[index].histories {
                     histories[history].grow(partition.table.slots());
                     histories[history].trim(&partition.touched, track, 2);
@@ -345,7 +315,7 @@ impl Engine {
             partition.roll_back();
         }
         // A panic may have left a register with a task.
-        self.registers = kinds.iter().map(|&kind| Vector::new(kind)).collect();
+        self.registers = blank_registers(kinds);
         tasks.iter_mut().for_each(|task| task.results.clear());
     }
 
@@ -363,7 +333,7 @@ impl Engine {
             kinds,
             ..
         } = &mut self.program;
-        self.registers = kinds.iter().map(|&kind| Vector::new(kind)).collect();
+        self.registers = blank_registers(kinds);
         for (partition, plan) in
             partitions.iter().zip(&*partition_plans).filter(|(_, plan)| plan.keys.is_some())
         {

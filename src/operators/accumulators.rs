@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::distinct::{FirstDistinct, run_numbers};
-use super::ewm::{Decay, HalfLife};
+use super::ewm::{Decay, HalfLife, Means};
 use super::per_key::{checking, per_key, stepping};
 use super::row_wise::better;
 use super::{Batch, Cause, Operator};
@@ -110,10 +110,7 @@ impl Accumulator {
             Self::EwmBy(half_life) => (kind == Kind::Int).then(|| {
                 per_key(move |states, batch, out| decay_by_time(half_life, states, batch, out))
             })?,
-            Self::EwmMean(decay) => stepping(
-                #[inline(always)]
-                move |average, value| decay.mean(average, value),
-            ),
+            Self::EwmMean(decay) => Box::new(Means::new(decay)),
             Self::EwmVar { decay, bias } => {
                 stepping(move |spread, value| decay.variance(spread, value, bias))
             }

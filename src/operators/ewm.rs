@@ -1,7 +1,10 @@
 //! Exponentially weighted sums, means and variances.
 
+mod means;
+
 use std::hint::select_unpredictable as select;
 
+pub use means::Means;
 use serde::{Deserialize, Serialize};
 
 use crate::stat::exp2;
@@ -33,6 +36,11 @@ pub struct Spread {
     freedom: f64,
 }
 
+#[inline(always)]
+fn toward(mean: f64, value: f64, [past, new]: [f64; 2]) -> f64 {
+    mean + (value - mean) * (new / (past + new))
+}
+
 impl Decay {
     /// Takes in a row, and returns the weights of the past and of a new value.
     #[inline(always)]
@@ -41,7 +49,7 @@ impl Decay {
             (value.is_some(), value.unwrap_or(0.0), average.count == 0);
         let past = average.weight * select(has_value | !self.ignore_nulls, 1.0 - self.alpha, 1.0);
         let new = select(self.adjust, 1.0, self.alpha);
-        let mean = average.mean + (value - average.mean) * (new / (past + new));
+        let mean = toward(average.mean, value, [past, new]);
         average.mean = select(has_value, select(is_first, value, mean), average.mean);
         average.weight = select(has_value, select(self.adjust & !is_first, past + 1.0, 1.0), past);
         average.count = average.count.wrapping_add(has_value.into());
@@ -50,13 +58,7 @@ impl Decay {
 
     #[inline(always)]
     pub fn mean(&self, average: &mut Average, value: Option<f64>) -> Option<f64> {
-        // Without `adjust`, nearly every row follows a value, and all such rows have the same share.
-        if let Some(value) = value.filter(|_| !self.adjust & (average.weight == 1.0)) {
-            average.mean += (value - average.mean) * (self.alpha / (1.0 - self.alpha + self.alpha));
-            average.count = average.count.wrapping_add(1);
-        } else {
-            self.advance(average, value);
-        }
+        self.advance(average, value);
         (value.is_some() & (average.count >= self.min_samples)).then_some(average.mean)
     }
 

@@ -17,7 +17,13 @@ impl<T: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static> 
 pub fn stepping<S: State, T: Value, U: Value>(
     step: impl Fn(&mut S, Option<T>) -> Option<U> + Copy + Send + Sync + 'static,
 ) -> Box<dyn Operator> {
-    per_key(move |states: &mut [S], batch, out| {
+    Box::new(steps(step))
+}
+
+pub fn steps<S: State, T: Value, U: Value>(
+    step: impl Fn(&mut S, Option<T>) -> Option<U> + Copy + Send + Sync + 'static,
+) -> PerKey<S> {
+    PerKey::new(move |states: &mut [S], batch, out| {
         // A copy of `step` is known not to change, so what follows from its settings is computed once.
         dispatch!(batch.level, _ => step_each(states, batch, out, step));
         Ok(())
@@ -59,22 +65,34 @@ pub fn checking<S: State>(
 pub fn per_key<S: State>(
     advance: impl Fn(&mut [S], &Batch, &mut Vector) -> Result<(), Cause> + Send + Sync + 'static,
 ) -> Box<dyn Operator> {
-    Box::new(PerKey { advance, states: Vec::new(), before: Vec::new(), transaction: 0 })
+    Box::new(PerKey::new(advance))
 }
 
-struct PerKey<S, F> {
-    advance: F,
-    states: Vec<S>,
+type Advance<S> = dyn Fn(&mut [S], &Batch, &mut Vector) -> Result<(), Cause> + Send + Sync;
+
+pub struct PerKey<S> {
+    advance: Box<Advance<S>>,
+    pub states: Vec<S>,
     /// The state at the last commit of each key that the partition touched in `transaction`.
-    before: Vec<S>,
-    transaction: u64,
+    pub before: Vec<S>,
+    pub transaction: u64,
 }
 
-impl<S, F> Operator for PerKey<S, F>
-where
-    S: State,
-    F: Fn(&mut [S], &Batch, &mut Vector) -> Result<(), Cause> + Send + Sync,
-{
+impl<S> PerKey<S> {
+    fn new(
+        advance: impl Fn(&mut [S], &Batch, &mut Vector) -> Result<(), Cause> + Send + Sync + 'static,
+    ) -> Self {
+        Self { advance: Box::new(advance), states: Vec::new(), before: Vec::new(), transaction: 0 }
+    }
+}
+
+/// The stored form of the states of some keys.
+pub fn save<S: State>(slots: &[Slot], state: impl Fn(usize) -> Option<S>) -> Vec<u8> {
+    let states = slots.iter().map(|&slot| state(slot as usize).unwrap_or_default());
+    postcard::to_stdvec(&states.collect::<Vec<_>>()).expect("postcard has every type of a state")
+}
+
+impl<S: State> Operator for PerKey<S> {
     fn run(&mut self, batch: &Batch, outputs: &mut [Vector]) -> Result<(), Refusal> {
         let Partition { table, touched, first_fresh, schedule, transaction, .. } = batch.partition;
         self.states.resize(table.slots().max(self.states.len()), S::default());
@@ -108,10 +126,7 @@ where
     }
 
     fn save(&self, slots: &[Slot]) -> Vec<u8> {
-        let states =
-            slots.iter().map(|&slot| self.states.get(slot as usize).cloned().unwrap_or_default());
-        postcard::to_stdvec(&states.collect::<Vec<_>>())
-            .expect("postcard has every type of a state")
+        save(slots, |slot| self.states.get(slot).cloned())
     }
 
     fn load(&mut self, slots: &[Option<Slot>], bytes: &[u8]) -> Option<()> {

@@ -70,6 +70,7 @@ pub enum RowWise {
     Part(i64),
     /// How many items a list has.
     Length,
+    FillNan,
 }
 
 impl Operator for RowWise {
@@ -134,6 +135,7 @@ impl RowWise {
                 T::write(out, a.rows(), rows.map(|((condition, yes), no)| if condition == Some(1) { yes } else { no }));
             }),
             Self::FillNull => with_kind!(b.kind(), T => optional(a, b, out, Option::<T>::or)),
+            Self::FillNan => fill_nan(a, b, out),
             Self::AtLeast => {
                 numeric!(T => optional(a, b, out, |a: Option<T>, b| a.map(|a| b.filter(|&b| a < b).unwrap_or(a))))
             }
@@ -238,6 +240,19 @@ fn choose<T: Numeric>(condition: &Vector, yes: &Vector, no: &Vector, out: &mut V
         let holds = is_known[row] & (condition[row] == 1);
         values[row] = std::hint::select_unpredictable(holds, yes[row], no[row]);
         valid[row] = holds & has_yes[row] | !holds & has_no[row];
+    }
+}
+
+#[inline(always)]
+fn fill_nan(x: &Vector, filler: &Vector, out: &mut Vector) {
+    let (rows, (values, valid)) = (x.rows(), f64::blank(out, x.rows()));
+    let (values, valid) = (&mut values[..rows], &mut valid[..rows]);
+    let [(x, has_x), (filler, has_filler)] =
+        [x, filler].map(|x| (&f64::slice(x)[..rows], &x.valid[..rows]));
+    for row in 0..rows {
+        let is_nan = x[row].is_nan();
+        values[row] = std::hint::select_unpredictable(is_nan, filler[row], x[row]);
+        valid[row] = has_x[row] & (!is_nan | has_filler[row]);
     }
 }
 

@@ -1,6 +1,8 @@
 //! What a cross-section computes in Rust. Its groups are the runs of a partition that lasts one batch.
 
-use fearless_simd::Level;
+use std::hint::select_unpredictable as select;
+
+use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
 use super::kernels::{self, Job, Operand};
@@ -57,8 +59,8 @@ impl Aggregate {
 
     pub fn build(&self, inputs: Vec<Type>, output: Type) -> Box<dyn Operator> {
         let by_group = inputs.iter().map(|ty| Vector::new(ty.kind)).collect();
-        let (ranking, keys) = Default::default();
-        Box::new(Section { aggregate: self.clone(), inputs, output, by_group, ranking, keys })
+        let (ranking, keys, ties) = Default::default();
+        Box::new(Section { aggregate: self.clone(), inputs, output, by_group, ranking, keys, ties })
     }
 
     /// One result for each group of rows, which lie between two offsets.
@@ -108,6 +110,8 @@ struct Section {
     by_group: Vec<Vector>,
     ranking: Ranking,
     keys: Vec<i64>,
+    /// By rank: how many keys are lower, how many are equal, and how many distinct ones are lower.
+    ties: Vec<[u32; 3]>,
 }
 
 impl Operator for Section {
@@ -137,7 +141,11 @@ impl Operator for Section {
                 &offsets,
                 batch.level,
             )?;
-            outputs[0].pick(&results, &schedule.slots);
+            if let [_] = schedule.runs[..] {
+                outputs[0].repeat(&results, batch.rows);
+            } else {
+                outputs[0].pick(&results, &schedule.slots);
+            }
         }
         self.by_group = by_group;
         Ok(())
@@ -159,9 +167,9 @@ impl Section {
             let key = |(&value, &valid): (&f64, &bool)| {
                 if valid { value.sort_key(0).min(NO_KEY - 1) ^ flip } else { NO_KEY }
             };
-            self.keys.clear();
-            self.keys.push(NO_KEY);
-            self.keys.extend(values.iter().zip(&x.valid).map(key));
+            self.keys.resize(1 + values.len(), NO_KEY);
+            let slots = self.keys[1..].iter_mut().zip(values.iter().zip(&x.valid));
+            dispatch!(batch.level, _ => for (slot, row) in slots { *slot = key(row) });
         } else {
             let operand = Operand::new(x, &self.inputs[0]);
             Keys::new(operand.column(), !descending, batch.level)
@@ -169,19 +177,27 @@ impl Section {
         }
         let Schedule { runs, rows, .. } = &batch.partition.schedule;
         let (ranks, valid) = f64::blank(out, x.rows());
+        valid.copy_from_slice(&batch.input(0).valid);
         for run in runs {
             let (keys, rows) = (&self.keys[1..][run.places()], &rows[run.places()]);
             self.ranking.sort(batch.level, keys, false);
-            let mut below = 0;
-            let ties =
-                self.ranking.positions.chunk_by(|&a, &b| keys[a as usize] == keys[b as usize]);
-            for (distinct, equals) in ties.enumerate() {
-                for (earlier, &position) in equals.iter().enumerate() {
-                    let row = rows[position as usize] as usize;
-                    ranks[row] = method.of(below, earlier, equals.len(), || distinct);
-                    valid[row] = keys[position as usize] != NO_KEY;
-                }
-                below += equals.len();
+            let (Ranking { positions, ranks: places, .. }, ties) = (&self.ranking, &mut self.ties);
+            // Without a branch, since ties come at random.
+            ties.resize(keys.len(), [0; 3]);
+            let (mut start, mut distinct, mut last) = (0, 0, keys[positions[0] as usize]);
+            for ((tie, &position), place) in ties.iter_mut().zip(positions).zip(0..) {
+                let is_new = std::mem::replace(&mut last, keys[position as usize]) != last;
+                (start, distinct) = (select(is_new, place, start), distinct + u32::from(is_new));
+                *tie = [start, 0, distinct];
+            }
+            let mut end = keys.len() as u32;
+            for (place, tie) in ties.iter_mut().enumerate().rev() {
+                tie[1] = end - tie[0];
+                end = select(tie[0] == place as u32, tie[0], end);
+            }
+            for (&row, &place) in rows.iter().zip(places) {
+                let [below, equal, distinct] = ties[place as usize].map(|count| count as usize);
+                ranks[row as usize] = method.of(below, place as usize - below, equal, || distinct);
             }
         }
     }

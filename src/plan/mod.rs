@@ -1,6 +1,7 @@
 //! A live query as typed nodes, each known by a fingerprint of what it computes.
 
 mod fingerprint;
+mod fusing;
 mod needs;
 mod stages;
 

@@ -1,6 +1,7 @@
 //! Series of every type to and from the engine's vectors.
 
 use polars::prelude::*;
+use polars_arrow::array::Array;
 use polars_arrow::bitmap::Bitmap;
 
 use super::{faults, results};
@@ -79,6 +80,7 @@ pub fn read(series: &Series, vector: &mut Vector) -> PolarsResult<()> {
         (_, Kind::Wide) => {
             copy(series.to_physical_repr().cast(&DataType::Int128)?.i128()?, vector, |value| value)
         }
+        (DataType::String, _) => read_binary(&series.str()?.as_binary(), vector),
         (_, Kind::Bytes) => *vector = encode(series)?,
     }
     Ok(())
@@ -97,45 +99,48 @@ pub fn to_key(series: &Series) -> PolarsResult<Vector> {
     Ok(vector)
 }
 
+fn read_binary(array: &BinaryChunked, vector: &mut Vector) {
+    let (mut ends, mut bytes) = match std::mem::replace(&mut vector.data, Data::Int(Vec::new())) {
+        Data::Bytes { ends, bytes } => (ends, bytes),
+        _ => Default::default(),
+    };
+    ends.resize(array.len(), 0);
+    let views = array.downcast_iter().map(|chunk| chunk.views().iter());
+    let lengths = views.map(|views| views.map(|view| view.length as usize).sum::<usize>());
+    bytes.resize(lengths.sum::<usize>() + 12, 0);
+    vector.valid.clear();
+    let (room, mut rest, mut end) = (&mut bytes[..], &mut ends[..], 0);
+    for chunk in array.downcast_iter() {
+        let ends = rest.split_off_mut(..chunk.len()).expect("the chunks add up to the length");
+        for (row, (view, slot)) in chunk.views().iter().zip(ends).enumerate() {
+            // A short string lies within its view, which can be copied whole.
+            if view.is_inline() {
+                let view: &[u8; 16] = bytemuck::cast_ref(view);
+                room[end..end + 12].copy_from_slice(&view[4..]);
+            } else {
+                room[end..][..view.length as usize].copy_from_slice(chunk.value(row));
+            }
+            end += view.length as usize;
+            *slot = end;
+        }
+        match chunk.validity() {
+            Some(validity) => vector.valid.extend(validity),
+            None => vector.valid.resize(vector.valid.len() + chunk.len(), true),
+        }
+    }
+    bytes.truncate(end);
+    vector.data = Data::Bytes { ends, bytes };
+}
+
 fn encode(series: &Series) -> PolarsResult<Vector> {
     let (mut vector, mut parts) = (Vector::new(Kind::Bytes), Vec::new());
     match series.dtype() {
-        DataType::Binary => {
-            let (array, mut ends, mut end) = (series.binary()?, vec![0; series.len()], 0);
-            let length: usize = array
-                .downcast_iter()
-                .flat_map(|chunk| chunk.views().iter())
-                .map(|view| view.length as usize)
-                .sum();
-            let (mut bytes, mut rest) = (vec![0; length + 16], &mut ends[..]);
-            for chunk in array.downcast_iter() {
-                let ends =
-                    rest.split_off_mut(..chunk.len()).expect("the chunks add up to the length");
-                for (row, (view, slot)) in chunk.views().iter().zip(ends).enumerate() {
-                    // A short string lies within its view, which can be copied whole.
-                    if view.is_inline() {
-                        bytes[end..][..16].copy_from_slice(&(view.as_u128() >> 32).to_le_bytes());
-                    } else {
-                        bytes[end..][..view.length as usize].copy_from_slice(chunk.value(row));
-                    }
-                    end += view.length as usize;
-                    *slot = end;
-                }
-            }
-            bytes.truncate(end);
-            let valid = if series.has_nulls() {
-                series.is_not_null().iter().flatten().collect()
-            } else {
-                vec![true; ends.len()]
-            };
-            vector = Vector { data: Data::Bytes { ends, bytes }, valid };
-        }
+        DataType::Binary => read_binary(series.binary()?, &mut vector),
         DataType::BinaryOffset => {
             series.binary_offset()?.iter().for_each(|value| vector.push_bytes(value))
         }
-        DataType::String => return encode(&series.str()?.as_binary().into_series()),
         DataType::Categorical(..) | DataType::Enum(..) => {
-            return encode(&series.cast(&DataType::String)?);
+            return to_vector(&series.cast(&DataType::String)?);
         }
         DataType::Array(inner, _) => return encode(&series.cast(&DataType::List(inner.clone()))?),
         DataType::List(_) => {

@@ -22,6 +22,10 @@ const MOST_CENTRED_TERMS: f64 = (1 << 24) as f64;
 /// A new frame is so many powers of two wider than its values, so that it lasts.
 const SPARE_BITS: i32 = 2;
 
+/// The spread of a few values changes fast, and low powers of them leave precision to spare.
+const MOST_LOOSE_TERMS: f64 = 32.0;
+const LOOSE_BITS: i32 = 6;
+
 /// A frame of equal values is this many powers of two narrower than they are large.
 const FLAT_BITS: i32 = 8;
 
@@ -37,7 +41,7 @@ const OPERAND_FIELDS: usize = 3;
 #[repr(align(64))]
 pub struct Lanes(pub [f64; LANES]);
 
-/// The values that enter and that leave, by operand. Each is finite, or NaN for no value.
+/// The values that enter and that leave, by operand.
 pub type Sides = [[Lanes; 2]; 2];
 
 /// One field of as many keys as the widest vector has.
@@ -99,13 +103,64 @@ fn vectors_of<S: Simd>(mut mask: u64) -> impl Iterator<Item = usize> {
     lanes_of(mask & (u64::MAX / ((1 << S::f64s::LEN) - 1))).map(|lane| lane & !(S::f64s::LEN - 1))
 }
 
+/// The powers of `x` and `y` in each total, for moments of one operand, for weighted sums and for
+/// central moments of two. Totals are always the first few of a family, so their places are constants.
+const FAMILIES: [&[[usize; 2]]; 3] = [
+    &[[1, 0], [2, 0], [3, 0], [4, 0]],
+    &[[1, 1], [0, 1]],
+    &[[1, 0], [0, 1], [1, 1], [0, 2], [2, 0]],
+];
+
+#[inline(always)]
+fn family_of(moment: Moment) -> usize {
+    usize::from(moment.is_paired()) + usize::from(moment.is_paired() & moment.is_central())
+}
+
+#[inline(always)]
+fn operands_of(family: usize) -> usize {
+    1 + family.min(1)
+}
+
+/// The first field of a total, by its place in its family.
+#[inline(always)]
+fn field_of(family: usize, total: usize) -> usize {
+    1 + OPERAND_FIELDS * operands_of(family) + 2 * total
+}
+
+/// The reverse of [`FAMILIES`].
+#[inline(always)]
+fn place_in(family: usize, [x, y]: [usize; 2]) -> usize {
+    match (family, x, y) {
+        (0, ..) => x - 1,
+        (1, ..) => 1 - x,
+        (_, 2, _) => 4,
+        (_, _, 2) => 3,
+        _ => x + 2 * y - 1,
+    }
+}
+
+/// The values that enter and leave, a vector of keys at a time. Each is finite, or NaN for no value.
+pub trait Moving {
+    /// Side 0 enters.
+    fn take<S: Simd>(&mut self, simd: S, side: usize, operand: usize, lane: usize) -> S::f64s;
+}
+
+/// Taking a value leaves a null.
+impl Moving for Sides {
+    #[inline(always)]
+    fn take<S: Simd>(&mut self, simd: S, side: usize, operand: usize, lane: usize) -> S::f64s {
+        let values = load(simd, &self[side][operand].0, lane);
+        store(S::f64s::splat(simd, NULL), &mut self[side][operand].0, lane);
+        values
+    }
+}
+
 pub struct LaneTotals {
     level: Level,
+    family: usize,
     operands: usize,
     is_centred: bool,
-    /// The powers of `x` and `y` in each total, and the first field of the total with some powers.
-    powers: Vec<[usize; 2]>,
-    field_of: [[usize; 3]; 5],
+    totals: usize,
     fields: usize,
     /// A power of two that no key has more values than.
     headroom: f64,
@@ -115,20 +170,23 @@ pub struct LaneTotals {
 impl LaneTotals {
     /// Whether one set of totals can serve both moments.
     pub fn can_share(a: Moment, b: Moment) -> bool {
-        a.is_paired() == b.is_paired() && (!a.is_paired() || a.is_central() == b.is_central())
+        family_of(a) == family_of(b)
     }
 
     /// `terms` is a first guess of the most values that a key will have.
     pub fn new(moments: &[Moment], terms: usize, level: Level) -> Self {
-        let powers: Vec<_> = Totals::new(moments.iter().copied()).powers().collect();
-        let operands = 1 + usize::from(moments[0].is_paired());
-        let (mut field_of, mut fields) = ([[0; 3]; 5], 1 + OPERAND_FIELDS * operands);
-        for &[x, y] in &powers {
-            (field_of[x][y], fields) = (fields, fields + 2);
+        let (family, needed) = (family_of(moments[0]), Totals::new(moments.iter().copied()));
+        let totals = needed.powers().map(|powers| place_in(family, powers) + 1).max().unwrap_or(0);
+        Self {
+            level,
+            family,
+            operands: operands_of(family),
+            is_centred: moments.iter().any(|moment| moment.is_central()),
+            totals,
+            fields: field_of(family, totals),
+            headroom: terms.next_power_of_two().max(4) as f64,
+            blocks: Vec::new(),
         }
-        let is_centred = moments.iter().any(|moment| moment.is_central());
-        let headroom = terms.next_power_of_two().max(4) as f64;
-        Self { level, operands, is_centred, powers, field_of, fields, headroom, blocks: Vec::new() }
     }
 
     pub fn grow(&mut self, slots: usize) {
@@ -158,73 +216,70 @@ impl LaneTotals {
         self.field(slot, CENTRE + OPERAND_FIELDS * operand)
     }
 
-    /// Takes in `sides` for the keys of a mask, whose lane 0 is the slot `first`. Leaves them null.
-    pub fn update(&mut self, first: usize, mask: u64, sides: &mut Sides) {
-        let most = if self.operands == 1 {
-            dispatch!(self.level, simd => self.update_in::<_, 1>(simd, first, mask, sides))
-        } else {
-            dispatch!(self.level, simd => self.update_in::<_, 2>(simd, first, mask, sides))
-        };
+    /// Moves the keys of a mask, whose lane 0 is the slot `first`.
+    pub fn update(&mut self, first: usize, mask: u64, moving: &mut impl Moving) {
+        let most = dispatch!(self.level, simd => match self.family {
+            0 => self.update_in::<_, 0>(simd, first, mask, moving),
+            1 => self.update_in::<_, 1>(simd, first, mask, moving),
+            _ => self.update_in::<_, 2>(simd, first, mask, moving),
+        });
         self.make_headroom(most);
     }
 
     #[inline(always)]
-    fn update_in<S: Simd, const OPERANDS: usize>(
+    fn update_in<S: Simd, const FAMILY: usize>(
         &mut self,
         simd: S,
         first: usize,
         mask: u64,
-        sides: &mut Sides,
+        moving: &mut impl Moving,
     ) -> f64 {
         let (grids, zero) = (Grids::new(1.0, self.headroom), S::f64s::splat(simd, 0.0));
-        let mut most = zero;
+        let (operands, width, totals) = (operands_of(FAMILY), self.fields, self.totals);
+        let (blocks, mut most) = (&mut self.blocks[first / MOST_LANES * width..], zero);
         for lane in vectors_of::<S>(mask) {
-            let (at, start) = (lane % MOST_LANES, (first + lane) / MOST_LANES * self.fields);
-            // The keys of the next wave: each vector fetches its share of their fields.
-            let share = self.fields.div_ceil(MOST_LANES / S::f64s::LEN);
-            let ahead = start + LANES / MOST_LANES * self.fields + at / S::f64s::LEN * share;
-            for block in (ahead..ahead + share).filter(|_| mask == u64::MAX) {
-                prefetch_index::prefetch_index(&self.blocks, block);
-            }
-            let fields = &mut self.blocks[start..][..self.fields];
+            let (at, start) = (lane % MOST_LANES, lane / MOST_LANES * width);
+            let (frames, sums) = blocks[start..][..width].split_at_mut(field_of(FAMILY, 0));
             let (mut values, mut present) = ([[zero; 2]; 2], [zero.simd_eq(zero); 2]);
             for side in 0..2 {
-                for operand in 0..OPERANDS {
-                    let value: S::f64s = load(simd, &sides[side][operand].0, lane);
-                    store(S::f64s::splat(simd, NULL), &mut sides[side][operand].0, lane);
+                for operand in 0..operands {
+                    let value = moving.take(simd, side, operand, lane);
                     (values[side][operand], present[side]) =
                         (value, present[side] & value.simd_eq(value));
                 }
             }
-            let count = load::<S, S::f64s>(simd, &fields[COUNT].0, at)
+            let count = load::<S, S::f64s>(simd, &frames[COUNT].0, at)
                 + (present[0].select(zero + 1.0, zero) - present[1].select(zero + 1.0, zero));
-            store(count, &mut fields[COUNT].0, at);
+            store(count, &mut frames[COUNT].0, at);
             most = most.max(count);
-            for operand in 0..OPERANDS {
-                let frame = &mut fields[OPERAND_FIELDS * operand..];
+            for operand in 0..operands {
+                let frame = &mut frames[OPERAND_FIELDS * operand..];
                 let centre: S::f64s = load(simd, &frame[CENTRE].0, at);
                 let scale = reciprocal::<S>(load(simd, &frame[RADIUS].0, at));
                 let entering = present[0].select(values[0][operand] - centre, zero);
                 let leaving = present[1].select(values[1][operand] - centre, zero);
-                let quantum = (lowest_bit::<S>(entering) * scale).min(load::<S, S::f64s>(
-                    simd,
-                    &frame[QUANTUM].0,
-                    at,
-                ));
-                store(quantum, &mut frame[QUANTUM].0, at);
+                let quantum: S::f64s = load(simd, &frame[QUANTUM].0, at);
+                store((lowest_bit::<S>(entering) * scale).min(quantum), &mut frame[QUANTUM].0, at);
                 let entering = entering * scale;
                 values[0][operand] = entering.abs().simd_lt(1.0).select(entering, zero + f64::NAN);
                 values[1][operand] = leaving * scale;
             }
-            let totals = fields[1 + OPERAND_FIELDS * OPERANDS..].as_chunks_mut::<2>().0;
-            for (total, &powers) in totals.iter_mut().zip(&self.powers) {
-                let entering = term::<S>(&grids, powers, values[0], OPERANDS);
-                let leaving = term::<S>(&grids, powers, values[1], OPERANDS);
-                for part in 0..2 {
-                    let sum: S::f64s = load(simd, &total[part].0, at);
-                    store(sum + (entering[part] - leaving[part]), &mut total[part].0, at);
-                }
+            let sums = &mut sums[..2 * totals];
+            // Written out, so that each term's formula is chosen when it is compiled.
+            macro_rules! update_totals {
+                ($($total:literal)*) => {$(
+                    if let Some(&powers) = FAMILIES[FAMILY].get($total) && $total < totals {
+                        let entering = term::<S>(&grids, powers, values[0], operands);
+                        let leaving = term::<S>(&grids, powers, values[1], operands);
+                        for part in 0..2 {
+                            let sum = &mut sums[2 * $total + part].0;
+                            let moved = entering[part] - leaving[part];
+                            store(load::<S, S::f64s>(simd, sum, at) + moved, sum, at);
+                        }
+                    }
+                )*};
             }
+            update_totals!(0 1 2 3 4);
         }
         most.reduce_max()
     }
@@ -274,14 +329,14 @@ impl LaneTotals {
                 self.set_field(slot, field + OPERAND_FIELDS * operand, value);
             }
         }
-        for total in 0..self.powers.len() {
-            let (powers, mut sums) = (self.powers[total], [zero; 2]);
+        for (total, &powers) in FAMILIES[self.family][..self.totals].iter().enumerate() {
+            let mut sums = [zero; 2];
             for at in (0..padded).step_by(S::f64s::LEN) {
                 let row = [load(simd, &values[0], at), load(simd, &values[self.operands - 1], at)];
                 let [high, low] = term::<S>(&grids, powers, row, self.operands);
                 sums = [sums[0] + high, sums[1] + (low - grids.magnets[1])];
             }
-            let field = self.field_of[powers[0]][powers[1]];
+            let field = field_of(self.family, total);
             self.set_field(slot, field, sums[0].reduce_sum());
             self.set_field(slot, field + 1, sums[1].reduce_sum());
         }
@@ -298,12 +353,17 @@ impl LaneTotals {
         // Floats within a factor of two of each other subtract exactly (Sterbenz's lemma).
         let widest = leading_bit(centre.abs()) - 1;
         let needed = leading_bit(spread) + 1;
+        let is_loose = self.headroom <= MOST_LOOSE_TERMS && (self.family > 0 || self.totals <= 2);
+        let (spare, fewest_spare) =
+            if is_loose { (LOOSE_BITS, LOOSE_BITS) } else { (SPARE_BITS, 0) };
+        let about_zero = |spare: i32| [0.0, (leading_bit(magnitude) + 1 + spare).into()];
         let [centre, exponent] = match spread {
             _ if !self.is_centred || self.headroom > MOST_CENTRED_TERMS || needed > widest => {
-                [0.0, (leading_bit(magnitude) + 1 + SPARE_BITS).into()]
+                about_zero(spare)
             }
             0.0 => [centre, (widest - FLAT_BITS).into()],
-            _ => [centre, widest.min(needed + SPARE_BITS).into()],
+            _ if needed + fewest_spare > widest => about_zero(SPARE_BITS),
+            _ => [centre, widest.min(needed + spare).into()],
         };
         let is_safe = SAFE_EXPONENTS.contains(&(exponent as i32));
         [centre, if is_safe { power_of_two(exponent as i32) } else { f64::NAN }]
@@ -318,7 +378,7 @@ impl LaneTotals {
         mask: u64,
         results: &mut [f64; LANES],
     ) -> u64 {
-        specialise!(moment => dispatch!(self.level, simd => self.finish_in(simd, moment, gaps, first, mask, results)))
+        dispatch!(self.level, simd => specialise!(moment => self.finish_in(simd, moment, gaps, first, mask, results)))
     }
 
     #[inline(always)]
@@ -332,19 +392,24 @@ impl LaneTotals {
         results: &mut [f64; LANES],
     ) -> u64 {
         let (grids, mut doubts) = (Grids::new(1.0, self.headroom), 0);
-        let (field_of, fewest) = (self.field_of, gaps.fewest.max(moment.fewest_values().into()));
+        let (family, fewest) = (family_of(moment), gaps.fewest.max(moment.fewest_values().into()));
+        let (blocks, width) = (&self.blocks[first / MOST_LANES * self.fields..], self.fields);
+        let usual_fields = field_of(family, if moment.is_central() { 2 + family } else { 1 });
         // Two short loops run faster than one, whose long chain would fill the scheduler.
         let mut halfway = [[0.0; LANES]; 4];
         for lane in vectors_of::<S>(mask) {
-            let fields = &self.blocks[(first + lane) / MOST_LANES * self.fields..][..self.fields];
-            let mut keys = Keys { simd, fields, at: lane % MOST_LANES, field_of: &field_of, grids };
+            let (at, start) = (lane % MOST_LANES, lane / MOST_LANES * width);
+            let mut keys = Keys { simd, fields: &blocks[start..][..width], at, family, grids };
+            // Memory is idle during this arithmetic, so each vector fetches a share of the next wave.
+            let share = usual_fields.div_ceil(MOST_LANES / S::f64s::LEN);
+            let ahead = start + LANES / MOST_LANES * width + at / S::f64s::LEN * share;
+            (0..share).for_each(|block| prefetch_index::prefetch_index(blocks, ahead + block));
             let quantities = moment.quantities(&mut keys);
             store(keys.field(COUNT), &mut halfway[3], lane);
-            for (quantity, into) in [0, 1, 2].into_iter().zip(&mut halfway) {
-                if let Some(quantity) = quantities[quantity] {
-                    store(keys.round(moment, quantity), into, lane);
-                }
-            }
+            // Written out, since a loop would hide each quantity's powers from the compiler.
+            keys.round_into(moment, quantities[0], &mut halfway[0][lane..]);
+            keys.round_into(moment, quantities[1], &mut halfway[1][lane..]);
+            keys.round_into(moment, quantities[2], &mut halfway[2][lane..]);
         }
         for lane in vectors_of::<S>(mask) {
             let [a, b, c, n] = &halfway;
@@ -407,7 +472,7 @@ struct Keys<'a, S: Simd> {
     simd: S,
     fields: &'a [Block],
     at: usize,
-    field_of: &'a [[usize; 3]; 5],
+    family: usize,
     grids: Grids,
 }
 
@@ -420,9 +485,10 @@ impl<S: Simd> Keys<'_, S> {
         load(self.simd, &self.fields[field].0, self.at)
     }
 
-    /// The quantity of the values themselves, or NaN where it is in doubt.
+    /// Writes the quantity of the values themselves, or NaN where it is in doubt.
     #[inline(always)]
-    fn round(&self, moment: Moment, (estimate, powers): Scaled<S>) -> S::f64s {
+    fn round_into(&self, moment: Moment, quantity: Option<Scaled<S>>, into: &mut [f64]) {
+        let Some((estimate, powers)) = quantity else { return };
         let (n, zero) = (self.field(COUNT), S::f64s::splat(self.simd, 0.0));
         let (mut unit, mut quantum) = (zero + 1.0, zero + 1.0);
         for factor in 0..powers[0] + powers[1] {
@@ -446,7 +512,7 @@ impl<S: Simd> Keys<'_, S> {
         } else {
             quantum.simd_ge(self.grids.fine)
         };
-        round_within::<S>(high, low, is_exact.select(zero, margin)) * unit
+        store(round_within::<S>(high, low, is_exact.select(zero, margin)) * unit, into, 0);
     }
 }
 
@@ -460,7 +526,7 @@ impl<S: Simd> Arithmetic for Keys<'_, S> {
 
     #[inline(always)]
     fn total(&mut self, x_power: usize, y_power: usize) -> Scaled<S> {
-        let field = self.field_of[x_power][y_power];
+        let field = field_of(self.family, place_in(self.family, [x_power, y_power]));
         (self.grids.total([self.field(field), self.field(field + 1)], false), [x_power, y_power])
     }
 

@@ -26,7 +26,7 @@ pub use bounded::{difference, round_within};
 pub use dyadic::{Dyadic, Scalar};
 pub use evaluator::{Evaluator, Inputs, Slots};
 pub use integer_sum::SumType;
-pub use lanes::{Gaps, LANES, LaneTotals, Lanes, Sides, each_lane, lanes_of};
+pub use lanes::{Gaps, LANES, LaneTotals, Lanes, Moving, Sides, each_lane, lanes_of};
 pub use logarithm::exp2;
 pub use moment::Moment;
 pub use non_finite::Tally;

@@ -22,6 +22,8 @@ pub struct History {
     rings: Vec<Rings>,
     /// Which of `rings` may now make a tile.
     refitted: Vec<usize>,
+    /// For each tile whose keys all had one row in this batch, side by side: the line of those rows.
+    latest_lines: Vec<Option<usize>>,
     arriving: Words,
 }
 
@@ -35,6 +37,7 @@ impl History {
             is_irregular: false,
             rings: Vec::new(),
             refitted: Vec::new(),
+            latest_lines: Vec::new(),
             arriving: Words::new(codec),
         }
     }
@@ -44,10 +47,10 @@ impl History {
         self.rings(slot as usize).ring(slot as usize % LANES)
     }
 
-    /// The words of this batch, by row.
+    /// The line that has this batch's one row of a key and of each of its neighbours, if one does.
     #[inline(always)]
-    pub fn arriving(&self) -> &[Word] {
-        &self.arriving.words
+    pub fn latest_line(&self, slot: usize) -> Option<usize> {
+        *self.latest_lines.get(slot / LANES)?
     }
 
     /// The rings of a key and its neighbours.
@@ -96,7 +99,8 @@ impl History {
     /// Adds a batch, which `track` has counted.
     #[inline(always)]
     pub fn record(&mut self, values: &Vector, schedule: &Schedule, track: &Track) {
-        self.arriving.blank(values.rows());
+        self.latest_lines.clear();
+        self.arriving.borrow(values.rows());
         self.arriving.encode(0, values, 0..values.rows());
         self.is_irregular |= self.codec.is_any_irregular(&self.arriving.words);
         let done = self.record_round(schedule, track);
@@ -127,6 +131,7 @@ impl History {
                 spill(rings, lane, first, words, places);
             }
         }
+        self.arriving.give_back();
         self.join(track);
     }
 
@@ -139,25 +144,39 @@ impl History {
             return 0;
         }
         let (now, committed) = (&track.seen.now[..], &track.seen.committed[..]);
-        let (is_plain, mut done) = (schedule.is_plain_round(), 0);
+        let (round, mut done) = (schedule.round().unwrap_or(0..0), 0);
         while let Some(run) = schedule.runs.get(done) {
             let ((rings, lane), slot) = (rings_of(&mut self.rings, run.slot), run.slot as usize);
-            let room = rings.ring(lane).room();
-            if is_plain
-                && lane == 0
-                && let (Some(words), Some(now)) =
-                    (words[done..].first_chunk(), now[slot..].first_chunk())
+            let room = rings.lines() as u64;
+            if lane == 0
+                && slot + LANES <= round.end
+                && let Some(now) = now[slot..].first_chunk()
                 && let Some(line) = rings.line_of(now)
                 && now.iter().zip(&committed[slot..]).fold(0, |any, (now, old)| any | (now - old))
                     <= room.saturating_sub(reach)
             {
-                *rings.line_mut(line.wrapping_sub(1) % room as usize) = *words;
+                let line = line.wrapping_sub(1) & (room as usize - 1);
+                if schedule.shuffle().is_none() {
+                    rings.line_mut(line).copy_from_slice(&words[done..][..LANES]);
+                } else {
+                    for (word, &row) in rings.line_mut(line).iter_mut().zip(&schedule.rows[done..])
+                    {
+                        *word = words[row as usize];
+                    }
+                }
+                self.latest_lines.resize(slot / LANES, None);
+                self.latest_lines.push(Some(line));
                 done += LANES;
-                self.prefetch_next(slot + LANES, line.wrapping_sub(1));
+                self.prefetch_next(slot + LANES, line);
                 continue;
             }
-            if now[slot] - committed[slot].saturating_sub(reach) > room {
+            if now[slot] - committed[slot].saturating_sub(reach) > rings.ring(lane).room() {
                 break;
+            }
+            // One tile at a time, so that no round stalls.
+            let is_whole = lane == 0 && slot + LANES <= round.end;
+            if is_whole && self.refitted.is_empty() && rings.split_if_ragged() {
+                self.refitted.push(slot / LANES);
             }
             rings.set(lane, now[slot] - 1, words[schedule.rows[done] as usize]);
             done += 1;

@@ -97,17 +97,26 @@ impl Partition {
     /// Schedules a batch of whole timestamps by its groups, which no later batch has. The first part
     /// is the time.
     pub fn group(&mut self, parts: &[&Vector]) {
-        let (times, mut sections) = (parts[0], Vector::default());
-        let (mut section, rows) = (0, times.rows());
-        let numbers = (0..rows).map(|row| {
-            section += i64::from(row > 0 && times.integer(row) != times.integer(row - 1));
-            Some(section)
-        });
-        i64::write(&mut sections, rows, numbers);
-        self.table = KeyTable::default();
-        let parts: Vec<_> = std::iter::once(&sections).chain(parts[1..].iter().copied()).collect();
+        let (times, rows, mut sections) = (parts[0], parts[0].rows(), Vector::default());
+        let (mut parts, mut section) = (parts.to_vec(), 0);
+        let is_one = times.integer(0) == times.integer(rows - 1);
+        if is_one && !self.shapes.iter().any(Shape::has_nested_floats) {
+            parts.remove(0);
+        } else {
+            let numbers = (0..rows).map(|row| {
+                section += i64::from(row > 0 && times.integer(row) != times.integer(row - 1));
+                Some(section)
+            });
+            i64::write(&mut sections, rows, numbers);
+            parts[0] = &sections;
+        }
+        // The next timestamp mostly has the same groups.
+        if !is_one || self.table.slots() > 2 * self.schedule.runs.len() {
+            self.table = KeyTable::default();
+        }
         self.look_up(&parts, rows, None, None);
         self.schedule.arrange(self.table.slots());
+        self.schedule.close_gaps();
     }
 
     fn look_up(

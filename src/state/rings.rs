@@ -76,16 +76,20 @@ impl<'a> Ring<'a> {
 /// The rings of [`LANES`] consecutive keys. Either the tile or all of `own` is empty.
 pub struct Rings {
     tile: Box<[Word]>,
-    offsets: [u32; LANES],
-    own: [Box<[Word]>; LANES],
+    /// These are boxed so that a round, which needs neither, finds all tiles close together.
+    offsets: Box<[u32; LANES]>,
+    own: Box<[Box<[Word]>; LANES]>,
     /// By lane, once there are any.
     spilled: Vec<Spilled>,
+    /// How many rounds all the keys of the tile have had, while their rows were not side by side.
+    ragged_rounds: u64,
 }
 
 impl Default for Rings {
     fn default() -> Self {
-        let (tile, spilled) = Default::default();
-        Self { tile, offsets: [0; LANES], own: std::array::from_fn(|_| Box::default()), spilled }
+        let (tile, spilled, ragged_rounds) = Default::default();
+        let own = Box::new(std::array::from_fn(|_| Box::default()));
+        Self { tile, offsets: Box::new([0; LANES]), own, spilled, ragged_rounds }
     }
 }
 
@@ -129,6 +133,12 @@ impl Rings {
             differences |= line(lane) ^ line(0);
         }
         (differences & last == 0).then_some((line(0) & last) as usize)
+    }
+
+    /// Of a tile: how many lines it has.
+    #[inline(always)]
+    pub fn lines(&self) -> usize {
+        self.tile.len() / LANES
     }
 
     /// Lines are numbered round and round the tile.
@@ -215,7 +225,16 @@ impl Rings {
         self.drop_spilled(lane, rows.start);
     }
 
+    /// Counts a round whose rows were not side by side. Once those have cost more than making the
+    /// tile again would, splits it and says so.
+    pub fn split_if_ragged(&mut self) -> bool {
+        self.ragged_rounds += 1;
+        let is_due = self.is_tiled() && self.ragged_rounds >= self.lines() as u64;
+        is_due.then(|| self.split()).is_some()
+    }
+
     fn split(&mut self) {
+        self.ragged_rounds = 0;
         let tile = std::mem::take(&mut self.tile);
         for lane in (0..LANES).filter(|_| !tile.is_empty()) {
             self.own[lane] = tile[lane..].iter().step_by(LANES).copied().collect();
@@ -265,7 +284,10 @@ impl Rings {
     pub fn heap_bytes(&self) -> usize {
         let words = self.own.iter().chain([&self.tile]).map(|words| size_of_val(&**words));
         let spilled = self.spilled.iter().flat_map(Spilled::values).map(|bytes| 32 + bytes.len());
-        size_of::<Self>() + words.chain(spilled).sum::<usize>()
+        size_of::<Self>()
+            + size_of_val(&*self.own)
+            + size_of_val(&*self.offsets)
+            + words.chain(spilled).sum::<usize>()
     }
 }
 

@@ -38,6 +38,20 @@ impl Schedule {
         counts.resize(limit, 0);
         runs.clear();
         let run = |slot| Run { slot, start: 0, rows: 0 };
+        self.is_in_order = slots.is_sorted();
+        if self.is_in_order {
+            let mut start = 0;
+            runs.extend(slots.chunk_by(|a, b| a == b).map(|own| {
+                let rows = own.len() as u32;
+                start += rows;
+                Run { slot: own[0], start: start - rows, rows }
+            }));
+            for numbers in [rows, places] {
+                numbers.clear();
+                numbers.extend(0..start);
+            }
+            return;
+        }
         if slots.len() * 8 < limit {
             for &slot in &*slots {
                 counts[slot as usize] += 1;
@@ -63,7 +77,14 @@ impl Schedule {
             rows[*place as usize] = row;
         }
         runs.iter().for_each(|run| counts[run.slot as usize] = 0);
-        self.is_in_order = self.slots.is_sorted();
+    }
+
+    /// Makes each run's place among the runs its slot.
+    pub fn close_gaps(&mut self) {
+        for (run, slot) in self.runs.iter_mut().zip(0..).filter(|(run, slot)| run.slot != *slot) {
+            run.slot = slot;
+            self.rows[run.places()].iter().for_each(|&row| self.slots[row as usize] = slot);
+        }
     }
 
     /// The place of each row, unless that is its own number.
@@ -76,6 +97,15 @@ impl Schedule {
     pub fn round(&self) -> Option<std::ops::Range<usize>> {
         let slots = self.runs.first()?.slot as usize..self.runs.last()?.slot as usize + 1;
         (self.runs.len() == self.slots.len() && slots.len() == self.runs.len()).then_some(slots)
+    }
+
+    /// If the rows went round and round so many keys in order: how many more end a round.
+    pub fn rest_of_round(&self, keys: usize) -> Option<usize> {
+        let next = |slot: Slot| if slot as usize + 1 >= keys { 0 } else { slot + 1 };
+        let goes_round =
+            self.is_plain_round() || self.slots.windows(2).all(|pair| pair[1] == next(pair[0]));
+        let last = self.slots.last().filter(|_| goes_round && self.slots.len() > 1)?;
+        Some(keys - next(*last) as usize)
     }
 
     /// Whether it is a [`Self::round`] whose rows are in order of slot.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{History, Schedule, Words};
+use super::{History, Partition, Schedule, Words};
 use crate::keys::Slot;
 use crate::select::{Leaders, Ties};
 use crate::window::time::first_after;
@@ -244,6 +244,22 @@ impl Track {
 
     pub fn grow(&mut self, slots: usize) {
         self.counts().for_each(|counts| counts.grow(slots));
+    }
+
+    /// Ends a trial of the keys that a partition has touched: `keeps` their counts, or goes back.
+    pub fn settle(&mut self, partition: &Partition, keeps: bool) {
+        self.grow(partition.table.slots());
+        for Counts { now, committed } in self.counts() {
+            let (from, into) = if keeps { (now, committed) } else { (committed, now) };
+            if partition.touched.len() == from.len() {
+                into.copy_from_slice(from);
+            } else {
+                partition
+                    .touched
+                    .iter()
+                    .for_each(|&slot| into[slot as usize] = from[slot as usize]);
+            }
+        }
     }
 
     pub fn advance(&mut self, schedule: &Schedule) {

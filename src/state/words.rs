@@ -3,14 +3,17 @@
 //! The few values that a word cannot hold, such as long text, are *spilled*: their word only orders
 //! them roughly, and their bytes, kept beside it, settle the rest.
 
+use std::cell::RefCell;
 use std::ops::RangeInclusive;
 
 use ethnum::I256;
+use fearless_simd::prelude::*;
 use hashbrown::HashMap;
 
 use crate::operand::{NULL, NULL_BITS};
-use crate::stat::Scalar;
-use crate::vector::{Data, Kind, Numeric, Type, Vector};
+use crate::simd::{any, load};
+use crate::stat::{LANES, Scalar};
+use crate::vector::{Data, Kind, Numeric, Type, Vector, has_null};
 
 pub type Word = i64;
 
@@ -109,6 +112,13 @@ impl Codec {
         }
     }
 
+    /// As [`Self::regular_float`], for a vector of the words of floats.
+    #[inline(always)]
+    pub fn regular_floats<S: Simd>(simd: S, words: &[Word], at: usize) -> S::f64s {
+        let words: S::u64s = load(simd, bytemuck::cast_slice(words), at);
+        S::f64s::from_bits(words ^ ((S::u64s::splat(simd, 0) - (words >> 63)) >> 1))
+    }
+
     /// Whether some word is spilled, or is a number that no finite float is.
     #[inline(always)]
     pub fn is_any_irregular(self, words: &[Word]) -> bool {
@@ -117,11 +127,7 @@ impl Codec {
             Self::Float => f64::MAX.to_bits() as Word,
             _ => (1 << f64::MANTISSA_DIGITS) - 2,
         };
-        let mut any = false;
-        for &word in words {
-            any |= (word > most) | ((word < !most) & (word != NULL_WORD));
-        }
-        any
+        any(words.iter().map(|&word| (word ^ (word >> 63) > most) & (word != NULL_WORD)))
     }
 
     /// A number that is not null.
@@ -193,6 +199,11 @@ fn word_of_bytes(bytes: &[u8]) -> Word {
     Word::from_be_bytes(word) ^ Word::MIN
 }
 
+thread_local! {
+    /// Room that tasks use in turn, so that it stays in the cache.
+    static SPARE_ROOM: RefCell<Vec<Vec<Word>>> = const { RefCell::new(Vec::new()) };
+}
+
 /// A column of words, with the bytes of those that are spilled.
 pub struct Words {
     pub codec: Codec,
@@ -210,6 +221,22 @@ impl Words {
     pub fn blank(&mut self, rows: usize) {
         self.words.resize(rows, NULL_WORD);
         self.spilled.clear();
+    }
+
+    /// As [`Self::blank`], for words that are needed only until [`Self::give_back`].
+    #[inline(always)]
+    pub fn borrow(&mut self, rows: usize) {
+        if rows > LANES {
+            self.words = SPARE_ROOM.with_borrow_mut(Vec::pop).unwrap_or_default();
+        }
+        self.blank(rows);
+    }
+
+    #[inline(always)]
+    pub fn give_back(&mut self) {
+        if self.words.len() > LANES {
+            SPARE_ROOM.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.words)));
+        }
     }
 
     pub fn has_spilled(&self) -> bool {
@@ -278,8 +305,11 @@ impl Words {
             Data::Bytes { .. } => (places.clone().zip(rows.clone()))
                 .for_each(|(place, row)| self.set_bytes(place, vector.bytes(row))),
         }
-        for (word, &valid) in self.words[places].iter_mut().zip(&vector.valid[rows]) {
-            *word = if valid { *word } else { null };
+        let valid = &vector.valid[rows];
+        if has_null(valid) {
+            for (word, &valid) in self.words[places].iter_mut().zip(valid) {
+                *word = if valid { *word } else { null };
+            }
         }
     }
 
@@ -303,15 +333,20 @@ impl Words {
         read: impl Fn(Word) -> T,
     ) {
         let (null, (values, valid)) = (self.codec.null(), T::blank(out, self.words.len()));
-        let slots = values.iter_mut().zip(valid);
         match places {
             None => {
-                for ((value, valid), &word) in slots.zip(&self.words) {
-                    (*value, *valid) = (read(word), word != null);
+                // Narrowing each comparison to a byte costs more than the copy, and nulls are rare.
+                let mut nulls = 0;
+                for (value, &word) in values.iter_mut().zip(&self.words) {
+                    (*value, nulls) = (read(word), nulls + u64::from(word == null));
                 }
+                if nulls == 0 {
+                    return valid.fill(true);
+                }
+                valid.iter_mut().zip(&self.words).for_each(|(valid, &word)| *valid = word != null);
             }
             Some(places) => {
-                for ((value, valid), &place) in slots.zip(places) {
+                for ((value, valid), &place) in values.iter_mut().zip(valid).zip(places) {
                     let word = self.words[place as usize];
                     (*value, *valid) = (read(word), word != null);
                 }

@@ -110,7 +110,7 @@ impl Cut {
     ) {
         let ((steady, unsteady), mut more) =
             (self.changed(order, mask), std::mem::take(&mut self.more));
-        (moves.mask, moves.arrivals) = (steady | unsteady, None);
+        (moves.mask, moves.is_plain) = (steady | unsteady, false);
         // Where the count stays, a row that enters pushes out the last; one that leaves lets in the next.
         for lane in lanes_of(steady) {
             let [from, to] = order.changes.places(self.reading, lane);

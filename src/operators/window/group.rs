@@ -131,17 +131,18 @@ impl<S: Sorted> Group<S> {
             self.wave.first = first;
             if is_round && run.slot as usize == first && runs.len() >= LANES {
                 self.wave.take_round(&seen[first..], run.start);
-                self.run_wave(batch, u64::MAX)?;
+                if self.slide(batch) {
+                    self.finish(batch.histories, u64::MAX)?;
+                } else {
+                    self.run_wave(batch, u64::MAX)?;
+                }
                 runs = &runs[LANES..];
                 continue;
             }
             let (mut mask, mut ends) = (0, [0; LANES]);
             while let Some(&run) = runs.first().filter(|run| (run.slot as usize) < first + LANES) {
                 runs = &runs[1..];
-                if run.rows >= replay::FEWEST_ROWS
-                    && self.can_replay
-                    && replay::pays(self.start, batch, run, self.choices.len())
-                {
+                if self.can_replay && replay::pays(self.start, batch, run, self.choices.len()) {
                     long.push(run);
                     continue;
                 }
@@ -166,6 +167,19 @@ impl<S: Sorted> Group<S> {
             }
         }
         Ok(())
+    }
+
+    /// Takes a whole wave of full, plain windows one row on, if its one summary needs no moves.
+    #[inline(always)]
+    fn slide(&mut self, batch: &Batch) -> bool {
+        let (Start::Rows(rows), None, [Choice { summaries, .. }]) =
+            (self.start, &self.order, &mut self.choices[..])
+        else {
+            return false;
+        };
+        let [summary] = &mut summaries[..] else { return false };
+        self.windows
+            .slide(&self.wave, rows, || summary.slide(batch.histories, self.wave.first, rows))
     }
 
     fn run_wave(&mut self, batch: &Batch, mask: u64) -> Result<(), Refusal> {
@@ -220,9 +234,7 @@ impl<S: Sorted> Group<S> {
                 dispatch!(batch.level, _ => cut.step(order, histories, (wave, mask), moves, apply));
                 continue;
             }
-            let is_whole =
-                arrives && mask == u64::MAX && batch.partition.schedule.shuffle().is_none();
-            (moves.mask, moves.arrivals) = (mask, wave.first_place.filter(|_| is_whole));
+            (moves.mask, moves.is_plain) = (mask, arrives && mask == u64::MAX);
             if mask.count_ones() > 8 {
                 moves.entering = if arrives { wave.rows } else { [NONE; LANES] };
                 moves.leaving = wave.expiring;
@@ -289,7 +301,7 @@ impl<S: Sorted> Operator for Group<S> {
     fn run(&mut self, batch: &Batch, outputs: &mut [Vector]) -> Result<(), Refusal> {
         let (schedule, mut long) = (&batch.partition.schedule, Vec::new());
         self.grow(batch.partition.table.slots());
-        self.results.iter_mut().for_each(|results| results.blank(batch.rows));
+        self.results.iter_mut().for_each(|results| results.borrow(batch.rows));
         self.choices
             .iter_mut()
             .flat_map(|choice| &mut choice.summaries)
@@ -299,8 +311,9 @@ impl<S: Sorted> Operator for Group<S> {
             replay::run(self.start, &self.members, batch, &long, &mut self.results)?;
             self.free(&long.iter().map(|run| run.slot).collect::<Vec<_>>());
         }
-        for (results, output) in self.results.iter().zip(outputs) {
+        for (results, output) in self.results.iter_mut().zip(outputs) {
             dispatch!(batch.level, _ => results.decode(schedule.shuffle(), output));
+            results.give_back();
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ mod windows;
 
 use dense::DenseRanks;
 use group::{Group, Stamped};
-pub use quantile::{Method, Quantile};
+pub use quantile::Quantile;
 use ramp::Ramp;
 use serde::{Deserialize, Serialize};
 use sorted::{MOST_SHORT_ROWS, Short};
@@ -33,7 +33,7 @@ use tree::Tree;
 pub use weighing::Weighing;
 
 use super::{Operator, Written};
-use crate::select::Rule;
+use crate::select::{Rule, Ties};
 use crate::stat::{Gaps, Moment, Statistic};
 use crate::state::{History, TimeSpan};
 use crate::vector::Type;
@@ -203,6 +203,11 @@ impl Call {
                 Rolling::Extreme { .. } | Rolling::Rank(_) => rows <= scan::MOST_ROWS,
                 Rolling::Total(_) | Rolling::Quantile(_) => false,
             },
+            (Measure::Statistic(Statistic::Age), &Span::Rows(..=scan::MOST_ROWS)) => {
+                let is_one =
+                    |rule: Rule| rule.fixed_places() == Some(0..1) && rule.ties != Ties::All;
+                self.roles == [Role::By] && self.rule.is_some_and(is_one)
+            }
             _ => false,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use hashbrown::HashMap;
 
 use super::Measure;
@@ -12,17 +12,30 @@ use crate::keys::Slot;
 use crate::operand::{FIRST_WIDE_INTEGER, NULL, is_null};
 use crate::operators::Refusal;
 use crate::stat::{
-    Gaps, LANES, LaneTotals, Lanes, Moment, Sides, Statistic, Tally, Totals, each_lane, lanes_of,
+    Gaps, LANES, LaneTotals, Lanes, Moment, Moving, Sides, Statistic, Tally, Totals, each_lane,
+    lanes_of,
 };
-use crate::state::{Codec, History, NULL_WORD, Words};
+use crate::state::{Codec, History, NULL_WORD, Word, Words};
 
 /// Most doubts are single. For so few rows, totals are cheaper to count again than to follow.
 const MOST_RECOUNTED_ROWS: usize = 16;
+
+const MOST_COMPARED_ROWS: usize = 32;
 
 struct Wanted {
     output: usize,
     moment: Moment,
     gaps: Gaps,
+}
+
+/// Lines of the histories of floats, by side and operand.
+struct Lines<'a>([[&'a [Word; LANES]; 2]; 2]);
+
+impl Moving for Lines<'_> {
+    #[inline(always)]
+    fn take<S: Simd>(&mut self, simd: S, side: usize, operand: usize, lane: usize) -> S::f64s {
+        Codec::regular_floats(simd, self.0[side][operand], lane)
+    }
 }
 
 pub struct Moments {
@@ -117,8 +130,10 @@ impl Moments {
         let word = |lane: usize, row| {
             select_unpredictable(row == NONE, NULL_WORD, rings.ring(lane).word(row))
         };
-        if let Some(first) = moves.arrivals {
-            let (arriving, mut words) = (&x.arriving()[first..][..LANES], [0; LANES]);
+        if moves.is_plain
+            && let Some(line) = rings.line_of(&moves.entering)
+        {
+            let (arriving, mut words) = (rings.line(line), [0; LANES]);
             if let Some(line) = rings.line_of(&moves.leaving) {
                 x.prefetch_next(wave.first, line);
                 for (lane, &word) in rings.line(line).iter().enumerate() {
@@ -167,6 +182,31 @@ impl Moments {
         }
     }
 
+    /// A central moment of a few rows, if an operand is the same in all. No bound can prove a zero,
+    /// and a frame that suits equal values would not last.
+    fn of_equal_values(
+        &self,
+        histories: &[History],
+        slot: Slot,
+        rows: &[u64],
+        moment: Moment,
+    ) -> Option<f64> {
+        (moment.is_central() && rows.len() <= MOST_COMPARED_ROWS).then_some(())?;
+        let [x, y] = [0, self.operands.len() - 1].map(|operand| {
+            let x = &histories[self.operands[operand]];
+            let mut words = rows.iter().map(|&row| x.ring(slot).word(row));
+            words.next().is_some_and(|first| {
+                first != NULL_WORD && !x.codec.is_spilled(first) && words.all(|word| word == first)
+            })
+        });
+        (x || y)
+            .then_some(match moment {
+                Moment::Var { .. } | Moment::Std { .. } | Moment::Covar { .. } => 0.0,
+                _ => NULL,
+            })
+            .filter(|_| moment != Moment::Beta || y)
+    }
+
     fn forget_tally(&mut self, slot: Slot) {
         if !self.tallies.is_empty() {
             self.irregular[slot as usize / LANES] &= !(1 << (slot as usize % LANES));
@@ -190,13 +230,19 @@ impl Moments {
         let verdicts = if moment == Moment::Wavg { 0 } else { irregular };
         doubts &= !irregular;
         let mut fresh = 0;
-        for lane in lanes_of(doubts)
-            .filter(|&lane| !self.exact.contains_key(&wave.slot(lane)))
-            .collect::<Vec<_>>()
-        {
+        for lane in lanes_of(doubts) {
+            let slot = wave.slot(lane);
+            if self.exact.contains_key(&slot) {
+                continue;
+            }
             finish.chosen.list(lane, &mut rows);
-            self.start_afresh(histories, wave.slot(lane), &rows);
-            fresh |= 1 << lane;
+            if let Some(result) = self.of_equal_values(histories, slot, &rows, moment) {
+                results[lane] = gaps.apply(self.totals.count(slot as usize), result);
+                doubts ^= 1 << lane;
+            } else {
+                self.start_afresh(histories, slot, &rows);
+                fresh |= 1 << lane;
+            }
         }
         if fresh != 0 {
             let mut again = [NULL; LANES];
@@ -275,7 +321,7 @@ impl Summary for Moments {
                 }
             }
         }
-        self.totals.update(wave.first, moves.mask, &mut self.sides);
+        self.totals.update(wave.first, moves.mask, &mut *self.sides);
         if !self.exact.is_empty() {
             moves.for_each(|lane, row, sign| {
                 let slot = wave.slot(lane);
@@ -288,6 +334,26 @@ impl Summary for Moments {
                 update(totals, histories, &self.operands, slot, row, sign);
             });
         }
+    }
+
+    fn slide(&mut self, histories: &[History], first: usize, rows: u64) -> bool {
+        let slots = first as Slot..(first + LANES) as Slot;
+        if self.exact.len() > LANES || self.exact.keys().any(|slot| slots.contains(slot)) {
+            return false;
+        }
+        let mut lines = Lines([[&[NULL_WORD; LANES]; 2]; 2]);
+        for (operand, &history) in self.operands.iter().enumerate() {
+            let x = &histories[history];
+            let is_regular = x.codec == Codec::Float && !x.is_irregular;
+            let Some(latest) = x.latest_line(first).filter(|_| is_regular) else { return false };
+            for (side, line) in [latest, latest.wrapping_sub(rows as usize)].into_iter().enumerate()
+            {
+                lines.0[side][operand] = x.rings(first).line(line);
+                x.prefetch_next(first, line);
+            }
+        }
+        self.totals.update(first, u64::MAX, &mut lines);
+        true
     }
 
     fn finish(&mut self, finish: &Finish, results: &mut [Words]) -> Result<(), Refusal> {

@@ -3,21 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::operators::Written;
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Method {
-    Nearest,
-    Lower,
-    Higher,
-    Midpoint,
-    Linear,
-    Equiprobable,
-}
+use crate::operators::section::QuantileMethod;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Quantile {
     pub share: Written,
-    pub method: Method,
+    pub method: QuantileMethod,
 }
 
 impl Quantile {
@@ -28,16 +19,16 @@ impl Quantile {
         let split = |position: f64| (position as i64 as usize, position - position as i64 as f64);
         let (place, past) = split((count as i64 - 1) as f64 * self.share.0);
         match self.method {
-            Method::Equiprobable => {
+            QuantileMethod::Equiprobable => {
                 let (place, past) = split(count as f64 * self.share.0);
                 value(place.saturating_sub(usize::from(past == 0.0)))
             }
-            Method::Lower => value(place),
+            QuantileMethod::Lower => value(place),
             _ if past == 0.0 => value(place),
-            Method::Higher => value(place + 1),
-            Method::Nearest => value(place + usize::from(past >= 0.5)),
-            Method::Midpoint => (value(place) + value(place + 1)) / 2.0,
-            Method::Linear => {
+            QuantileMethod::Higher => value(place + 1),
+            QuantileMethod::Nearest => value(place + usize::from(past >= 0.5)),
+            QuantileMethod::Midpoint => (value(place) + value(place + 1)) / 2.0,
+            QuantileMethod::Linear => {
                 let low = value(place);
                 past * (value(place + 1) - low) + low
             }

@@ -11,7 +11,7 @@ use crate::vector::{Kind, Value, Vector};
 use crate::window::{Groups, Window};
 
 /// Below this, the fixed cost of the batch kernels is not earned back.
-pub const FEWEST_ROWS: u32 = 24;
+const FEWEST_ROWS: u32 = 24;
 
 /// Runs are put together up to about this many rows, which stay in the cache.
 const ROWS_PER_JOB: u32 = 1 << 13;
@@ -25,7 +25,11 @@ fn rows_of(start: Start, batch: &Batch, run: Run) -> (std::ops::Range<u64>, usiz
 }
 
 /// Whether the kernels, which make each choice apart and go over the window again, beat waves.
+#[inline(always)]
 pub fn pays(start: Start, batch: &Batch, run: Run, choices: usize) -> bool {
+    if run.rows < FEWEST_ROWS {
+        return false;
+    }
     let earlier = rows_of(start, batch, run).1;
     // A wave has a fixed cost, which this run shares only with runs about as long.
     let is_alone = 16 * run.rows as usize > batch.rows;

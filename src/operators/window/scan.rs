@@ -1,19 +1,22 @@
 //! Results that are read straight from a history: shifts, weighted sums, and short windows' orders.
 
+use std::hint::select_unpredictable as select;
 use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
 use super::weighted::Weighted;
-use super::{Measure, Member, RankMethod, Rolling, Start};
+use super::{Measure, Member, RankMethod, Rolling, Start, replay};
 use crate::operand::NULL;
 use crate::operators::{Batch, Operator, Refusal};
+use crate::select::{Rule, Ties};
+use crate::simd::any;
 use crate::stat::LANES;
-use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Word, Words};
+use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Run, Word, Words};
 use crate::vector::Vector;
 
 /// Up to this many rows, reading a whole window is cheaper than keeping it sorted.
-pub const MOST_ROWS: u64 = 32;
+pub const MOST_ROWS: u64 = 64;
 
 const KEYS_AHEAD: usize = 8;
 const LINES_AT_ONCE: usize = 5;
@@ -36,25 +39,33 @@ enum Rows<'a> {
     /// By its place, with its ring and its number.
     One(usize, Ring<'a>, u64),
     /// One for each of [`LANES`] keys, whose full windows are side by side and end before a line.
-    Level { first_place: usize, rings: &'a Rings, line: usize, ends: &'a [u64; LANES] },
+    Level { first_place: usize, slot: usize, rings: &'a Rings, line: usize, ends: &'a [u64; LANES] },
 }
 
-/// Shows `visit` all the rows of the batch, whose windows have so many `rows`.
+/// Some runs of a batch, whose windows have so many `rows` of `x`.
+#[derive(Clone, Copy)]
+struct Windows<'a> {
+    batch: &'a Batch<'a>,
+    runs: &'a [Run],
+    x: &'a History,
+    rows: u64,
+}
+
 #[inline(always)]
-fn each_row<'a>(batch: &Batch<'a>, x: &'a History, rows: u64, mut visit: impl FnMut(Rows<'a>)) {
-    let (schedule, seen) = (&batch.partition.schedule, &batch.track.seen.now);
-    let (round, mut runs) = (schedule.round().unwrap_or(0..0), &schedule.runs[..]);
+fn each_row<'a>(
+    Windows { batch, mut runs, x, rows }: Windows<'a>,
+    mut visit: impl FnMut(Rows<'a>),
+) {
+    let (round, seen) = (batch.partition.schedule.round().unwrap_or(0..0), &batch.track.seen.now);
     while let Some(run) = runs.first() {
         let slot = run.slot as usize;
         if slot.is_multiple_of(LANES)
             && slot + LANES <= round.end
             && let (Some(ends), rings) = (seen[slot..].first_chunk(), x.rings(slot))
-            && let Some(line) = rings.line_of(ends)
-            && ends.iter().all(|&end| end >= rows)
+            && let Some(line) = x.latest_line(slot).map(|latest| latest + 1)
+            && !any(ends.iter().map(|&end| end < rows))
         {
-            (1..=rows.min(MOST_ROWS) as usize)
-                .for_each(|back| x.prefetch_next(slot, line.wrapping_sub(back)));
-            visit(Rows::Level { first_place: run.start as usize, rings, line, ends });
+            visit(Rows::Level { first_place: run.start as usize, slot, rings, line, ends });
             runs = &runs[LANES..];
             continue;
         }
@@ -84,34 +95,35 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Shows `finish` each row with three numbers, which `step` makes of the words in its window of
-/// `rows`. `step` is also shown the least and greatest words that equal the row's own, and passes
-/// over nulls.
+/// Shows `finish` each row with three numbers, which `step` makes of the words in its window, latest
+/// first. `step` is also shown the word's age and the least and greatest words that equal the row's
+/// own, and passes over nulls. Where keys are level, `quick` makes the result of those numbers and the row's word
+/// alone, and says whether that is right.
 #[inline(always)]
 fn fold_windows<'a>(
-    (batch, x, rows): (&Batch<'a>, &'a History, u64),
+    windows @ Windows { x, rows, .. }: Windows<'a>,
     start: [i64; 3],
-    step: impl Fn([i64; 3], Word, [Word; 2]) -> [i64; 3],
-    mut finish: impl FnMut(usize, Ring<'a>, u64, [i64; 3]),
+    step: impl Fn([i64; 3], Word, i64, [Word; 2]) -> [i64; 3],
+    results: &mut Words,
+    quick: impl Fn([i64; 3], Word) -> (Word, bool),
+    finish: impl Fn(&mut Words, usize, Ring<'a>, u64, [i64; 3]),
 ) {
     each_row(
-        batch,
-        x,
-        rows,
+        windows,
         #[inline(always)]
         |some| match some {
             Rows::One(place, ring, row) => {
                 let (own, mut found) = (x.codec.equals(ring.word(row)).into_inner().into(), start);
-                for row in (row + 1).saturating_sub(rows)..row + 1 {
-                    found = step(found, ring.word(row), own);
+                for age in 0..rows.min(row + 1) {
+                    found = step(found, ring.word(row - age), age as i64, own);
                 }
-                finish(place, ring, row, found);
+                finish(results, place, ring, row, found);
             }
-            Rows::Level { first_place, rings, line, ends } => {
-                let mut found = [[0; LANES]; 3];
+            Rows::Level { first_place, slot, rings, line, ends } => {
+                let (mut found, latest) = ([[0; LANES]; 3], rings.line(line.wrapping_sub(1)));
                 // The loop over keys is the one that is vectorised, so it has few rows within it.
                 let (mut least, mut greatest) = ([0; LANES], [0; LANES]);
-                for (lane, &word) in rings.line(line.wrapping_sub(1)).iter().enumerate() {
+                for (lane, &word) in latest.iter().enumerate() {
                     (least[lane], greatest[lane]) = x.codec.equals(word).into_inner();
                     [found[0][lane], found[1][lane], found[2][lane]] = start;
                 }
@@ -119,18 +131,28 @@ fn fold_windows<'a>(
                     let mut lines = [&[NULL_WORD; LANES]; LINES_AT_ONCE];
                     for (words, back) in lines.iter_mut().zip(back..=rows as usize) {
                         *words = rings.line(line.wrapping_sub(back));
+                        x.prefetch_next(slot, line.wrapping_sub(back));
                     }
                     for lane in 0..LANES {
                         let mut own = [found[0][lane], found[1][lane], found[2][lane]];
-                        for words in lines {
-                            own = step(own, words[lane], [least[lane], greatest[lane]]);
+                        for later in 0..LINES_AT_ONCE {
+                            let (word, age) = (lines[later][lane], (back - 1 + later) as i64);
+                            own = step(own, word, age, [least[lane], greatest[lane]]);
                         }
                         [found[0][lane], found[1][lane], found[2][lane]] = own;
                     }
                 }
-                for (lane, end) in ends.iter().enumerate() {
-                    let found = [found[0][lane], found[1][lane], found[2][lane]];
-                    finish(first_place + lane, rings.ring(lane), end - 1, found);
+                let found = |lane: usize| [found[0][lane], found[1][lane], found[2][lane]];
+                let (words, mut wrong) = (&mut results.words[first_place..][..LANES], 0);
+                for lane in 0..LANES {
+                    let (word, is_right) = quick(found(lane), latest[lane]);
+                    (words[lane], wrong) = (word, wrong + u64::from(!is_right));
+                }
+                for lane in (0..LANES).take_while(|_| wrong > 0) {
+                    if !quick(found(lane), latest[lane]).1 {
+                        let (place, row) = (first_place + lane, ends[lane] - 1);
+                        finish(results, place, rings.ring(lane), row, found(lane));
+                    }
                 }
             }
         },
@@ -140,21 +162,31 @@ fn fold_windows<'a>(
 impl Operator for Scan {
     fn run(&mut self, batch: &Batch, outputs: &mut [Vector]) -> Result<(), Refusal> {
         self.results.codec = self.member.codec(batch.histories);
-        self.results.blank(batch.rows);
+        self.results.borrow(batch.rows);
+        let (start, mut runs) = (Start::Rows(self.rows), &batch.partition.schedule.runs[..]);
+        let (long, short): (Vec<Run>, Vec<Run>);
+        if self.member.call.rule.is_some() && batch.rows > runs.len() {
+            (long, short) =
+                runs.iter().copied().partition(|&run| replay::pays(start, batch, run, 1));
+            let results = std::slice::from_mut(&mut self.results);
+            replay::run(start, std::slice::from_ref(&self.member), batch, &long, results)?;
+            runs = &short;
+        }
         dispatch!(batch.level, simd => {
-            self.scan(simd, batch);
+            self.scan(simd, batch, runs);
             self.results.decode(batch.partition.schedule.shuffle(), &mut outputs[0]);
         });
+        self.results.give_back();
         Ok(())
     }
 }
 
 impl Scan {
     #[inline(always)]
-    fn scan<S: Simd>(&mut self, simd: S, batch: &Batch) {
+    fn scan<S: Simd>(&mut self, simd: S, batch: &Batch, runs: &[Run]) {
         let Self { rows, member, results } = self;
         let Some(x) = member.histories.first().map(|&history| &batch.histories[history]) else {
-            for run in &batch.partition.schedule.runs {
+            for run in runs {
                 let first = batch.track.seen.now[run.slot as usize] - u64::from(run.rows);
                 run.places()
                     .zip(first..)
@@ -163,19 +195,23 @@ impl Scan {
             return;
         };
         let window = |row: u64| (row + 1).saturating_sub(*rows)..row + 1;
+        let (windows, may_spill) =
+            (Windows { batch, runs, x, rows: *rows }, x.is_irregular && x.codec != Codec::Float);
+        if let Some(rule) = member.call.rule {
+            return ages_of_best(windows, rule, may_spill, results);
+        }
         let Measure::Rolling { statistic, min_samples } = &member.call.measure else {
             let mut fill = Words::new(x.codec);
             fill.words.push(NULL_WORD);
             fill.encode(0, batch.input(0), 0..1);
             return each_row(
-                batch,
-                x,
-                rows.saturating_add(1),
+                Windows { rows: rows.saturating_add(1), ..windows },
                 #[inline(always)]
                 |some| match some {
-                    Rows::Level { first_place, rings, line, .. } if !x.is_irregular => {
-                        let words = rings.line(line.wrapping_sub(*rows as usize + 1));
-                        results.words[first_place..][..LANES].copy_from_slice(words);
+                    Rows::Level { first_place, slot, rings, line, .. } if !may_spill => {
+                        let line = line.wrapping_sub(*rows as usize + 1);
+                        x.prefetch_next(slot, line);
+                        results.words[first_place..][..LANES].copy_from_slice(rings.line(line));
                     }
                     _ => some.for_each(
                         #[inline(always)]
@@ -189,36 +225,37 @@ impl Scan {
         };
         let fewest = (*min_samples).max(1) as usize;
         match *statistic {
-            Rolling::Extreme { greatest } => fold_windows(
-                (batch, x, *rows),
-                [i64::MAX, NULL_WORD, 0],
-                // Less one, a null is the greatest.
-                #[inline(always)]
-                |[least, most, values], word, _| {
-                    [
-                        least.min(word.wrapping_sub(1)),
-                        most.max(word),
-                        values + i64::from(word != NULL_WORD),
-                    ]
-                },
-                #[inline(always)]
-                |place, ring, row, found| {
-                    extreme(x, ring, window(row), found, (greatest, fewest), place, results);
-                },
-            ),
+            Rolling::Extreme { greatest } if x.is_irregular => {
+                extremes::<true>(windows, greatest, fewest, results);
+            }
+            Rolling::Extreme { greatest } => {
+                extremes::<false>(windows, greatest, fewest, results);
+            }
             Rolling::Rank(method) => fold_windows(
-                (batch, x, *rows),
+                windows,
                 [0; 3],
                 #[inline(always)]
-                |[values, above, from], word, [least, greatest]| {
+                |[values, above, from], word, _, [least, greatest]| {
                     [
                         values + i64::from(word != NULL_WORD),
                         above + i64::from(word > greatest),
                         from + i64::from(word >= least),
                     ]
                 },
+                results,
                 #[inline(always)]
-                |place, ring, row, counts| {
+                |[values, above, from], word| {
+                    let (below, equal) = (values.wrapping_sub(from), from.wrapping_sub(above));
+                    let has_rank = (word != NULL_WORD) & (values >= fewest as i64);
+                    let rank = if has_rank {
+                        method.of(below as usize, equal as usize - 1, equal as usize, || 0)
+                    } else {
+                        NULL
+                    };
+                    (rank.to_bits() as Word, (method != RankMethod::Dense) & !may_spill)
+                },
+                #[inline(always)]
+                |results, place, ring, row, counts| {
                     results.set_float(place, rank(x, ring, window(row), counts, method, fewest));
                 },
             ),
@@ -226,12 +263,12 @@ impl Scan {
                 let weights: Vec<_> = weights.iter().map(|weight| weight.0).collect();
                 let mut sums = Weighted::new(x, &weights, mean, *min_samples);
                 each_row(
-                    batch,
-                    x,
-                    *rows,
+                    windows,
                     #[inline(always)]
                     |some| match some {
-                        Rows::Level { first_place, rings, line, ends } if sums.is_safe => {
+                        Rows::Level { first_place, slot, rings, line, ends } if sums.is_safe => {
+                            (1..=(*rows).min(MOST_ROWS) as usize)
+                                .for_each(|back| x.prefetch_next(slot, line.wrapping_sub(back)));
                             sums.add_level(simd, first_place, (rings, line), ends, results);
                         }
                         _ => some.for_each(
@@ -244,7 +281,7 @@ impl Scan {
             }
             Rolling::Weighed { of, ref weights } => {
                 let mut values = Vec::new();
-                each_row(batch, x, *rows, |some| {
+                each_row(windows, |some| {
                     some.for_each(|place, ring, row| {
                         values.clear();
                         values.extend(window(row).map(|row| Codec::Float.float(ring.word(row))));
@@ -261,29 +298,92 @@ impl Scan {
     }
 }
 
+/// The least is the greatest of the negatives, and a null is its own.
 #[inline(always)]
-fn extreme(
-    x: &History,
-    ring: Ring,
-    window: Range<u64>,
-    [least, most, values]: [i64; 3],
-    (greatest, fewest): (bool, usize),
-    place: usize,
+fn turned(word: Word, greatest: bool) -> Word {
+    let flip = -i64::from(!greatest);
+    (word ^ flip).wrapping_sub(flip)
+}
+
+/// For a rule that chooses one row.
+#[inline(always)]
+fn ages_of_best(windows: Windows, rule: Rule, may_spill: bool, results: &mut Words) {
+    let (x, older_wins) = (windows.x, rule.ties == Ties::Oldest);
+    let (codec, is_float) = (x.codec, x.codec == Codec::Float);
+    let is_candidate = move |word| (word != NULL_WORD) & !codec.is_nan(word);
+    let quick = move |[_, age, candidates]: [i64; 3]| {
+        let has_enough = candidates as usize >= rule.min_samples.max(1);
+        if has_enough { f64::from(age as i32) } else { NULL }
+    };
+    fold_windows(
+        windows,
+        [NULL_WORD + 1, 0, 0],
+        #[inline(always)]
+        |[best, its_age, candidates], word, age, _| {
+            let key = turned(word + i64::from(is_float & (word == -1)), !rule.ascending);
+            let wins = is_candidate(word) & (key > best - i64::from(older_wins));
+            let candidates = candidates + i64::from(is_candidate(word));
+            [select(wins, key, best), select(wins, age, its_age), candidates]
+        },
+        results,
+        #[inline(always)]
+        |found, _| (quick(found).to_bits() as Word, !may_spill),
+        #[inline(always)]
+        |results, place, ring, row, mut found| {
+            if may_spill {
+                let ages =
+                    (0..windows.rows.min(row + 1)).filter(|age| is_candidate(ring.word(row - age)));
+                let best = ages.max_by(|a, b| {
+                    let keys = x.sort_key(ring, row - a).cmp(&x.sort_key(ring, row - b));
+                    let keys = if rule.ascending { keys.reverse() } else { keys };
+                    keys.then(if older_wins { a.cmp(b) } else { b.cmp(a) })
+                });
+                found[1] = best.unwrap_or(0) as i64;
+            }
+            results.set_float(place, quick(found));
+        },
+    );
+}
+
+#[inline(always)]
+fn extremes<const IS_IRREGULAR: bool>(
+    windows @ Windows { x, rows, .. }: Windows,
+    greatest: bool,
+    fewest: usize,
     results: &mut Words,
 ) {
-    let word = if greatest || x.codec.is_nan(most) { most } else { least.wrapping_add(1) };
-    let equals = x.codec.equals(word);
-    if (values as usize) < fewest {
-        results.set_null(place);
-    } else if equals.start() == equals.end() && !x.codec.is_spilled(word) {
-        results.words[place] = word;
-    } else {
-        // The word does not say all. Of equal values, the latest wins.
-        let rows = window.filter(|&row| equals.contains(&ring.word(row)));
-        let key = |&row: &u64| x.sort_key(ring, row);
-        let row = if greatest { rows.max_by_key(key) } else { rows.rev().min_by_key(key) };
-        row.into_iter().for_each(|row| results.set(place, ring.word(row), || ring.spilled(row)));
-    }
+    let (turned, codec) = (move |word| turned(word, greatest), x.codec);
+    let quick = move |[best, values, most]: [i64; 3]| {
+        let word = if IS_IRREGULAR && codec.is_nan(most) { most } else { turned(best) };
+        let word = if values < fewest as i64 { NULL_WORD } else { word };
+        let equals = codec.equals(word);
+        (word, (equals.start() == equals.end()) & !(IS_IRREGULAR && codec.is_spilled(word)))
+    };
+    fold_windows(
+        windows,
+        [NULL_WORD, 0, NULL_WORD],
+        #[inline(always)]
+        |[best, values, most], word, _, _| {
+            let most = if IS_IRREGULAR { most.max(word) } else { most };
+            [best.max(turned(word)), values + i64::from(word != NULL_WORD), most]
+        },
+        results,
+        #[inline(always)]
+        |found, _| quick(found),
+        #[inline(always)]
+        |results, place, ring, row, found| match quick(found) {
+            (word, true) => results.words[place] = word,
+            // The word does not say all. Of equal values, the latest wins.
+            (word, false) => {
+                let window = (row + 1).saturating_sub(rows)..row + 1;
+                let rows = window.filter(|&row| codec.equals(word).contains(&ring.word(row)));
+                let key = |&row: &u64| x.sort_key(ring, row);
+                let row = if greatest { rows.max_by_key(key) } else { rows.rev().min_by_key(key) };
+                row.into_iter()
+                    .for_each(|row| results.set(place, ring.word(row), || ring.spilled(row)));
+            }
+        },
+    );
 }
 
 /// Of the last row.

@@ -31,6 +31,11 @@ pub trait Summary: Send + Sync {
     /// Makes these the chosen rows of a key.
     fn rebuild(&mut self, _histories: &[History], _slot: Slot, _rows: &[u64]) {}
     fn apply(&mut self, _histories: &[History], _wave: &Wave, _moves: &Moves) {}
+    /// Takes the latest row of each key from the slot `first` on, and lets go of the one so many
+    /// `rows` before. Returns false, and does nothing, if it needs them as moves.
+    fn slide(&mut self, _histories: &[History], _first: usize, _rows: u64) -> bool {
+        false
+    }
     /// Writes its measures, each to its place among `results`.
     fn finish(&mut self, finish: &Finish, results: &mut [Words]) -> Result<(), Refusal>;
     fn begin_batch(&mut self) {}

@@ -60,13 +60,13 @@ pub struct Moves {
     pub mask: u64,
     pub entering: [u64; LANES],
     pub leaving: [u64; LANES],
-    /// If the entering rows are consecutive rows of the batch, the first.
-    pub arrivals: Option<usize>,
+    /// Whether they are each key's latest row and its expiring one, which may lie side by side.
+    pub is_plain: bool,
 }
 
 impl Default for Moves {
     fn default() -> Self {
-        Self { mask: 0, entering: [NONE; LANES], leaving: [NONE; LANES], arrivals: None }
+        Self { mask: 0, entering: [NONE; LANES], leaving: [NONE; LANES], is_plain: false }
     }
 }
 

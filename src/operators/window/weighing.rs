@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::quantile::{Method, Quantile, plain};
+use super::quantile::{Quantile, plain};
 use crate::operand::{NULL, is_null};
 use crate::operators::Written;
+use crate::operators::section::QuantileMethod;
 use crate::stat::{Dyadic, Scalar};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -84,11 +85,11 @@ fn quantile(Quantile { share, method }: Quantile, mut terms: Vec<(f64, f64)>) ->
     }
     Some(match method {
         _ if aim == below => low,
-        Method::Lower => low,
-        Method::Nearest if reached - aim > aim - below => low,
-        Method::Equiprobable if reached <= (total * share.0).ceil() - 1.0 => low,
-        Method::Higher | Method::Nearest | Method::Equiprobable => high,
-        Method::Midpoint => (low + high) * 0.5,
-        Method::Linear => low + (aim - below) / (reached - below) * (high - low),
+        QuantileMethod::Lower => low,
+        QuantileMethod::Nearest if reached - aim > aim - below => low,
+        QuantileMethod::Equiprobable if reached <= (total * share.0).ceil() - 1.0 => low,
+        QuantileMethod::Higher | QuantileMethod::Nearest | QuantileMethod::Equiprobable => high,
+        QuantileMethod::Midpoint => (low + high) * 0.5,
+        QuantileMethod::Linear => low + (aim - below) / (reached - below) * (high - low),
     })
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use crate::operand::NULL;
-use crate::simd::{MOST_LANES, load, store};
+use crate::simd::{MOST_LANES, any, load, store};
 use crate::stat::{LANES, Moment, Scalar, Totals, difference, round_within};
-use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Words};
+use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Word, Words};
 
 /// Within these magnitudes, a product and its error are both floats.
 const SAFE_MAGNITUDES: Range<f64> = 1e-120..1e120;
@@ -21,6 +21,8 @@ pub struct Weighted<'a> {
     mean: bool,
     min_samples: u64,
     pub is_safe: bool,
+    /// If the weights are small integers, a power of two above the sum of their magnitudes.
+    headroom: Option<f64>,
     /// By row of the window, then by lane.
     values: Vec<f64>,
     waiting: Vec<(usize, Ring<'a>, u64)>,
@@ -32,7 +34,11 @@ impl<'a> Weighted<'a> {
         let is_safe = |weight: &f64| *weight == 0.0 || SAFE_MAGNITUDES.contains(&weight.abs());
         let (is_safe, values) =
             (weights.iter().all(is_safe) && divisor != 0.0, vec![0.0; weights.len() * MOST_LANES]);
-        Self { x, weights, divisor, mean, min_samples, is_safe, values, waiting: Vec::new() }
+        let total: f64 = weights.iter().map(|weight| weight.abs()).sum();
+        let headroom = (weights.iter().all(|weight| weight.fract() == 0.0) && total < 1e4)
+            .then(|| (total as u64 + 2).next_power_of_two().max(4) as f64);
+        let waiting = Vec::new();
+        Self { x, weights, divisor, mean, min_samples, is_safe, headroom, values, waiting }
     }
 
     #[inline(always)]
@@ -75,30 +81,72 @@ impl<'a> Weighted<'a> {
             let sum = self.sum(
                 simd,
                 #[inline(always)]
-                |row| {
-                    let (words, mut values) =
-                        (rings.line(line.wrapping_sub(rows - row)), [0.0; MOST_LANES]);
-                    for (value, &word) in values.iter_mut().zip(&words[first..][..S::f64s::LEN]) {
-                        *value = Codec::regular_float::<true>(word);
-                    }
-                    load(simd, &values, 0)
-                },
+                |row| Codec::regular_floats(simd, rings.line(line.wrapping_sub(rows - row)), first),
             );
             store(sum, &mut sums, first);
         }
+        if !any(sums.iter().map(|sum| sum.is_nan())) {
+            return results.words[first_place..][..LANES]
+                .copy_from_slice(bytemuck::cast_slice(&sums));
+        }
+        let (mut least, mut greatest) = ([Word::MAX; LANES], [Word::MIN; LANES]);
+        for back in 1..=rows {
+            for (lane, &word) in rings.line(line.wrapping_sub(back)).iter().enumerate() {
+                (least[lane], greatest[lane]) = (least[lane].min(word), greatest[lane].max(word));
+            }
+        }
         for (lane, (sum, &end)) in sums.into_iter().zip(ends).enumerate() {
-            let sum = if sum.is_nan() {
-                self.exactly(rings.ring(lane), end - rows as u64..end)
-            } else {
-                sum
+            let sum = match sum.is_nan() {
+                false => sum,
+                _ if least[lane] == NULL_WORD => NULL,
+                _ if Codec::Float.is_nan(greatest[lane]) => f64::NAN,
+                _ => self.exactly(rings.ring(lane), end - rows as u64..end),
             };
             results.set_float(first_place + lane, sum);
         }
     }
 
+    /// Cuts each value in two at one bit, so that both sums are exact. That takes values of like size.
+    #[inline(always)]
+    fn sum_of_multiples<S: Simd>(
+        &self,
+        simd: S,
+        headroom: f64,
+        values: &impl Fn(usize) -> S::f64s,
+    ) -> Option<S::f64s> {
+        let zero = S::f64s::splat(simd, 0.0);
+        let (mut least, mut greatest) = (zero + f64::INFINITY, zero);
+        for row in 0..self.weights.len() {
+            // A NaN may be passed over here, since it shows in the sum.
+            let size = values(row).abs();
+            least = size.simd_lt(least).select(size.simd_eq(0.0).select(least, size), least);
+            greatest = size.simd_gt(greatest).select(size, greatest);
+        }
+        let power = greatest.to_bits() & f64::INFINITY.to_bits();
+        let most_sum = S::f64s::from_bits(power) * (2.0 * headroom);
+        // The low parts add up to less than this, and have no bit below those of the least value.
+        let most_low = most_sum * (headroom * f64::EPSILON);
+        let fits = least.simd_ge(most_low)
+            & least.simd_ge(SAFE_MAGNITUDES.start)
+            & greatest.simd_lt(SAFE_MAGNITUDES.end);
+        fits.all_true().then_some(())?;
+        let (magnet, mut highs, mut lows) = (most_sum * 1.5, zero, zero);
+        for (row, &weight) in self.weights.iter().enumerate() {
+            let value = values(row);
+            let high = (value + magnet) - magnet;
+            (highs, lows) = (highs + high * weight, lows + (value - high) * weight);
+        }
+        Some(highs + lows)
+    }
+
     /// NaN where it is in doubt. The sum is `high + low` and what `lost` bounds, which is mostly nothing.
     #[inline(always)]
     fn sum<S: Simd>(&self, simd: S, values: impl Fn(usize) -> S::f64s) -> S::f64s {
+        if let Some(headroom) = self.headroom
+            && let Some(sum) = self.sum_of_multiples(simd, headroom, &values)
+        {
+            return sum / self.divisor;
+        }
         let zero = S::f64s::splat(simd, 0.0);
         let (mut high, mut low, mut lost) = (zero, zero, zero);
         for (row, &weight) in self.weights.iter().enumerate() {

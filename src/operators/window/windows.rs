@@ -6,6 +6,7 @@ use super::Start;
 use super::wave::{NONE, Wave};
 use crate::keys::Slot;
 use crate::operators::Batch;
+use crate::simd::any;
 use crate::stat::{LANES, each_lane};
 
 pub struct Windows {
@@ -42,6 +43,17 @@ impl Windows {
 
     pub fn forget(&mut self, slot: Slot) {
         self.set(slot, NONE..NONE);
+    }
+
+    /// Moves a whole wave of windows of so many rows on, if they are full and up to date, and if
+    /// `follow` can move what is derived from them.
+    #[inline(always)]
+    pub fn slide(&mut self, wave: &Wave, size: u64, follow: impl FnOnce() -> bool) -> bool {
+        let ends = &mut self.ends[wave.first..][..LANES];
+        let is_unready = |(&end, &row): (&u64, &u64)| (end != row) | (row < size);
+        let slides = !any(ends.iter().zip(&wave.rows).map(is_unready)) && follow();
+        ends.iter_mut().for_each(|end| *end += u64::from(slides));
+        slides
     }
 
     /// Moves the windows of a wave on, if each takes one row and lets at most one go.

@@ -37,10 +37,7 @@ impl Routes {
             _ => Source::Engine,
         };
         let sources = engine.plan.outputs.iter().enumerate().map(source).collect();
-        Self {
-            is_read: (0..inputs).map(|input| !is_direct || engine.reads(input)).collect(),
-            sources,
-        }
+        Self { is_read: if is_direct { engine.reads() } else { vec![true; inputs] }, sources }
     }
 }
 
@@ -65,9 +62,7 @@ impl Machine {
         }
         let mut next = Some(0);
         while let Some(start) = next {
-            let size = if rows > 1 { self.engine.first().rows_at_once() } else { 1 };
-            let batches = (rows - start).div_ceil(size).max(1);
-            let end = start + (rows - start) / batches;
+            let end = start + self.engine.first().rows_at_once(rows - start);
             next = (end < rows).then_some(end);
             let slice = |input: usize| {
                 if end - start == rows {

@@ -4,8 +4,9 @@ use polars_topn::operators::Written;
 use polars_topn::operators::accumulators::Accumulator;
 use polars_topn::operators::row_wise::RowWise;
 use polars_topn::operators::section::Aggregate;
+use polars_topn::operators::section::QuantileMethod;
 use polars_topn::operators::window::{
-    Call, Measure, Method, Quantile, RankMethod, Role, Rolling, Span, Weighing,
+    Call, Measure, Quantile, RankMethod, Role, Rolling, Span, Weighing,
 };
 use polars_topn::plan::{Node, NodeId, Op, Plan, Scope};
 use polars_topn::select::{Rule, Skip, Ties, Top};
@@ -132,7 +133,7 @@ fn random_rank(rng: &mut TestRng) -> RankMethod {
 }
 
 fn random_quantile(rng: &mut TestRng) -> Quantile {
-    use Method::*;
+    use QuantileMethod::*;
     let share = Written(one_of(&[0.0, 0.2, 0.5, 0.75, 1.0], rng));
     Quantile {
         share,

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use num_bigint::BigInt;
 use polars_topn::operand::is_null;
+use polars_topn::operators::section::QuantileMethod;
 use polars_topn::operators::window::{
-    Call, Measure, Method, Quantile, RankMethod, Role, Rolling, Span, Weighing,
+    Call, Measure, Quantile, RankMethod, Role, Rolling, Span, Weighing,
 };
 use polars_topn::select::{Rule, Skip, Ties, Top};
 use polars_topn::stat::{
@@ -316,11 +317,11 @@ fn quantile(Quantile { share, method }: Quantile, x: &Operand, mut rows: Vec<usi
     let place = (rows.len() - 1) as f64 * share.0;
     let (low, high) = (at(place.floor()), at(place.ceil()));
     let value = match method {
-        Method::Equiprobable => at((rows.len() as f64 * share.0).ceil() - 1.0),
-        Method::Nearest => at(place.round()),
-        Method::Higher => high,
-        Method::Midpoint if place.fract() > 0.0 => (low + high) / 2.0,
-        Method::Linear if place.fract() > 0.0 => place.fract() * (high - low) + low,
+        QuantileMethod::Equiprobable => at((rows.len() as f64 * share.0).ceil() - 1.0),
+        QuantileMethod::Nearest => at(place.round()),
+        QuantileMethod::Higher => high,
+        QuantileMethod::Midpoint if place.fract() > 0.0 => (low + high) / 2.0,
+        QuantileMethod::Linear if place.fract() > 0.0 => place.fract() * (high - low) + low,
         _ => low,
     };
     if value.is_nan() { f64::NAN } else { value }
