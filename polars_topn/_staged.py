@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import polars as pl
 
-from polars_topn import _shared_windows, _tree
+from polars_topn import _tree
+from polars_topn._expressions import all_expressions
 from polars_topn._live import row_wise
-from polars_topn._live.query import _all_expressions, record
+from polars_topn._live.query import record
 from polars_topn._tree import Term
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -49,7 +50,7 @@ def staged(*exprs: Any, **named: Any) -> Staged:
     [None, None, 2.0, 1.0]
     """
     with _naming_staged():
-        given = [(expr, _shared_windows.read(expr)) for expr in _all_expressions(exprs, named)]
+        given = [(expr, _tree.read_shared(expr)) for expr in all_expressions(exprs, named)]
 
     def query(frame: Frame, /) -> Frame:
         stages, outputs = _plan(given, frame.collect_schema())
@@ -87,13 +88,8 @@ def _outputs(expr: pl.Expr, term: Term, schema: pl.Schema) -> Iterable[tuple[str
             return record(expr, schema)[0].columns.items()
         if inner not in seen:
             seen.add(inner)
-            waiting += _frame_inputs(inner)
+            waiting += inner.frame_inputs
     return [(expr.meta.output_name(), term)]
-
-
-def _frame_inputs(term: Term) -> tuple[Term, ...]:
-    """What `eval` and `with_fields` do to each element stays whole."""
-    return term.inputs[:1] if term.name in ("Eval", "StructEval") else term.inputs
 
 
 class _Part(NamedTuple):
@@ -126,10 +122,10 @@ class _Stages:
         return self._parts[term]
 
     def _cut_afresh(self, term: Term) -> _Part:
-        parts = [self.cut(inner) for inner in _frame_inputs(term)]
+        parts = [self.cut(inner) for inner in term.frame_inputs]
         whole = term.with_inputs([*(part.term for part in parts), *term.inputs[len(parts) :]])
         if term.name == "KeepName":
-            whole = _named(parts[0].term, term.output_name())
+            whole = parts[0].term.aliased(term.output_name())
         is_row_wise = term.name == "Column" or not row_wise.objection(whole)
         part = _Part(
             whole,
@@ -148,10 +144,6 @@ class _Stages:
             self.names.append(name := f"{self._prefix}{len(self.names)}")
             self._steps[part.level, keys].append(part.term.to_expr().alias(name))
             # A struct names its fields after its inputs.
-            column = _named(Term.column(name), part.term.output_name())
+            column = Term.column(name).aliased(part.term.output_name())
             self._known[identity] = _Part(column, part.level + 1, depth=2, is_row_wise=True)
         return self._known[identity]
-
-
-def _named(term: Term, name: str) -> Term:
-    return _tree.read(pl.col("a").alias(name)).with_inputs([term])

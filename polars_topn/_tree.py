@@ -7,6 +7,7 @@ import json
 import math
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -15,8 +16,13 @@ import polars as pl
 
 from polars_topn import _core
 
-MOST_DEPTH = 150
-MOST_TERMS = 100_000
+RENAMES = ("Alias", "KeepName", "RenameAlias")
+# What these do to each element or field is a term of its own, which stays whole.
+EVALUATIONS = ("Eval", "StructEval")
+
+_MOST_DEPTH = 150
+_MOST_TERMS = 100_000
+_MOST_SHARED_TERMS = 5_000_000
 # Polars reads back any term that is less deep.
 _SAFE_DEPTH = 25
 
@@ -43,6 +49,9 @@ _READ_NAMES = frozenset(
     "AsStruct CumFoldHorizontal CumReduceHorizontal CumSumHorizontal StructEval ValueCounts".split()
 )
 _HOLE = "?"
+# What a term remembers that does not depend on its inputs.
+_OF_SHELL = ("operation", "settings")
+_SHORT_TEXT = 200
 _ARROW_STREAM = [255] * 4
 
 
@@ -124,21 +133,37 @@ class Term:
             return False
         if self.name == "Explode" and self.topn_spec():
             return all(term.is_scalar for term in self.topn_inputs())
-        inputs = self.inputs[:1] if self.name in ("Eval", "StructEval") else self.inputs
+        inputs = self.frame_inputs
         return _reduces(self.name, self.options) or all(term.is_scalar for term in inputs)
+
+    @property
+    def frame_inputs(self) -> tuple[Term, ...]:
+        """Those that are evaluated on the rows of the frame."""
+        return self.inputs[:1] if self.name in EVALUATIONS else self.inputs
 
     @property
     def copies_a_type(self) -> bool:
         """Whether a type among its options is that of some column."""
-        return '"OfExpr"' in self.operation
+        return self.name not in ("Column", "TopN") and '"OfExpr"' in self.operation
 
     @cached_property
     def value(self) -> pl.Series:
         """The result of a term that reads no frame."""
+        literal = self.inputs[0] if self.name == "Cast" else self
+        if literal.name == "Literal" and len(text := json.dumps(self._to_json())) < _SHORT_TEXT:
+            with suppress(pl.exceptions.ComputeError):
+                return _short_literal(text)
         return pl.select(self.to_expr()).to_series()
 
     def with_inputs(self, inputs: Sequence[Term]) -> Term:
-        return replace(self, inputs=tuple(inputs))
+        if (inputs := tuple(inputs)) == self.inputs:
+            return self
+        term = Term(self.name, self.options, inputs, self._shell)
+        vars(term).update({key: vars(self)[key] for key in _OF_SHELL if key in vars(self)})
+        return term
+
+    def aliased(self, name: str) -> Term:
+        return Term("Alias", {"value": [_HOLE, name]}, (self,), {"Alias": [_HOLE, name]})
 
     def walk(self) -> Iterator[Term]:
         waiting = [self]
@@ -174,7 +199,7 @@ class Term:
 
     def to_expr(self) -> pl.Expr:
         try:
-            return pl.Expr.deserialize(io.StringIO(json.dumps(self._to_json())), format="json")
+            return _expression(json.dumps(self._to_json()))
         except pl.exceptions.ComputeError as error:
             if self._depth() < _SAFE_DEPTH:
                 raise Unreadable(
@@ -227,7 +252,7 @@ class Term:
 
 
 def read(expr: pl.Expr) -> Term:
-    _check_size(expr)
+    _check_size(expr, _MOST_TERMS, "earlier `with_columns` steps")
     try:
         text = expr.meta.serialize(format="json")
     except pl.exceptions.ComputeError as error:
@@ -238,6 +263,31 @@ def read(expr: pl.Expr) -> Term:
     # JSON has null for NaN and the infinities, which must then be fetched from the expression.
     has_lost_floats = any(f'"Float{bits}":null' in text for bits in ("", 16, 32, 64))
     return _term(json.loads(text), expr if has_lost_floats else None)
+
+
+def read_shared(expr: pl.Expr) -> Term:
+    """As `read`, but equal windows are one object, so the term must not be walked whole.
+
+    A rank or a `fill_nan` repeats its input, so ten nested windows can make a million operations.
+    """
+    _check_size(expr, _MOST_SHARED_TERMS, "an earlier `staged`")
+    return _read_shared(json.loads(expr.meta.serialize(format="json")), expr, {})
+
+
+def _read_shared(root: Any, whole: pl.Expr, known: dict[object, Term]) -> Term:
+    windows: dict[str, Term] = {}
+
+    def without_windows(node: Any, expr: pl.Expr) -> Any:
+        if node is root or _variant(node)[0] != "Over":
+            inputs = expr.meta.pop()
+            return _map_inputs(node, lambda inner: without_windows(inner, inputs.pop()))
+        if expr.meta not in known:
+            known[expr.meta] = _read_shared(node, expr, known)
+        name = f"\0{len(windows)}"
+        windows[name] = known[expr.meta]
+        return {"Column": name}
+
+    return _term(without_windows(root, whole), whole).substitute(windows)
 
 
 def is_scalar(expr: pl.Expr) -> bool:
@@ -272,22 +322,31 @@ def read_bytes(setting: Any) -> pl.Series | Callback | None:
 @lru_cache(maxsize=256)
 def _dtype(text: str) -> pl.DataType:
     cast = {"expr": {"Column": "a"}, "dtype": {"Literal": json.loads(text)}, "options": "NonStrict"}
-    expr = pl.Expr.deserialize(io.StringIO(json.dumps({"Cast": cast})), format="json")
+    expr = _expression(json.dumps({"Cast": cast}))
     return pl.LazyFrame(schema={"a": pl.Null}).select(expr).collect_schema()["a"]
 
 
-def _check_size(expr: pl.Expr) -> None:
-    level, terms = [expr], 0
-    for _ in range(MOST_DEPTH):
-        level = [inner for outer in level for inner in outer.meta.pop()]
-        terms += len(level)
-        if not level:
-            return
-        if terms > MOST_TERMS:
+@lru_cache(maxsize=256)
+def _short_literal(text: str) -> pl.Series:
+    return pl.select(_expression(text)).to_series()
+
+
+def _expression(text: str) -> pl.Expr:
+    return pl.Expr.deserialize(io.StringIO(text), format="json")
+
+
+def _check_size(expr: pl.Expr, most_terms: int, place_for_parts: str) -> None:
+    waiting = [(expr, 0)]
+    for _ in range(most_terms):
+        outer, depth = waiting.pop()
+        waiting += [(inner, depth + 1) for inner in outer.meta.pop()]
+        if depth >= _MOST_DEPTH:
             break
+        if not waiting:
+            return
     raise Unreadable(
-        f"it is over {MOST_DEPTH} operations deep, or has over {MOST_TERMS:,} counting repeats; "
-        "give its parts names in earlier `with_columns` steps"
+        f"it is over {_MOST_DEPTH} operations deep, or has over {most_terms:,} counting repeats; "
+        f"give its parts names in {place_for_parts}"
     )
 
 
@@ -373,8 +432,8 @@ def _describe(kind: str, body: Any) -> tuple[str, dict[str, Any]]:
         return f"Agg.{name}", _flatten(options)
     if kind == "AnonymousFunction":
         flags = body["options"]["flags"]
-        is_row_wise = "ROW_SEPARABLE" in flags and "LENGTH_PRESERVING" in flags
-        return "Callback", {"row_wise": is_row_wise, "returns_scalar": "RETURNS_SCALAR" in flags}
+        returns_scalar = "RETURNS_SCALAR" in flags
+        return "Callback", {"row_wise": _is_row_wise(flags), "returns_scalar": returns_scalar}
     if kind != "Function":
         return kind, _flatten(body)
 
@@ -382,8 +441,7 @@ def _describe(kind: str, body: Any) -> tuple[str, dict[str, Any]]:
     if name == "FfiPlugin":
         if options["symbol"] == "topn" and "polars_topn" in options["lib"]:
             return "TopN", json.loads(_unpickled(options["kwargs"])["spec"])
-        flags = options["flags"]["flags"]
-        is_row_wise = "ROW_SEPARABLE" in flags and "LENGTH_PRESERVING" in flags
+        is_row_wise = _is_row_wise(options["flags"]["flags"])
         return "Plugin", {"symbol": options["symbol"], "row_wise": is_row_wise}
     if name == "RollingExpr":
         member, extra = _variant(options["function"])
@@ -393,6 +451,10 @@ def _describe(kind: str, body: Any) -> tuple[str, dict[str, Any]]:
         member, options = _variant(options)
         name = f"{name}.{member}"
     return name, _flatten(options)
+
+
+def _is_row_wise(flags: str) -> bool:
+    return "ROW_SEPARABLE" in flags and "LENGTH_PRESERVING" in flags
 
 
 def _flatten(options: Any, name: str = "value") -> dict[str, Any]:

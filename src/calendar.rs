@@ -34,7 +34,8 @@ fn datetime(second: i64) -> Option<NaiveDateTime> {
 }
 
 impl Zone {
-    fn offset(self, second: i64) -> Option<i64> {
+    /// In seconds ahead of UTC.
+    pub fn offset(self, second: i64) -> Option<i64> {
         Some(self.0.offset_from_utc_datetime(&datetime(second)?).fix().local_minus_utc().into())
     }
 

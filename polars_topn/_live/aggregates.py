@@ -19,6 +19,10 @@ NAMES = frozenset(
 _FLOATS = (pl.Float64, pl.Float32)
 
 
+class NotInRust(Exception):
+    """Some part of a cross-section or of a bar has no operator in Rust."""
+
+
 @dataclass
 class Aggregate:
     graph: Graph
@@ -43,11 +47,10 @@ class Aggregate:
             ranks = self._add(rank, x, FLOAT)
             return ranks if self.dtype == FLOAT else self._counted("ToInt", ranks)
         if name == "Sum" and is_plain and self.dtype.is_integer():
-            total = self._total(stateful.integer_sum(x.dtype), x, pl.Int128())
-            return stateful.narrowed(self.graph, total, self.dtype)
+            return stateful.narrowed(self.graph, self.integer_sum(x), self.dtype)
         if not is_plain or self.dtype not in _FLOATS:
             return None
-        result = self._quantile(inputs) if name in ("Median", "Quantile") else self._moment(name, x)
+        result = self._quantile(inputs) if name in ("Median", "Quantile") else self.moment(x)
         if result is None or self.dtype == FLOAT:
             return result
         return self.graph.row_wise("ToFloat32", self.dtype, result)
@@ -72,8 +75,12 @@ class Aggregate:
         floats = x if x.dtype.is_float() else self.graph.row_wise("ToFloat", FLOAT, x)
         return self._add({"Quantile": {"share": repr(share), "method": method}}, floats, FLOAT)
 
-    def _moment(self, name: str, x: Node) -> Node:
-        named = options.named(self.term)
+    def integer_sum(self, x: Node, dtype: pl.DataType | None = None) -> Node:
+        """In 128 bits."""
+        return self._total(stateful.integer_sum(x.dtype), x, dtype or pl.Int128())
+
+    def moment(self, x: Node) -> Node:
+        name, named = self.term.name.removeprefix("Agg."), options.named(self.term)
         moment: object = {"Sum": "Sum", "Mean": "Avg"}.get(name) or {
             name: {"ddof": named["ddof"]} if "ddof" in named else {"biased": named["bias"]}
         }

@@ -2,50 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import polars as pl
 
 from polars_topn import _tree
-from polars_topn._live import row_wise, stateful, steady
+from polars_topn._arguments import Ties
+from polars_topn._live import aggregates, options, row_wise, stateful, steady
 from polars_topn._live.canonical import canonical
+from polars_topn._live.dtypes import no_rows
 from polars_topn._live.evaluators import InPolars, placeholder, refusing, with_exact_sums
-from polars_topn._live.graph import Node
+from polars_topn._live.graph import Graph, Node
 from polars_topn._live.query import refuse
 from polars_topn._live.schemas import cast_without_loss
 from polars_topn._live.steps import Grouping, Windows
+from polars_topn._live.times import NANOSECONDS_PER_DAY
+from polars_topn._methods import topn
 from polars_topn._tree import Term
-
-if TYPE_CHECKING:
-    from polars_topn._live.lowering import Context, Lowering
 
 _BAR = "bar"
 _WIDE = (pl.UInt64, pl.Int128, pl.Decimal)
+_RANKED = (pl.String, pl.Binary, pl.Categorical, pl.Enum, pl.UInt128)
+_MOMENTS = ("Agg.Mean", "Agg.Var", "Agg.Std", "Skew", "Kurtosis")
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()
+_STARTS: dict[str, object] = {"window": "Window", "datapoint": "Row"}
+_STARTS |= {name: {"Weekday": days} for days, name in enumerate(_WEEKDAYS)}
+
+
+class Lowerer(Protocol):
+    """What bars need of the lowering of their query."""
+
+    graph: Graph
+
+    def within(
+        self, columns: Mapping[str, Node], groups: Node | None = None
+    ) -> Callable[[Term], Node]: ...
+
+    def cast(self, node: Node, dtype: pl.DataType) -> Node: ...
+
+    def is_time(self, node: Node) -> bool: ...
+
+    def clocks(self, node: Node) -> dict[str, Any] | None: ...
 
 
 class Bars:
     """`columns` are those of the keys and the window, and `time` is the one that is the time."""
 
     def __init__(
-        self, lowering: Lowering, context: Context, grouping: Grouping, keys: Mapping[str, Node]
+        self,
+        lowering: Lowerer,
+        given: Mapping[str, Node],
+        grouping: Grouping,
+        keys: Mapping[str, Node],
     ) -> None:
         self._lowering, self._graph = lowering, lowering.graph
         self.columns: dict[str, Node] = {}
         self.time: str | None = None
         parts = list({key: None for key in keys.values() if not key.constant})
         if grouping.windows:
-            self._by_windows(grouping.windows, context.columns[grouping.windows.index], parts)
-        elif periods := [name for name, key in keys.items() if lowering.rises(key)]:
+            self._by_windows(grouping.windows, given[grouping.windows.index], parts)
+        elif periods := [name for name, key in keys.items() if lowering.clocks(key)]:
             self.time = min(periods, key=lambda name: "Year" in str(keys[name].formula).title())
             parts.remove(keys[self.time])
-            self.node = self._graph.add("Bars", "Period", [keys[self.time], *parts], pl.Null)
+            cut = {"Period": lowering.clocks(keys[self.time])}
+            self.node = self._graph.add("Bars", cut, [keys[self.time], *parts], pl.Null)
         else:
             always = self._graph.literal(0, pl.Int64)
             self.node = self._graph.add("Bars", "Never", [always, *parts], pl.Null)
         self.columns |= {name: self._section("First", key) for name, key in keys.items()}
-        self._context = replace(context, groups=self.node)
+        self._given, self._lower = given, lowering.within(given, self.node)
 
     def _by_windows(self, windows: Windows, index: Node, parts: list[Node]) -> None:
         if not self._lowering.is_time(index):
@@ -56,6 +85,7 @@ class Bars:
         grid = {
             "lengths": windows.lengths,
             "closed": [windows.closed in (side, "both") for side in ("left", "right")],
+            "start": _STARTS[windows.start_by],
             "labels_end": windows.label == "right",
         }
         self.node = self._graph.add("Grid", grid, [index, *parts], pl.Null)
@@ -67,27 +97,25 @@ class Bars:
             self.columns = {"_lower_boundary": bound("Start"), "_upper_boundary": bound("End")}
         if windows.label == "datapoint":
             self.columns[windows.index] = self._section("First", index)
-            # The first rows of windows that overlap are not in order.
-            if windows.lengths[0] != windows.lengths[1] or windows.closed == "both":
-                return
         else:
             self.columns[windows.index] = bound("End" if windows.label == "right" else "Start")
-        self.time = windows.index
+        if _labels_rise(windows, getattr(index.dtype, "time_zone", None), has_keys=bool(parts)):
+            self.time = windows.index
 
     def _section(self, op: object, x: Node, dtype: pl.DataType | None = None) -> Node:
         return self._graph.add("Section", op, [self.node, x], dtype or x.dtype)
 
     def aggregate(self, term: Term) -> Node:
         """One value for each bar."""
-        if term.name in ("Alias", "KeepName", "RenameAlias"):
+        if term.name in _tree.RENAMES:
             return self.aggregate(term.inputs[0])
         if reason := row_wise.random_objection(term):
             refuse(term, reason)
         if not term.is_scalar:
             return self._in_polars(term)
         if not term.reads_frame:
-            return self._lowering.lower(term, self._context)
-        if row_wise.objection(term) is None and term.name not in ("Eval", "StructEval"):
+            return self._lower(term)
+        if row_wise.objection(term) is None and term.name not in _tree.EVALUATIONS:
             return self._of_aggregates(term)
         inputs = term.topn_inputs() if term.topn_spec() else term.inputs
         parts = (part for each in inputs for part in each.walk() if part.reads_frame)
@@ -101,47 +129,117 @@ class Bars:
             if not inner.reads_frame:
                 return inner
             nodes[name := placeholder(len(nodes))] = self.aggregate(inner)
-            return _tree.read(pl.col(name).alias(inner.output_name()))
+            return Term.column(name).aliased(inner.output_name())
 
         outer = term.with_inputs([stand_in(inner) for inner in term.inputs])
-        return self._lowering.lower(outer, replace(self._context, columns=nodes, groups=None))
+        return self._lowering.within(nodes)(outer)
 
     def _summarised(self, term: Term) -> Node | None:
-        if node := self._lowering.aggregate(term, self._context):
-            return node
-        if term.name not in ("Agg.Sum", "Agg.Min", "Agg.Max"):
+        with suppress(aggregates.NotInRust):
+            return self._lower(term)
+        if term.name not in (*aggregates.NAMES, "Agg.FirstNonNull", "Agg.LastNonNull"):
             return None
-        x = self._lowering.lower(term.inputs[0], self._context)
-        if x.dtype not in _WIDE:
+        if not term.inputs or options.objection(term):
             return None
-        if term.name != "Agg.Sum":
+        x = self._lower(term.inputs[0])
+        if x.dtype in _WIDE and term.name in ("Agg.Min", "Agg.Max"):
             return self._section({"Extreme": {"greatest": term.name == "Agg.Max"}}, x)
-        dtype = pl.Schema({"x": x.dtype}).to_frame().select(pl.sum("x")).dtypes[0]
-        measure = {"Rolling": {"statistic": stateful.integer_sum(x.dtype), "min_samples": 0}}
-        whole = {"Whole": stateful.call("All", measure, 1)}
-        total = self._section(whole, x, dtype if dtype == pl.Decimal else pl.Int128())
-        return stateful.narrowed(self._graph, total, dtype)
+        if x.dtype in _WIDE and term.name == "Agg.Sum":
+            dtype = pl.Schema({"x": x.dtype}).to_frame().select(pl.sum("x")).dtypes[0]
+            total = self._aggregate(term).integer_sum(x, dtype if dtype == pl.Decimal else None)
+            return stateful.narrowed(self._graph, total, dtype)
+        if x.dtype in (*_WIDE, pl.UInt128) and term.name in _MOMENTS:
+            node = self._aggregate(term).moment(x)
+        elif x.dtype == pl.UInt128 and term.name == "Agg.Sum":
+            node = self._aggregate(term).integer_sum(x, x.dtype)
+        elif (expr := _in_fixed_state(term, x.dtype)) is not None:
+            node = self.aggregate(_tree.read(expr).substitute({"a": term.inputs[0]}))
+        else:
+            return None
+        return self._replacing(term, node)
+
+    def _aggregate(self, term: Term) -> aggregates.Aggregate:
+        return aggregates.Aggregate(self._graph, term, self.node, pl.Float64())
+
+    def _replacing(self, term: Term, node: Node) -> Node:
+        """Stored snapshots know the result as one of Polars, which had the bar's rows."""
+        former = self._of_lists(term)[0]
+        node = self._lowering.cast(node, former.dtype)
+        node = self._graph.add("RowWise", "Retype", [node], former.dtype, identity=former)
+        node.former = former
+        return node
 
     def _in_polars(self, term: Term) -> Node:
-        read = {name: self._context.columns[name] for name in term.columns()}
+        node, evaluator = self._of_lists(term)
+        node.evaluator = node.evaluator or evaluator
+        return node
+
+    def _of_lists(self, term: Term) -> tuple[Node, InPolars]:
+        read = {name: self._given[name] for name in term.columns()}
         names = {placeholder(place): name for place, name in enumerate(read)}
         sources = list(read.values()) or [self.node.inputs[0]]
         named = any(inner.reads_names for inner in term.walk())
         columns = {
-            name: _tree.read(pl.col(own).alias(name)) if named else Term.column(own)
+            name: Term.column(own).aliased(name) if named else Term.column(own)
             for own, name in names.items()
         }
         own, names = term.substitute(columns), names or {placeholder(0): _BAR}
         schema = pl.Schema({name: node.dtype for name, node in zip(names, sources, strict=True)})
         with refusing(term, passing=ValueError):
-            groups = pl.LazyFrame(schema=schema | {_BAR: pl.UInt32()}).group_by(_BAR)
+            groups = no_rows(schema | {_BAR: pl.UInt32()}).group_by(_BAR)
             dtype = groups.agg(result=own.to_expr()).collect_schema()["result"]
             expr = steady.steadied(with_exact_sums(own, schema)).to_expr().alias("result")
         lists = [self._graph.add("Bar", "List", [self.node, x], pl.List(x.dtype)) for x in sources]
         op = {"meaning": f"of a bar: {canonical(own)}", "is_section": False}
         node = self._graph.add("Host", op, lists, dtype, identity=own.identity)
-        node.evaluator = node.evaluator or _OfLists(expr, names, dtype, False, False, None)
-        return node
+        return node, _OfLists(expr, names, dtype, False, False, None)
+
+
+def _labels_rise(windows: Windows, zone: str | None, *, has_keys: bool) -> bool:
+    """Whether bars that close later never have earlier labels."""
+    every, period, _ = windows.lengths
+    is_local = zone not in (None, "UTC")
+    if windows.label == "datapoint":
+        if every != period or windows.closed == "both":
+            return False
+        # Windows overlap too if keys can have different ones.
+        if windows.start_by != "window":
+            return not has_keys or (every == "1w" and windows.start_by in _WEEKDAYS)
+        return not (has_keys and is_local and not _follows_clocks(every))
+    varies = _has_unit(period, "mo|q|y|d|w" if is_local else "mo|q|y")
+    return not (windows.start_by == "datapoint" and windows.label == "left" and has_keys and varies)
+
+
+def _has_unit(length: str, units: str) -> bool:
+    return bool(re.search(rf"[1-9]\d*({units})", length))
+
+
+def _follows_clocks(every: str) -> bool:
+    """Whether its multiples are the same local times after the clocks change by an hour."""
+    hour = pl.Series([3_600_000], dtype=pl.Datetime("ms"))
+    return _has_unit(every, "mo|q|y|d|w") or hour.dt.truncate(every).equals(hour)
+
+
+def _in_fixed_state(term: Term, dtype: pl.DataType) -> pl.Expr | None:
+    """The same aggregate of a column "a", from ones that keep no more for a longer bar."""
+    a, name = pl.col("a"), term.name.removeprefix("Agg.")
+    if name in ("FirstNonNull", "LastNonNull") and not (dtype.is_nested() or dtype == pl.Null):
+        is_there = pl.when(a.is_not_null()).then(0)
+        ties: Ties = "oldest" if name == "FirstNonNull" else "latest"
+        return topn(a).values(is_there, 1, ties=ties).list.first()
+    if name in ("Min", "Max") and dtype in _RANKED:
+        return topn(a).values(a, 1, ascending=name == "Min").list.first()
+    if dtype == pl.Float16 and term.name in (*_MOMENTS, "Agg.Sum", "Agg.Min", "Agg.Max"):
+        return term.with_inputs([_tree.read(a.cast(pl.Float64))]).to_expr()
+    if name in ("Min", "Max") and options.named(term)["propagate_nans"]:
+        extreme = a.min() if name == "Min" else a.max()
+        if dtype.is_float():
+            return pl.when(a.is_nan().sum() > 0).then(float("nan")).otherwise(extreme)
+        return extreme
+    if dtype.is_temporal() and (name == "Mean" or (name == "Sum" and dtype == pl.Duration)):
+        ticks = term.with_inputs([_tree.read(a.to_physical())]).to_expr()
+        return (ticks * (NANOSECONDS_PER_DAY // 1000) if dtype == pl.Date else ticks).cast(pl.Int64)
+    return None
 
 
 @dataclass

@@ -16,7 +16,6 @@ from polars_topn._live import options
 from polars_topn._live.dtypes import describe_type, is_map
 from polars_topn._tree import Term
 
-_RENAMES = ("Alias", "KeepName", "RenameAlias")
 _WITHOUT_EFFECT = frozenset("cache check_lengths is_deterministic multithreaded wide_index".split())
 # Options that one release lacks, with the value that means what that release does.
 _IMPLIED: dict[str, dict[str, Any]] = {
@@ -42,7 +41,7 @@ def _text(term: Term, names_show: bool) -> str:
         return f"col({json.dumps(term.options['name'])})"
     if term.name in ("Literal", "Series"):
         return _literal(term, names_show)
-    if term.name in _RENAMES and not names_show:
+    if term.name in _tree.RENAMES and not names_show:
         return _text(term.inputs[0], names_show)
 
     implied = _IMPLIED.get(term.name, {})

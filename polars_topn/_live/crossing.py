@@ -12,9 +12,6 @@ from polars_topn._live.dtypes import is_foreign, is_map
 
 Convert = Callable[[pl.Series], pl.Series]
 
-# `to_physical` runs a query, which costs as much as looking up this many codes in Python.
-_MOST_LOOKED_UP = 256
-
 
 class Crossing(NamedTuple):
     # Also casts a column to its type, or refuses it.
@@ -91,11 +88,8 @@ def _as_codes(dtype: pl.Enum) -> Crossing:
             column = none.clone().append(column)
         except pl.exceptions.PolarsError:
             column = schemas.cast_without_loss(column, dtype)
-        if len(column) > _MOST_LOOKED_UP:
-            return column.to_physical()
-        found = [*map(codes.get, column.to_list())]
-        if len(found) == 1 and found[0] is not None:
-            return physical.slice(found[0], 1)
-        return pl.Series(column.name, found, physical.dtype)
+        # `to_physical` runs a query, which takes longer than the whole push of one row.
+        code = codes.get(column.item()) if len(column) == 1 else None
+        return column.to_physical() if code is None else physical.slice(code, 1)
 
     return Crossing(to_rust, lambda column: every.gather(column).alias(column.name))

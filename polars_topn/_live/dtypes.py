@@ -1,14 +1,25 @@
-"""Types as JSON, in terms that no Polars release owns."""
+"""What types hold, and types as JSON in terms that no Polars release owns."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
 
 _KINDS = {kind.__name__: kind for kind in vars(pl).values() if isinstance(kind, type(pl.Int8))}
+
+
+def no_rows(schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
+    """A frame to ask Polars about types. Making one takes longer than most questions."""
+    return _no_rows(*schema.items())
+
+
+@lru_cache(maxsize=64)
+def _no_rows(*columns: tuple[str, pl.DataType]) -> pl.LazyFrame:
+    return pl.LazyFrame(schema=dict(columns))
 
 
 def describe_type(dtype: Any) -> list[Any]:

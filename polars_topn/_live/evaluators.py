@@ -12,6 +12,7 @@ import polars as pl
 
 from polars_topn import _tree
 from polars_topn._live import options, steady
+from polars_topn._live.dtypes import no_rows
 from polars_topn._live.query import refuse
 from polars_topn._live.schemas import cast_without_loss
 from polars_topn._methods import topn
@@ -19,7 +20,6 @@ from polars_topn._tree import Term
 
 _QUOTED_PLACEHOLDER = re.compile(r"""(?<=['"])_\d+(?=['"])""")
 _STATISTICS = {"Agg.Sum": "sum", "Agg.Mean": "avg", "Agg.Var": "var", "Agg.Std": "std"}
-_EVERY_ROW = 2**62
 _MOST_REMEMBERED = 1000
 _TypeFinder = Callable[[Term, pl.Schema], pl.DataType]
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -116,7 +116,7 @@ def with_exact_sums(term: Term, schema: pl.Schema) -> Term:
     Polars adds in an order that depends on how a batch is laid out; these never vary. Nor does
     the order of 0.0 and -0.0 in a sort or an extreme, which is that of their rows.
     """
-    if term.name in ("Eval", "StructEval"):
+    if term.name in _tree.EVALUATIONS:
         return term.with_inputs([with_exact_sums(term.inputs[0], schema), *term.inputs[1:]])
     term = term.with_inputs([with_exact_sums(inner, schema) for inner in term.inputs])
     if term.name not in (*_STATISTICS, "Agg.Min", "Agg.Max", "Sort") or options.objection(term):
@@ -127,7 +127,7 @@ def with_exact_sums(term: Term, schema: pl.Schema) -> Term:
         return term
     values, extreme = pl.col("a"), pl.col("b")
     if statistic := _STATISTICS.get(term.name):
-        exact = getattr(topn("a"), statistic + "p" * (ddof == 0))(pl.lit(0), _EVERY_ROW)
+        exact = getattr(topn("a"), statistic + "p" * (ddof == 0))(pl.lit(0), None)
         exact = (exact.fill_null(0) if statistic == "sum" else exact).cast(result)
     elif term.name == "Sort":
         direction = {name: term.options[name] for name in ("descending", "nulls_last")}
@@ -153,7 +153,7 @@ def _remembered(find: _TypeFinder) -> _TypeFinder:
 
 @_remembered
 def dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
-    return pl.LazyFrame(schema=schema).select(term.to_expr()).collect_schema().dtypes()[0]
+    return no_rows(schema).select(term.to_expr()).collect_schema().dtypes()[0]
 
 
 @_remembered
@@ -163,7 +163,7 @@ def true_dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
     if _has(term, "Callback"):
         return announced
     try:
-        given = schema.to_frame().select(term.to_expr()).dtypes[0]
+        given = no_rows(schema).collect().select(term.to_expr()).dtypes[0]
     except _FAILURES:
         # Some operations fail only for want of rows. One that fails on nulls too always will.
         if term.name != "Plugin":
@@ -177,4 +177,6 @@ def true_dtype_of(term: Term, schema: pl.Schema) -> pl.DataType:
 
 
 def schema_of(dtypes: Sequence[pl.DataType]) -> pl.Schema:
-    return pl.Schema({placeholder(place): dtype for place, dtype in enumerate(dtypes)})
+    return pl.Schema(
+        {placeholder(place): dtype for place, dtype in enumerate(dtypes)}, check_dtypes=False
+    )

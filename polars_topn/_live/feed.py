@@ -35,7 +35,7 @@ def spans(time: str | None, schema: pl.Schema, **given: Any) -> Spans:
     for name, span in checked.items():
         if time is None:
             raise ValueError(f"`{name}` is a span of the feed's time; give `time` too")
-        check_unit(name, span, time, schema[time])
+        _check_unit(name, span, time, schema[time])
     return Spans(**checked)
 
 
@@ -47,7 +47,7 @@ def _span(name: str, span: Any) -> str:
         raise kind(str(error).replace("`window`", f"`{name}`")) from None
 
 
-def check_unit(name: str, span: str, time: str, dtype: pl.DataType) -> None:
+def _check_unit(name: str, span: str, time: str, dtype: pl.DataType) -> None:
     if dtype == pl.Int128:
         remedy = "cast the column to Int64"
     elif dtype.is_integer() != span.endswith("i"):

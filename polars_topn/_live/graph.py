@@ -34,6 +34,8 @@ class Node:
     method: str | None = None
     # Nodes that give nothing, but refuse the rows that this one could not take.
     checks: tuple[Node, ...] = ()
+    # How the same was computed when stored snapshots were made. It is not run.
+    former: Node | None = None
     # Whether its values come from a Categorical's codes, which differ from process to process.
     has_codes: bool = False
     # The columns of a fixed table that it searches or reads.
@@ -101,5 +103,5 @@ class Graph:
         while waiting:
             if (node := waiting.pop()) is not None and node not in needed:
                 needed.add(node)
-                waiting += [*node.inputs, *node.checks, node.scope]
+                waiting += [*node.inputs, *node.checks, node.scope, node.former]
         return [node for node in self.nodes if node in needed]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -37,7 +38,7 @@ from polars_topn._live.query import Step, refuse
 from polars_topn._live.steps import Grouping
 from polars_topn._tree import Term
 
-_RENAMES = ("Alias", "KeepName", "RenameAlias")
+_WITHIN_SECTIONS = ("RowWise", "IsIn", "JointKey", "Host", "Section", "TopN")
 _CHECKS = {"time": "CheckTimes", "weight": "CheckWeights"}
 
 
@@ -55,10 +56,6 @@ class Context:
     keys: tuple[Key, ...] = ()
     # The groups of a cross-section.
     groups: Node | None = None
-
-
-class _WholeInPolars(Exception):
-    """Some part of a cross-section has no operator in Rust."""
 
 
 def lower(
@@ -95,9 +92,7 @@ class Lowering:
         # The name that each node first had as a column.
         self._titles: dict[Node, str] = {}
         # The nodes that each name has stood for.
-        self.named: dict[str, set[Node]] = defaultdict(
-            set, {n: {c} for n, c in graph.inputs.items()}
-        )
+        self.named = defaultdict(set, {name: {node} for name, node in graph.inputs.items()})
         # The cross-sections that nest with a window on another key, by their canonical text.
         self.nested: dict[str, Term] = {}
         # Checks that hold whichever results are wanted.
@@ -120,7 +115,7 @@ class Lowering:
             predicate = self.lower(step.predicate, context)
             if predicate.dtype not in (pl.Boolean, pl.Null):
                 refuse(step.predicate, f"a filter must be Boolean, not {predicate.dtype}")
-            self.graph.filter(self._apply(pl.col("a").cast(pl.Boolean), predicate))
+            self.graph.filter(self.cast(predicate, pl.Boolean()))
         else:
             if step.grouping:
                 lowered = self._bars(step, step.grouping, context)
@@ -130,7 +125,7 @@ class Lowering:
             else:
                 lowered = {name: self.lower(term, context) for name, term in step.columns.items()}
             if step.dtypes:
-                lowered = {name: self._as(lowered[name], t) for name, t in step.dtypes.items()}
+                lowered = {name: self.cast(lowered[name], t) for name, t in step.dtypes.items()}
             columns = {name: self._as_column(node) for name, node in lowered.items()}
             self.columns = {**self.columns, **columns} if step.adds else columns
             for name, node in columns.items():
@@ -142,7 +137,7 @@ class Lowering:
 
     def _bars(self, step: Step, grouping: Grouping, context: Context) -> dict[str, Node]:
         keys = {name: Key(term, self.lower(term, context)) for name, term in grouping.keys.items()}
-        bars = Bars(self, context, grouping, {name: key.node for name, key in keys.items()})
+        bars = Bars(self, context.columns, grouping, {name: key.node for name, key in keys.items()})
         columns = bars.columns | {name: bars.aggregate(term) for name, term in step.columns.items()}
         self.partitions[-1].append(tuple(keys.values()))
         self.key_tables[bars.node] = [tuple(keys.values())]
@@ -155,15 +150,13 @@ class Lowering:
         self.bars.append((bars.node, self.time))
         return columns
 
-    def _as(self, node: Node, dtype: pl.DataType) -> Node:
+    def cast(self, node: Node, dtype: pl.DataType) -> Node:
         return node if node.dtype == dtype else self._apply(pl.col("a").cast(dtype), node)
 
-    def aggregate(self, term: Term, context: Context) -> Node | None:
-        """Over the context's groups, if Rust has it."""
-        try:
-            return self.lower(term, context)
-        except _WholeInPolars:
-            return None
+    def within(
+        self, columns: Mapping[str, Node], groups: Node | None = None
+    ) -> Callable[[Term], Node]:
+        return partial(self.lower, context=Context(columns, groups=groups))
 
     def refuse_endless_bars(self) -> None:
         if any(bars.options == "Never" for bars, _ in self.bars):
@@ -177,7 +170,13 @@ class Lowering:
         return times.is_column(node.formula, self.time)
 
     def rises(self, node: Node) -> bool:
-        return times.zones_if_rising(node, self.time) is not None
+        return self.clocks(node) is not None
+
+    def clocks(self, node: Node) -> dict[str, Any] | None:
+        """If the node rises with the time: the zones that it does so in, and the time's unit."""
+        if not self.time or (zones := times.zones_if_rising(node, self.time)) is None:
+            return None
+        return {"zones": zones, "ticks_per_second": times.ticks_per_second(self.time.dtype)}
 
     def refuse_keys_of_codes(self) -> None:
         """For state that outlives the process."""
@@ -193,12 +192,12 @@ class Lowering:
         if term.name == "Column":
             return context.columns[term.options["name"]]
         if (term, context) not in self._nodes:
-            with refusing(term, passing=_WholeInPolars):
+            with refusing(term, passing=aggregates.NotInRust):
                 self._nodes[term, context] = self._lower_afresh(term, context)
         return self._nodes[term, context]
 
     def _lower_afresh(self, term: Term, context: Context) -> Node:
-        if term.name in _RENAMES:
+        if term.name in _tree.RENAMES:
             return self.lower(term.inputs[0], context)
         if not term.reads_frame:
             if reason := row_wise.random_objection(term):
@@ -246,9 +245,8 @@ class Lowering:
         return node
 
     def _row_wise(self, term: Term, context: Context) -> Node:
-        # What `eval` and `with_fields` do to each element stays whole.
-        outer = 1 if term.name in ("Eval", "StructEval") else len(term.inputs)
-        inputs = [self.lower(inner, context) for inner in term.inputs[:outer]]
+        inputs = [self.lower(inner, context) for inner in term.frame_inputs]
+        outer = len(inputs)
         if term.name == "Boolean.IsIn" and not (inputs[1].constant or inputs[1].dtype.is_nested()):
             refuse(term, "it reads a whole column as its set; give literal values or a list column")
         for inner in (part for rest in term.inputs[outer:] for part in rest.walk()):
@@ -310,15 +308,8 @@ class Lowering:
     def key_table(self, context: Context) -> Node:
         self.partitions[-1].append(context.keys)
         keys = tuple({key.node: key for key in context.keys if not key.node.constant}.values())
-        rising = (
-            (part, times.zones_if_rising(key.node, self.time)) for part, key in enumerate(keys)
-        )
-        rate = times.TICKS_PER_SECOND[getattr(self.time and self.time.dtype, "time_unit", "ns")]
-        periods = (
-            {"part": part, "zones": zones, "ticks_per_second": rate}
-            for part, zones in rising
-            if zones is not None
-        )
+        rising = enumerate(self.clocks(key.node) for key in keys)
+        periods = (clocks | {"part": part} for part, clocks in rising if clocks)
         op = {"period": next(periods, None)}
         table = self.graph.add("Keys", op, [key.node for key in keys], pl.Null)
         self.key_tables.setdefault(table, []).append(keys)
@@ -443,7 +434,7 @@ class Lowering:
             groups = self.graph.add("Groups", None, [time, *others], pl.Null)
             try:
                 node = self.lower(term.over.function, replace(inner, groups=groups))
-            except (_WholeInPolars, ValueError):
+            except (aggregates.NotInRust, ValueError):
                 pass
             else:
                 # One that reads no other row still holds them all, as any cross-section does.
@@ -456,14 +447,14 @@ class Lowering:
         columns = term.topn_inputs() if spec else term.inputs[:1]
         is_known = spec["window"] == "group" if spec else term.name in aggregates.NAMES
         if not is_known or options.objection(term) or (columns and columns[0].is_scalar):
-            raise _WholeInPolars
+            raise aggregates.NotInRust
         if spec:
             return self._topn(term, spec, context)
         inputs = [self.lower(inner, context) for inner in term.inputs]
         dtype = dtype_of(_on_placeholders(term, inputs), schema_of([n.dtype for n in inputs]))
         if node := aggregates.Aggregate(self.graph, term, groups, dtype).lower(inputs):
             return node
-        raise _WholeInPolars
+        raise aggregates.NotInRust
 
     def _section_in_polars(
         self, over: _tree.Over, context: Context, keys: list[Node], order: list[Node]
@@ -474,7 +465,7 @@ class Lowering:
         places = {node: placeholder(place) for place, node in enumerate(nodes)}
         columns = {name: Term.column(places[node]) for name, node in read.items()}
         if any(inner.reads_names for inner in over.function.walk()):
-            columns = {name: _named(column, name) for name, column in columns.items()}
+            columns = {name: column.aliased(name) for name, column in columns.items()}
         window = pl.col("a").over(
             [places[key] for key in keys],
             order_by=list({places[part]: None for part in order}) or None,
@@ -498,14 +489,7 @@ def _waits_on(node: Node, groups: Node) -> bool:
     while waiting:
         if (node := waiting.pop()) is groups:
             return True
-        if node not in seen and node.kind in (
-            "RowWise",
-            "IsIn",
-            "JointKey",
-            "Host",
-            "Section",
-            "TopN",
-        ):
+        if node not in seen and node.kind in _WITHIN_SECTIONS:
             seen.add(node)
             waiting += node.inputs
     return False
@@ -517,15 +501,11 @@ def _on_placeholders(term: Term, inputs: Sequence[Node], names: Sequence[str] = 
     outer = [node.constant or column for node, column in zip(inputs, columns, strict=False)]
     if term.name in ("AsStruct", "Callback", "CumSumHorizontal"):
         outer = [
-            _named(inner, given.output_name())
+            inner.aliased(given.output_name())
             for inner, given in zip(outer, term.inputs, strict=True)
         ]
     named = {
-        name: _named(column, name)
+        name: column.aliased(name)
         for name, column in zip(names, columns[len(inputs) :], strict=True)
     }
     return term.with_inputs([*outer, *(t.substitute(named) for t in term.inputs[len(inputs) :])])
-
-
-def _named(term: Term, name: str) -> Term:
-    return _tree.read(pl.col("a").alias(name)).with_inputs([term])

@@ -79,6 +79,7 @@ class Machine:
                 "ty": types[node.dtype],
                 "name": node.name,
                 "method": node.method,
+                "former": self._place(node.former),
             }
             for node in self.nodes
         ]
@@ -206,6 +207,9 @@ class Machine:
             if enum_order and any(dtypes.holds(source.dtype, pl.Enum) for source in node.inputs):
                 options["meaning"] += f" in order {enum_order}"
             return {"Core": {"Host": options}}
+        if node.kind == "Host":
+            # It is the former way to some result, and is never called.
+            return {"Core": {"Host": node.options | {"callable": 0}}}
         if node.kind in ("TopN", "Grid", "RollingBy"):
             return {node.kind: node.options}
         if node.kind in ("Find", "Read"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
@@ -12,6 +12,8 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_topn import _tree
+from polars_topn._expressions import all_expressions, conditions, expressions, flattened
+from polars_topn._live.dtypes import no_rows
 from polars_topn._live.frame_advice import advice
 from polars_topn._live.steps import Grouping, Join, Windows
 from polars_topn._tree import Term
@@ -24,6 +26,7 @@ _VARIADIC = frozenset(
     ListExpr.Concat MaxHorizontal MeanHorizontal MinHorizontal RowEncode SumHorizontal
     StringExpr.ConcatHorizontal""".split()
 )
+_BOTH = _tree.read(pl.col("a") & pl.col("b"))
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class _Recorder:
 
     @cached_property
     def _frame(self) -> pl.LazyFrame:
-        return pl.LazyFrame(schema=self._dtypes)
+        return no_rows(self._dtypes)
 
     def collect_schema(self) -> pl.Schema:
         return self.schema
@@ -98,21 +101,20 @@ class _Recorder:
         return function(self, *args, **kwargs)
 
     def filter(self, *predicates: Any, **constraints: Any) -> _Recorder:
-        exprs = _conditions(predicates, constraints)
+        exprs = conditions(predicates, constraints)
         read = [_read(expr) for expr in exprs]
         _schema(self._frame_for(read).filter(exprs))
         terms = [term for whole in read for term in self._expand(whole)]
-        both = _tree.read(pl.col("a") & pl.col("b"))
         while len(terms) > 1:
-            terms[:2] = [both.with_inputs(terms[:2])]
+            terms[:2] = [_BOTH.with_inputs(terms[:2])]
         return _Recorder(self._dtypes, (*self.steps, *(Step("filter", predicate=t) for t in terms)))
 
     def with_columns(self, *exprs: Any, **named: Any) -> _Recorder:
-        dtypes, columns = self._outputs(_all_expressions(exprs, named))
+        dtypes, columns = self._outputs(all_expressions(exprs, named))
         return self._then("with_columns", self._dtypes | dtypes, columns)
 
     def select(self, *exprs: Any, **named: Any) -> _Recorder:
-        dtypes, columns = self._outputs(_all_expressions(exprs, named))
+        dtypes, columns = self._outputs(all_expressions(exprs, named))
         if columns and all(term.is_scalar for term in columns.values()):
             refuse(
                 next(iter(columns.values())),
@@ -130,7 +132,7 @@ class _Recorder:
         return self._then("rename", dtypes, {new: Term.column(old) for new, old in pairs})
 
     def remove(self, *predicates: Any, **constraints: Any) -> _Recorder:
-        exprs = _conditions(predicates, constraints) or [pl.lit(True)]
+        exprs = conditions(predicates, constraints) or [pl.lit(True)]
         _schema(self._part(exprs).remove(exprs))
         return self.filter(pl.all_horizontal(exprs).ne_missing(True))
 
@@ -171,7 +173,7 @@ class _Recorder:
         for name, dtype in self._dtypes.items():
             made, parts = {name: dtype}, [Term.column(name)]
             if name in structs:
-                alone = pl.LazyFrame(schema=made)
+                alone = no_rows(made)
                 made = _schema(alone.unnest(cs.all(), separator=separator))
                 parts = [_read(_column(name).struct.field(f)) for f in _fields(dtype)]
             _refuse_repeats(made, dtypes)
@@ -188,7 +190,7 @@ class _Recorder:
         return self._then("with_row_index", index | self._dtypes, columns)
 
     def group_by(self, *by: Any, maintain_order: bool = False, **named: Any) -> _Groups:
-        keys = _all_expressions(by, named)
+        keys = all_expressions(by, named)
         return _Groups(self, self._frame.group_by(keys), Grouping(self._outputs(keys)[1], None))
 
     def group_by_dynamic(self, index_column: Any, **options: Any) -> _Groups:
@@ -196,8 +198,6 @@ class _Recorder:
         (index,) = self._terms(index_column)
         if index.name != "Column":
             refuse(index, "`group_by_dynamic` takes the name of the feed's time")
-        if options.get("start_by", "window") != "window":
-            refuse("start_by", "bars start on their grid; move that with `offset`")
         every = _duration(options["every"])
         period, offset = options.get("period"), options.get("offset")
         windows = Windows(
@@ -206,9 +206,10 @@ class _Recorder:
             options.get("closed", "left"),
             options.get("label", "left"),
             options.get("include_boundaries", False),
+            options.get("start_by", "window"),
         )
         by = options.get("group_by")
-        keys = {} if by is None else self._outputs(list(_expressions([by])))[1]
+        keys = {} if by is None else self._outputs(list(expressions([by])))[1]
         # Polars checks the units only when it runs.
         groups.agg().collect()
         return _Groups(self, groups, Grouping(keys, windows))
@@ -258,7 +259,7 @@ class _Recorder:
         return {name: own if own in self._dtypes else name for name, own in new.items()}
 
     def _terms(self, exprs: Any) -> list[Term]:
-        given = () if exprs is None else _expressions([exprs])
+        given = () if exprs is None else expressions([exprs])
         return [term for expr in given for term in self._expand(_read(expr))]
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -268,17 +269,17 @@ class _Recorder:
 
     def _part(self, columns: Iterable[Any]) -> pl.LazyFrame:
         """An empty frame with these columns; with all, if those are not plain names."""
-        return self._frame_for([_read(expr) for expr in _expressions(columns)])
+        return self._frame_for([_read(expr) for expr in expressions(columns)])
 
     def _matching(self, *columns: Any) -> dict[str, pl.DataType]:
         """The columns that names, types or selectors stand for, in the frame's order."""
-        wanted = [cs.by_dtype(c) if _is_dtype(c) else c for c in _flattened(columns)]
+        wanted = [cs.by_dtype(c) if _is_dtype(c) else c for c in flattened(columns)]
         part = self._part(wanted)
         others = _schema(part.drop(wanted))
         return {name: dtype for name, dtype in _schema(part).items() if name not in others}
 
-    def _keep(self, conditions: Sequence[pl.Expr]) -> _Recorder:
-        return self.filter(pl.all_horizontal(conditions)) if conditions else self
+    def _keep(self, tests: Sequence[pl.Expr]) -> _Recorder:
+        return self.filter(pl.all_horizontal(tests)) if tests else self
 
     def _then(
         self, method: str, dtypes: dict[str, pl.DataType], columns: Mapping[str, Term]
@@ -293,7 +294,7 @@ class _Recorder:
             return self._frame
         if not names or not names <= self._dtypes.keys():
             return self._frame
-        return pl.LazyFrame(schema={name: self._dtypes[name] for name in names})
+        return no_rows({name: self._dtypes[name] for name in sorted(names)})
 
     def _outputs(self, exprs: Sequence[pl.Expr]) -> tuple[dict[str, pl.DataType], dict[str, Term]]:
         read = [_read(expr) for expr in exprs]
@@ -338,7 +339,7 @@ class _Groups:
     grouping: Grouping
 
     def agg(self, *exprs: Any, **named: Any) -> _Recorder:
-        given, windows = _all_expressions(exprs, named), self.grouping.windows
+        given, windows = all_expressions(exprs, named), self.grouping.windows
         dtypes = _schema(self.groups.agg(given))
         # A selector leaves out the keys.
         keys = {*self.grouping.keys, *([windows.index] if windows else [])}
@@ -409,29 +410,3 @@ def _refuse_repeats(names: Iterable[str], taken: Mapping[str, object]) -> None:
             raise pl.exceptions.DuplicateError(
                 f"the query would have two columns named {name!r}; rename or drop one first"
             )
-
-
-def _conditions(predicates: Iterable[Any], constraints: Mapping[str, Any]) -> list[pl.Expr]:
-    return [*_expressions(predicates), *(pl.col(k) == v for k, v in constraints.items())]
-
-
-def _expression(value: Any) -> pl.Expr:
-    if isinstance(value, pl.Expr):
-        return value
-    return pl.col(value) if isinstance(value, str) else pl.lit(value)
-
-
-def _expressions(values: Iterable[Any]) -> Iterator[pl.Expr]:
-    return map(_expression, _flattened(values))
-
-
-def _flattened(values: Iterable[Any]) -> Iterator[Any]:
-    for value in values:
-        is_one = isinstance(value, str | bytes | pl.Series | pl.DataType)
-        is_many = isinstance(value, Iterable) and not is_one
-        yield from value if is_many else [value]
-
-
-def _all_expressions(exprs: Iterable[Any], named: Mapping[str, Any]) -> list[pl.Expr]:
-    aliased = (_expression(value).alias(name) for name, value in named.items())
-    return [*_expressions(exprs), *aliased]

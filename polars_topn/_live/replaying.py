@@ -13,7 +13,7 @@ from polars_topn._batches import batches
 from polars_topn._live import schemas
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
-from polars_topn._live.times import TICKS_PER_SECOND
+from polars_topn._live.times import nanoseconds_per_tick
 
 
 def replay(
@@ -46,8 +46,7 @@ def replay(
             f"`speed` needs a unit of time, but `time` (column {time!r}) is an integer; "
             "cast it to Datetime or Duration"
         )
-    unit = getattr(schema[time], "time_unit", "ns")
-    ticks_per_second = 1 / 86_400 if schema[time] == pl.Date else TICKS_PER_SECOND[unit]
+    ticks_per_second = 1e9 / nanoseconds_per_tick(schema[time])
     return _paced(_timestamps(frame, time, clock), time, ticks_per_second * float(speed))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_topn._live import native, options, spans
+from polars_topn._live import durations, native, options
 from polars_topn._live.graph import Graph, Node
 from polars_topn._live.native import FLOAT, INT
 from polars_topn._live.query import refuse
@@ -91,7 +91,7 @@ class Stateful:
     inputs: Sequence[Node]
     dtype: pl.DataType
     # Lowers a row-wise expression of the columns "a" and "b".
-    row_wise: Callable[..., Node]
+    apply: Callable[..., Node]
 
     def lower(self) -> Node:
         return _OPERATIONS[self.name](self)
@@ -128,13 +128,13 @@ class Stateful:
         time = self.time()
         by = {
             "call": call("All", measure, 1) | {"roles": ["value", "time"]},
-            "window": spans.window(self.term, self.named["window_size"], time.dtype),
+            "window": durations.window(self.term, self.named["window_size"], time.dtype),
             "closed": self.named["closed_window"],
         }
         return self.graph.add("RollingBy", by, [self.keys, *inputs, time], dtype)
 
     def time(self) -> Node:
-        return self.cast(self.inputs[1], spans.counted_as(self.term, self.inputs[1].dtype))
+        return self.cast(self.inputs[1], durations.counted_as(self.term, self.inputs[1].dtype))
 
     def as_float(self, node: Node) -> Node:
         """Also settles the type of the result, which Polars does not always announce rightly."""
@@ -143,9 +143,9 @@ class Stateful:
         elif not self.dtype.is_float():
             self.dtype = FLOAT
         if node.dtype.is_temporal():
-            node = self.row_wise(pl.col("a").to_physical(), node)
+            node = self.apply(pl.col("a").to_physical(), node)
         elif node.dtype == pl.String:
-            node = self.row_wise(pl.col("a").cast(FLOAT, strict=False), node)
+            node = self.apply(pl.col("a").cast(FLOAT, strict=False), node)
         elif not (node.dtype.is_numeric() or node.dtype in (pl.Boolean, pl.Null)):
             refuse(self.term, f"it cannot take {node.dtype}; cast its input to a number first")
         return self.cast(node, FLOAT)
@@ -163,7 +163,7 @@ class Stateful:
     def cast(self, node: Node, dtype: pl.DataType | None = None) -> Node:
         """By default, to the type of the result."""
         dtype = dtype or self.dtype
-        return node if node.dtype == dtype else self.row_wise(pl.col("a").cast(dtype), node)
+        return node if node.dtype == dtype else self.apply(pl.col("a").cast(dtype), node)
 
     def of_numbers(self, op: object) -> Node:
         x = self.number()
@@ -186,11 +186,11 @@ class Stateful:
 
     def finish(self, result: Node) -> Node:
         if self.name.endswith("Std"):
-            result = self.row_wise(pl.col("a").sqrt(), result)
+            result = self.apply(pl.col("a").sqrt(), result)
         elif self.named.get("fisher"):
-            result = self.row_wise(pl.col("a") - 3.0, result)
+            result = self.apply(pl.col("a") - 3.0, result)
         elif self.dtype.is_temporal():
-            result = self.row_wise(pl.col("a").cast(INT, strict=False), result)
+            result = self.apply(pl.col("a").cast(INT, strict=False), result)
         return self.cast(result)
 
     def decay(self) -> dict[str, Any]:
@@ -198,7 +198,7 @@ class Stateful:
 
     def decay_by_time(self) -> Node:
         time = self.time()
-        ticks = spans.half_life(self.term, self.named["half_life"], time.dtype)
+        ticks = durations.half_life(self.term, self.named["half_life"], time.dtype)
         op = {"EwmBy": {"ticks": ticks, "mean": self.name == "EwmMeanBy"}}
         inputs = [self.keys, time, self.as_float(self.x)]
         return self.finish(self.graph.add("Accumulate", op, inputs, FLOAT))
@@ -219,7 +219,7 @@ class Stateful:
         if name.startswith("Shift"):
             return earlier
         change = pl.col("a") - pl.col("b")
-        return self.row_wise(change if name == "Diff" else change / pl.col("b"), x, earlier)
+        return self.apply(change if name == "Diff" else change / pl.col("b"), x, earlier)
 
     def row_number(self) -> Node:
         start, step = self.term.inputs[0], self.named["step"]
@@ -227,7 +227,7 @@ class Stateful:
             refuse(self.term, "it is not one number for each row; write `pl.int_range(pl.len())`")
         number = self.graph.add("Window", call({"Rows": 0}, "Position", 0), [self.keys], INT)
         if (first := start.value.item()) != 0 or step != 1:
-            number = self.row_wise(pl.col("a") * step + first, number)
+            number = self.apply(pl.col("a") * step + first, number)
         return self.cast(number)
 
     def count(self, op: str) -> Node:

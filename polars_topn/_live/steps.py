@@ -21,6 +21,7 @@ class Windows:
     closed: str
     label: str
     include_boundaries: bool
+    start_by: str = "window"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from polars_topn._live.native import BOOLEAN, FLOAT, INT
 from polars_topn._live.query import refuse
 from polars_topn._live.schemas import cast_without_loss
 from polars_topn._live.steps import Join
-from polars_topn._live.times import TICKS_PER_SECOND
+from polars_topn._live.times import nanoseconds_per_tick
 
 
 def join(graph: Graph, step: Join, left: Sequence[Node]) -> dict[str, Node]:
@@ -84,6 +84,4 @@ def _tolerance(tolerance: object, dtype: pl.DataType) -> object:
         return tolerance
     epoch = pl.Series([datetime(1970, 1, 1)], dtype=pl.Datetime("ns"))
     nanoseconds = epoch.dt.offset_by(tolerance).to_physical().item()
-    if dtype == pl.Date:
-        return nanoseconds // (86_400 * 10**9)
-    return nanoseconds * TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")] // 10**9
+    return nanoseconds // nanoseconds_per_tick(dtype)

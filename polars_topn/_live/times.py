@@ -12,7 +12,7 @@ from polars_topn._live import options
 from polars_topn._live.graph import Node
 from polars_topn._tree import Term
 
-TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+NANOSECONDS_PER_DAY = 86_400 * 10**9
 
 _OF_DATES = frozenset(
     """Century Day DaysInMonth IsLeapYear IsoYear Millennium Month OrdinalDay Quarter Week WeekDay
@@ -21,7 +21,7 @@ _OF_DATES = frozenset(
 _OF_TIMES = frozenset("Hour Microsecond Millisecond Minute Nanosecond Second".split())
 _EVERY = re.compile(r"(\d{1,6})([a-z]+)")
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
-_DAY = 86_400 * 10**9
+_NANOSECONDS |= {"d": NANOSECONDS_PER_DAY}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 # These never fall as their first input rises, but for the clocks of a zone going back.
 _RISING = frozenset(
@@ -30,15 +30,25 @@ _RISING = frozenset(
 )
 
 
+def nanoseconds_per_tick(dtype: pl.DataType) -> int:
+    """An integer counts as nanoseconds, as it does in Polars."""
+    return _NANOSECONDS["d" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")]
+
+
+def ticks_per_second(dtype: pl.DataType) -> int:
+    """It is 0 for a Date."""
+    return 10**9 // nanoseconds_per_tick(dtype)
+
+
 def calendar(term: Term, inputs: Sequence[Node]) -> dict[str, Any] | None:
     """The core's operator for this operation, if it has one."""
     dtype, name = inputs[0].dtype, term.name.removeprefix("TemporalExpr.")
     if name == term.name or dtype not in (pl.Date, pl.Datetime, pl.Time):
         return None
-    rate = 0 if dtype == pl.Date else TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
+    rate = ticks_per_second(dtype)
     part: object
     if name == "Truncate" and dtype != pl.Time and inputs[1].constant:
-        part = _truncation(inputs[1].constant.value.item(), 10**9 // rate if rate else _DAY)
+        part = _truncation(inputs[1].constant.value.item(), nanoseconds_per_tick(dtype))
     elif name in _OF_DATES:
         part = dtype != pl.Time and name
     elif name in _OF_TIMES:
@@ -50,7 +60,7 @@ def calendar(term: Term, inputs: Sequence[Node]) -> dict[str, Any] | None:
     return known if part else None
 
 
-def _truncation(every: object, nanoseconds_per_tick: int) -> dict[str, int] | None:
+def _truncation(every: object, tick: int) -> dict[str, int] | None:
     found = _EVERY.fullmatch(every) if isinstance(every, str) else None
     if not found or not (count := int(found[1])):
         return None
@@ -58,8 +68,8 @@ def _truncation(every: object, nanoseconds_per_tick: int) -> dict[str, int] | No
         return {"TruncateToMonths": count * _MONTHS[found[2]]}
     if found[2] == "w":
         return {"TruncateToWeeks": count}
-    length = count * (_NANOSECONDS | {"d": _DAY}).get(found[2], 0)
-    ticks, rest = divmod(length, nanoseconds_per_tick)
+    length = count * _NANOSECONDS.get(found[2], 0)
+    ticks, rest = divmod(length, tick)
     return {"TruncateToTicks": ticks} if 0 < length < 2**63 and not rest else None
 
 

@@ -8,8 +8,27 @@ use serde::{Deserialize, Serialize};
 pub trait Steps: Send + Sync {
     /// The start of the first window of a key that begins at `time`. It is not after `latest`.
     fn first(&self, time: i64, latest: i64) -> Option<i64>;
+    /// The next time after this one at which `first` may give an earlier start, if there is one.
+    fn restart(&self, time: i64) -> Option<i64>;
     fn next(&self, start: i64) -> Option<i64>;
     fn end(&self, start: i64) -> Option<i64>;
+}
+
+/// What a key's first window is placed by.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Start {
+    /// The truncation of its first time.
+    Window,
+    /// Its first time.
+    Row,
+    /// So many days after the Monday before its first time.
+    Weekday(u8),
+}
+
+impl Start {
+    fn is_window(&self) -> bool {
+        *self == Self::Window
+    }
 }
 
 /// The windows of `group_by_dynamic`.
@@ -19,6 +38,8 @@ pub struct Grid {
     pub lengths: [[i64; 4]; 3],
     /// Whether a window includes its start, and its end.
     pub closed: [bool; 2],
+    #[serde(skip_serializing_if = "Start::is_window")]
+    pub start: Start,
     #[serde(skip)]
     pub labels_end: bool,
     /// Its ticks in one of the time column's.
@@ -48,6 +69,11 @@ impl Window {
     pub fn at(value: i64) -> Self {
         Self { last: value, first: value, bounds: [value; 2] }
     }
+
+    /// The time or period after its last.
+    pub fn end(self) -> i128 {
+        i128::from(self.last) + 1
+    }
 }
 
 impl Grid {
@@ -55,6 +81,11 @@ impl Grid {
     pub fn origin(&self, time: i64) -> Option<i64> {
         let time = time.checked_mul(self.scale)?;
         self.steps.as_ref()?.first(time, time.checked_sub((!self.closed[0]).into())?)
+    }
+
+    /// As [`Steps::restart`].
+    pub fn restart(&self, time: i64) -> Option<i64> {
+        Some(self.in_column(self.steps.as_ref()?.restart(time.checked_mul(self.scale)?)?))
     }
 
     #[inline]
@@ -95,6 +126,9 @@ impl Grid {
 
     /// Whether the windows from `start` on include one that starts at `later`.
     pub fn leads_to(&self, start: i64, later: i64) -> bool {
+        if let Some([every, _]) = self.fixed {
+            return start <= later && later.abs_diff(start).is_multiple_of(every as u64);
+        }
         std::iter::successors(Some(start), |&start| self.next(start))
             .find(|&start| start >= later)
             .is_some_and(|start| start == later)

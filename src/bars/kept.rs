@@ -126,6 +126,15 @@ impl Kept {
     }
 }
 
+/// Appends the rows that were saved for a bar, and returns how many it has had if that was counted.
+pub fn stored_columns(state: &[u8], columns: &mut [Vector]) -> Option<i64> {
+    let (length, framed): (i64, Vec<Vec<u8>>) = postcard::from_bytes(state).ok()?;
+    for (column, framed) in columns.iter_mut().zip(framed) {
+        crate::vector::frames(&framed).for_each(|value| column.push_bytes(value));
+    }
+    columns.iter().all(|column| column.rows() == columns[0].rows()).then_some(length)
+}
+
 impl Summary for Kept {
     fn copy(&self) -> Box<dyn Summary> {
         Box::new(self.clone())
@@ -198,13 +207,10 @@ impl Summary for Kept {
     }
 
     fn load(&mut self, bar: u32, state: &[u8]) -> Option<()> {
-        let (length, framed): (i64, Vec<Vec<u8>>) = postcard::from_bytes(state).ok()?;
+        let length = stored_columns(state, &mut self.columns)?;
         self.lengths.iter_mut().for_each(|lengths| lengths[bar as usize] = length);
-        for (column, framed) in self.columns.iter_mut().zip(framed) {
-            crate::vector::frames(&framed).for_each(|value| column.push_bytes(value));
-        }
         self.bars.resize(self.columns[0].rows(), bar);
-        self.columns.iter().all(|column| column.rows() == self.bars.len()).then_some(())
+        Some(())
     }
 
     fn heap_bytes(&self) -> usize {

@@ -3,29 +3,35 @@
 //! The bars of one [`Window`] are a [`Cohort`], and close together. Rows for a cohort that was there
 //! at the last commit wait in its log until the next, so going back only shortens logs.
 
+mod cutting;
+mod forgetting;
 mod grid;
 mod kept;
+mod origins;
 mod sheet;
 mod stored;
 mod summary;
 
-use std::ops::Range;
+use std::collections::VecDeque;
 
+use cutting::{Members, Piece};
 use fearless_simd::Level;
-pub use grid::{Grid, Steps, Window};
+pub use grid::{Grid, Start, Steps, Window};
+use origins::Origins;
 use serde::{Deserialize, Serialize};
 use sheet::Sheet;
-pub use stored::StoredBars;
+pub use stored::{Silences, StoredBars};
 
+use crate::calendar::Zone;
 use crate::engine::Failure;
 use crate::keys::{KeyTable, Slot};
-use crate::plan::{NodeId, Op, Plan};
+use crate::operators::section::Aggregate;
+use crate::plan::{Fingerprint, Node, NodeId, Op, Plan, ROOT};
+use crate::state::TimeSpan;
 use crate::vector::{Kind, Numeric, Shape, Vector};
 
 /// A log is folded once it has so many rows, which spreads the cost of a fold over single rows.
 const LOGGED_ROWS: usize = 64;
-/// Keys that are in no open bar are dropped once there are about so many.
-const SPARE_KEYS: usize = 1 << 14;
 
 /// What cuts the feed into bars. The inputs of its node are what it reads, and then the keys.
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,9 +39,16 @@ pub enum Cut {
     /// It reads the time.
     Grid(Grid),
     /// It reads a value that rises with the time.
-    Period,
+    Period(#[serde(skip_serializing)] Clocks),
     /// It reads a constant, and its bars close at the end.
     Never,
+}
+
+/// The zones in whose local time a period is found, and the unit of the time.
+#[derive(Clone, Deserialize)]
+pub struct Clocks {
+    pub zones: Vec<Zone>,
+    pub ticks_per_second: i64,
 }
 
 /// What a bar gives beside aggregates.
@@ -92,6 +105,11 @@ impl Cohort {
         }
     }
 
+    /// The keys of its bars, some more than once.
+    fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.sheet.members.iter().chain(&self.log_slots).copied()
+    }
+
     /// A copy with every row.
     fn whole(&self) -> Sheet {
         let mut sheet = self.sheet.clone();
@@ -100,13 +118,6 @@ impl Cohort {
         }
         sheet
     }
-}
-
-/// The rows of a batch that lie in a window, for the keys of one phase.
-struct Piece {
-    window: Window,
-    rows: Range<usize>,
-    phase: usize,
 }
 
 /// The bars that have closed.
@@ -127,14 +138,12 @@ pub struct Bars {
     bounds: Vec<Option<usize>>,
     blank: Sheet,
     parts: Vec<(usize, Shape)>,
+    /// For each part of the key, its fingerprint and that of the result which repeats it.
+    part_fingerprints: Vec<[Fingerprint; 2]>,
     keys: KeyTable,
-    /// Unless the grid is universal: each key's phase, and the start of its first window.
-    origins: Vec<(usize, i64)>,
-    /// For each sequence of windows that some key follows, the start of one that is not past.
-    phases: Vec<i64>,
-    committed_phases: Vec<i64>,
+    origins: Origins,
     /// In order of window.
-    open: Vec<Cohort>,
+    open: VecDeque<Cohort>,
     /// Those that were open at the last commit, and are no more.
     gone: Vec<Cohort>,
     most_keys: usize,
@@ -162,7 +171,16 @@ impl Bars {
             bounds.push(summary.is_none().then(|| matches!(result.op, Op::Bar(Part::End)).into()));
             summaries.extend(summary.zip(Some(result.columns().iter().map(&mut place).collect())));
         }
+        let fingerprints = |&part: &NodeId| {
+            let mut results = results.iter().map(|&result| &plan.nodes[result]);
+            let repeats = |result: &&Node| {
+                matches!(result.op, Op::Section(Aggregate::First)) && result.columns() == [part]
+            };
+            let result = results.find(repeats).map_or(ROOT, |result| result.fingerprint);
+            [plan.nodes[part].fingerprint, result]
+        };
         Self {
+            part_fingerprints: plan.nodes[node].inputs[1..].iter().map(fingerprints).collect(),
             node,
             cut: cut.clone(),
             sources,
@@ -171,19 +189,18 @@ impl Bars {
             blank: Sheet::new(summaries),
             parts,
             keys: KeyTable::default(),
-            origins: Vec::new(),
-            phases: Vec::new(),
-            committed_phases: Vec::new(),
-            open: Vec::new(),
+            origins: Origins::default(),
+            open: VecDeque::new(),
             gone: Vec::new(),
-            most_keys: SPARE_KEYS,
+            most_keys: forgetting::SPARE_KEYS,
             slots: Vec::new(),
             pieces: Vec::new(),
         }
     }
 
-    fn refusal(&self, message: &str) -> Failure {
-        Failure::message(self.node, message.to_owned())
+    /// A key that is silent for longer gets a new origin.
+    pub fn set_idle(&mut self, idle: Option<TimeSpan>) {
+        self.origins.idle = idle;
     }
 
     fn has_origins(&self) -> bool {
@@ -202,27 +219,32 @@ impl Bars {
         if rows > 0 {
             self.cut_up(columns, rows, before)?;
         }
+        self.origins.reach(now, &self.keys);
         let (mut closed, mut pieces) = (Closed::default(), std::mem::take(&mut self.pieces));
         let has_ended = |window: Window| i128::from(window.last) < now;
         // Windows that lie within this batch share a sheet, so that small bars cost little each.
         let mut shared: Option<Sheet> = None;
         for piece in &pieces {
-            while self.open.first().is_some_and(|first| first.window < piece.window)
+            while self.open.front().is_some_and(|first| first.window < piece.window)
                 && has_ended(self.open[0].window)
             {
                 self.finish(shared.take(), &mut closed)?;
                 self.close_first(&mut closed)?;
             }
-            let picked = self.pick(piece, columns);
-            let picked_columns = picked.as_ref().map(|(_, own)| own.iter().collect::<Vec<_>>());
-            let (slots, columns, start) = match picked.as_ref().zip(picked_columns.as_ref()) {
-                Some(((slots, _), columns)) => (&slots[..], &columns[..], 0),
-                None => (&self.slots[piece.rows.clone()], columns, piece.rows.start),
+            let (picked, own, borrowed): (Vec<_>, Vec<_>, Vec<_>);
+            let (slots, columns, start) = match &piece.rows {
+                Members::Run(rows) => (&self.slots[rows.clone()], columns, rows.start),
+                Members::Listed(rows) => {
+                    picked = rows.iter().map(|&row| self.slots[row]).collect();
+                    own = columns.iter().map(|all| all.gather(rows.iter().copied())).collect();
+                    borrowed = own.iter().collect();
+                    (&picked[..], &borrowed[..], 0)
+                }
             };
             match self.open.binary_search_by_key(&piece.window, |cohort| cohort.window) {
                 _ if slots.is_empty() => {}
                 Ok(place) => self.open[place].add(slots, columns, start),
-                Err(_) if has_ended(piece.window) && self.phases.len() < 2 => {
+                Err(_) if has_ended(piece.window) => {
                     let sheet = shared.get_or_insert_with(|| self.blank.clone());
                     let known = sheet.members.len();
                     sheet.fold(slots, columns, start);
@@ -238,7 +260,7 @@ impl Bars {
             }
         }
         self.finish(shared, &mut closed)?;
-        while self.open.first().is_some_and(|first| has_ended(first.window)) {
+        while self.open.front().is_some_and(|first| has_ended(first.window)) {
             self.close_first(&mut closed)?;
         }
         std::mem::swap(&mut self.pieces, &mut pieces);
@@ -250,106 +272,8 @@ impl Bars {
         Cohort { window, sheet, log: Vec::new(), log_slots: Vec::new(), committed: None }
     }
 
-    /// Finds each row's key, and the pieces in order of window.
-    fn cut_up(&mut self, columns: &[&Vector], rows: usize, before: i128) -> Result<(), Failure> {
-        let unified = |(part, shape): &(usize, Shape)| {
-            let mut values = columns[*part].clone();
-            values.unify_floats(shape);
-            values
-        };
-        match &self.parts[..] {
-            parts if parts.iter().any(|(_, shape)| shape.has_nested_floats()) => {
-                let parts: Vec<_> = parts.iter().map(unified).collect();
-                self.keys.assign(&parts.iter().collect::<Vec<_>>(), rows, &mut self.slots);
-            }
-            &[(part, _)] => self.keys.assign(&columns[part..=part], rows, &mut self.slots),
-            parts => {
-                let parts: Vec<_> = parts.iter().map(|&(part, _)| columns[part]).collect();
-                self.keys.assign(&parts, rows, &mut self.slots);
-            }
-        }
-        let piece = |value, rows| Piece { window: Window::at(value), rows, phase: 0 };
-        if let Cut::Never = self.cut {
-            self.pieces.push(piece(0, 0..rows));
-            return Ok(());
-        }
-        let times = &i64::slice(columns[0])[..rows];
-        if let Cut::Period = self.cut {
-            if i128::from(times[0]) < before || !times.is_sorted() {
-                return Err(self.refusal(
-                    "the period of a bar steps back, as the clocks do, to one that has closed; \
-                    take it in UTC, or use `group_by_dynamic`",
-                ));
-            }
-            let mut end = 0;
-            self.pieces.extend(times.chunk_by(i64::eq).map(|equals| {
-                end += equals.len();
-                piece(equals[0], end - equals.len()..end)
-            }));
-            return Ok(());
-        }
-        self.cut_by_grid(times).ok_or_else(|| self.unplaced())
-    }
-
-    fn unplaced(&self) -> Failure {
-        self.refusal(
-            "a bar starts or ends at a time that its type or zone does not have; check the \
-            unit of the time, or group in UTC",
-        )
-    }
-
-    fn cut_by_grid(&mut self, times: &[i64]) -> Option<()> {
-        let Cut::Grid(grid) = &self.cut else { return None };
-        if grid.is_universal && self.phases.is_empty() {
-            self.phases.push(grid.origin(times[0])?);
-        }
-        for (&slot, &time) in self.slots.iter().zip(times).filter(|_| !grid.is_universal) {
-            // No key is ever freed here, so new ones come in order of slot.
-            if slot as usize == self.origins.len() {
-                let start = grid.reaching(grid.origin(time)?, time)?.bounds[0];
-                let leads = |&phase: &i64| {
-                    grid.reaching(phase, time)
-                        .is_some_and(|window| grid.leads_to(window.bounds[0], start))
-                };
-                let phase = self.phases.iter().position(leads).unwrap_or(self.phases.len());
-                self.phases.extend((phase == self.phases.len()).then_some(start));
-                self.origins.push((phase, start));
-            }
-        }
-        for (phase, cursor) in self.phases.iter_mut().enumerate() {
-            let (mut row, mut start, latest) = (0, *cursor, times[times.len() - 1]);
-            loop {
-                let window = grid.reaching(start, times[row])?;
-                if window.first > latest {
-                    break;
-                }
-                row += times[row..].partition_point(|&time| time < window.first);
-                let end = row + times[row..].partition_point(|&time| time <= window.last);
-                self.pieces.extend((row < end).then_some(Piece { window, rows: row..end, phase }));
-                start = grid.next(window.bounds[0])?;
-            }
-            *cursor = grid.reaching(*cursor, latest)?.bounds[0];
-        }
-        self.pieces.sort_by_key(|piece| piece.window);
-        Some(())
-    }
-
-    /// The keys and rows of a piece, unless all its keys have its window.
-    fn pick(&self, piece: &Piece, columns: &[&Vector]) -> Option<(Vec<Slot>, Vec<Vector>)> {
-        let belongs = |&row: &usize| {
-            let (phase, start) = self.origins[self.slots[row] as usize];
-            phase == piece.phase && start <= piece.window.bounds[0]
-        };
-        if !self.has_origins() || piece.rows.clone().all(|row| belongs(&row)) {
-            return None;
-        }
-        let rows = piece.rows.clone().filter(belongs);
-        let columns = columns.iter().map(|column| column.gather(rows.clone())).collect();
-        Some((rows.map(|row| self.slots[row]).collect(), columns))
-    }
-
     fn close_first(&mut self, closed: &mut Closed) -> Result<(), Failure> {
-        let cohort = self.open.remove(0);
+        let Some(cohort) = self.open.pop_front() else { return Ok(()) };
         let window = cohort.window;
         let sheet = if cohort.committed.is_some() {
             self.gone.push(cohort);
@@ -394,14 +318,18 @@ impl Bars {
     pub fn least_label(&self, now: i128) -> Option<i128> {
         let Cut::Grid(grid) = &self.cut else { return Some(now) };
         let now = i64::try_from(now).ok()?;
-        let fresh = (!grid.is_universal || self.phases.is_empty()).then(|| grid.origin(now));
-        let starts = self.phases.iter().copied().map(Some).chain(fresh);
-        starts.map(|start| Some(grid.label(grid.reaching(start?, now)?).into())).min()?
+        let label = |start, time| Some(grid.label(grid.reaching(start, time)?).into());
+        let phases = &self.origins.phases;
+        // A key may begin at any time from now on.
+        let beginnings = [Some(now), grid.restart(now)].into_iter().flatten();
+        let fresh = beginnings.filter(|_| !grid.is_universal || phases.is_empty());
+        let fresh = fresh.map(|time| label(grid.origin(time)?, time));
+        phases.iter().map(|&start| label(start, now)).chain(fresh).min()?
     }
 
     /// The time or period after the last that an open bar covers.
     pub fn end(&self) -> Option<i128> {
-        self.open.last().map(|cohort| i128::from(cohort.window.last) + 1)
+        self.open.back().map(|cohort| cohort.window.end())
     }
 
     /// Drops the open bars, and says how many there were.
@@ -411,9 +339,10 @@ impl Bars {
         bars
     }
 
-    pub fn commit(&mut self, is_durable: bool) {
+    /// `now` is the time that the feed has reached.
+    pub fn commit(&mut self, is_durable: bool, now: Option<i128>) {
         self.gone.clear();
-        let frees_keys = self.keys.slots() > self.most_keys && !self.has_origins();
+        let frees_keys = self.has_spare_keys();
         for cohort in &mut self.open {
             if cohort.log_slots.len() >= LOGGED_ROWS || frees_keys || !is_durable {
                 cohort.fold_log();
@@ -421,40 +350,30 @@ impl Bars {
             cohort.committed = is_durable.then_some(cohort.log_slots.len());
         }
         if frees_keys {
-            self.keep_open_keys();
+            self.drop_spare_keys(now);
         }
         self.keys.commit();
-        self.committed_phases.clone_from(&self.phases);
-    }
-
-    fn keep_open_keys(&mut self) {
-        let old = std::mem::take(&mut self.keys);
-        let keys: Vec<_> = old.iter().map(|(key, _)| key).collect();
-        for cohort in &mut self.open {
-            cohort.sheet.renumber(|slot| self.keys.assign_framed(keys[slot as usize]));
-        }
-        self.most_keys = 4 * self.keys.slots() + SPARE_KEYS;
+        self.origins.commit();
     }
 
     pub fn roll_back(&mut self) {
-        self.open.append(&mut self.gone);
+        self.open.extend(self.gone.drain(..));
         self.open.retain_mut(|cohort| {
             let Some(rows) = cohort.committed else { return false };
             cohort.log.iter_mut().for_each(|column| column.truncate(rows));
             cohort.log_slots.truncate(rows);
             true
         });
-        self.open.sort_by_key(|cohort| cohort.window);
+        self.open.make_contiguous().sort_by_key(|cohort| cohort.window);
         self.keys.roll_back();
-        self.origins.truncate(self.keys.slots());
-        self.phases.clone_from(&self.committed_phases);
+        self.origins.roll_back(self.keys.slots());
     }
 
     pub fn heap_bytes(&self) -> usize {
         let cohort = |cohort: &Cohort| {
             cohort.sheet.heap_bytes() + cohort.log.iter().map(Vector::heap_bytes).sum::<usize>()
         };
-        let keys = self.keys.heap_bytes() + size_of_val(&self.origins[..]);
+        let keys = self.keys.heap_bytes() + size_of_val(&self.origins.keys[..]);
         keys + self.open.iter().map(cohort).sum::<usize>()
     }
 }

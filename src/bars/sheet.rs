@@ -12,8 +12,9 @@ pub struct Sheet {
     /// The key of each bar.
     pub members: Vec<Slot>,
     pub summaries: Vec<Reader>,
-    /// The bar of each key, among those from `sealed` on.
+    /// The bar of each key from `first_slot` on, among the bars from `sealed` on.
     places: Vec<u32>,
+    first_slot: Slot,
     sealed: usize,
     bars: Vec<u32>,
 }
@@ -25,6 +26,7 @@ impl Clone for Sheet {
         Self {
             members: self.members.clone(),
             places: self.places.clone(),
+            first_slot: self.first_slot,
             sealed: self.sealed,
             ..Self::new(summaries.collect())
         }
@@ -33,17 +35,30 @@ impl Clone for Sheet {
 
 impl Sheet {
     pub fn new(summaries: Vec<Reader>) -> Self {
-        Self { members: Vec::new(), summaries, places: Vec::new(), sealed: 0, bars: Vec::new() }
+        let (members, places, bars) = Default::default();
+        Self { members, summaries, places, first_slot: 0, sealed: 0, bars }
+    }
+
+    fn make_room(&mut self, slots: &[Slot]) {
+        let bounds = |(least, most): (Slot, Slot), &slot: &Slot| (least.min(slot), most.max(slot));
+        let (least, most) = slots.iter().fold((Slot::MAX, 0), bounds);
+        if self.places.is_empty() {
+            self.first_slot = least;
+        } else if least < self.first_slot {
+            self.places.splice(..0, (least..self.first_slot).map(|_| UNKNOWN));
+            self.first_slot = least;
+        }
+        let room = most.checked_sub(self.first_slot).map_or(0, |last| last as usize + 1);
+        self.places.resize(room.max(self.places.len()), UNKNOWN);
     }
 
     /// Opens a bar for each of these keys that has none.
     pub fn enter(&mut self, slots: &[Slot]) {
+        self.make_room(slots);
+        let (places, first_slot) = (&mut self.places[..], self.first_slot);
         self.bars.clear();
         self.bars.extend(slots.iter().map(|&slot| {
-            if slot as usize >= self.places.len() {
-                self.places.resize(slot as usize + 1, UNKNOWN);
-            }
-            let place = &mut self.places[slot as usize];
+            let place = &mut places[(slot - first_slot) as usize];
             if *place == UNKNOWN {
                 *place = self.members.len() as u32;
                 self.members.push(slot);
@@ -70,7 +85,9 @@ impl Sheet {
 
     /// Later rows go to new bars.
     pub fn seal(&mut self) {
-        self.members[self.sealed..].iter().for_each(|&slot| self.places[slot as usize] = UNKNOWN);
+        for &slot in &self.members[self.sealed..] {
+            self.places[(slot - self.first_slot) as usize] = UNKNOWN;
+        }
         self.sealed = self.members.len();
     }
 

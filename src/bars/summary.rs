@@ -63,6 +63,8 @@ pub fn build(op: &Op, inputs: Vec<Type>, output: &Type, level: Level) -> Option<
             Statistic::Moment(moment) => Box::new(Moments {
                 totals: RunningTotals::new(moment),
                 gaps: measure.gaps(),
+                statistic: *statistic,
+                input: inputs[0].clone(),
                 bars: 0,
             }),
             _ => each(|sum: &mut i128, x, row| *sum = sum.plus(x.integer(row).unwrap_or(0)), Some),
@@ -154,6 +156,8 @@ where
 struct Moments {
     totals: RunningTotals,
     gaps: Gaps,
+    statistic: Statistic,
+    input: Type,
     bars: usize,
 }
 
@@ -175,7 +179,9 @@ impl Summary for Moments {
                 self.totals.add(bar as usize, Scalar::Float(values[row]), None)
             }),
             _ => present.for_each(|(&bar, row)| {
-                let value = I256::from(x.integer(row).unwrap_or(0));
+                let value = x.integer(row).unwrap_or(0);
+                let value =
+                    if self.input.unsigned { I256::from(value as u128) } else { value.into() };
                 self.totals.add(bar as usize, Scalar::Integer(value), None)
             }),
         }
@@ -185,7 +191,10 @@ impl Summary for Moments {
         let mut results = Vector::default();
         let moments = (0..self.bars).map(|bar| {
             let (count, moment) = self.totals.moment(bar);
-            Some(self.gaps.apply(count as f64, moment)).filter(|&moment| !is_null(moment))
+            let mut moment = [moment.to_bits()];
+            self.statistic.place_decimal_point([self.input.scale, 0], &mut moment);
+            Some(self.gaps.apply(count as f64, f64::from_bits(moment[0])))
+                .filter(|&moment| !is_null(moment))
         });
         f64::write(&mut results, self.bars, moments);
         Ok(results)

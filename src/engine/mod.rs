@@ -43,6 +43,12 @@ pub enum Failure {
         time: Box<Vector>,
         cause: Untimely,
     },
+    /// The row at `position` in the feed would be refused once it had waited.
+    Foreseen {
+        position: u64,
+        node: NodeId,
+        cause: Cause,
+    },
     /// The node's operator cannot take the type of its input.
     WrongType {
         node: NodeId,

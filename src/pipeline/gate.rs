@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::period::first_passing;
 use super::queue::Queue;
 use crate::engine::{Clock, Engine, Failure, Host, Settings, Untimely};
-use crate::plan::NodeId;
+use crate::operators::Cause;
+use crate::plan::Plan;
 use crate::state::TimeSpan;
 use crate::vector::{Numeric, Vector};
 
@@ -40,32 +42,68 @@ pub struct Gate {
     pub late: Vec<(u32, Untimely)>,
     /// The place of the time among the inputs.
     time: usize,
-    /// Finds the rows that pass the first filters, with the places of its inputs among all.
-    sieve: Option<(Engine, Vec<usize>)>,
+    /// Finds the rows that pass the first filters.
+    sieve: Option<Probe>,
+    /// A row that is to wait must be refused now, while its batch still can be.
+    checks: Option<Probe>,
     section_size: Option<u64>,
     committed: Option<Marks>,
     waiting: Vec<(u32, i128)>,
 }
 
+/// An engine for some nodes of the first that need no other row.
+struct Probe {
+    engine: Engine,
+    /// Those of its inputs among all.
+    places: Vec<usize>,
+}
+
+impl Probe {
+    fn new(plan: Plan, whole: &Engine) -> Result<Self, Failure> {
+        let inputs = whole.plan.inputs();
+        let places = plan.inputs().into_iter().flat_map(|own| inputs.binary_search(&own)).collect();
+        Ok(Self { engine: Engine::new(plan, Settings::plain(whole.settings.level))?, places })
+    }
+
+    /// Takes some of the rows in the inputs of `whole`, in order.
+    fn run(
+        &mut self,
+        whole: &mut Engine,
+        rows: impl ExactSizeIterator<Item = usize> + Clone,
+        host: Host,
+    ) -> Result<usize, Failure> {
+        let (engine, count) = (&mut self.engine, rows.len());
+        engine.progress.rows_seen = 0;
+        for (own, &place) in self.places.iter().enumerate() {
+            let (own, all) = (engine.input(own), whole.input(place));
+            own.truncate(0);
+            if count == all.rows() {
+                own.append(all, 0..count)
+            } else {
+                own.extend(all, rows.clone())
+            }
+        }
+        let count = engine.run(count, false, host).inspect_err(|_| engine.roll_back())?;
+        engine.commit();
+        Ok(count)
+    }
+}
+
 impl Gate {
     pub fn new(rules: Rules, engine: &Engine) -> Result<Self, Failure> {
-        let (plan, inputs) = (&engine.plan, engine.plan.inputs());
-        let place = |node: NodeId| inputs.binary_search(&node).unwrap_or(0);
-        // A row that waits must be refused now, while its batch still can be.
-        let checks = if rules.lateness.is_some() { plan.row_checks() } else { Vec::new() };
-        let mut sieve = None;
-        if plan.time.is_some() && (plan.clock_scope.is_some() || !checks.is_empty()) {
-            let own = plan.only([vec![plan.row_number], checks].concat(), plan.clock_scope);
-            let places = own.inputs().into_iter().map(place).collect();
-            sieve = Some((Engine::new(own, Settings::plain(engine.settings.level))?, places));
-        }
+        let plan = &engine.plan;
+        let probe = |own| Probe::new(own, engine);
+        let sieve = plan.time.and(plan.clock_scope);
+        let sieve = sieve.map(|_| probe(plan.only(vec![plan.row_number], plan.clock_scope)));
+        let checks = rules.lateness.as_ref().and_then(|_| plan.row_checks()).map(probe);
         Ok(Self {
             rules,
             marks: Marks::default(),
             queue: Queue::default(),
             late: Vec::new(),
-            time: plan.time.map_or(0, place),
-            sieve,
+            time: plan.inputs().iter().position(|&input| Some(input) == plan.time).unwrap_or(0),
+            sieve: sieve.transpose()?,
+            checks: checks.transpose()?,
             section_size: plan.section_size.filter(|_| engine.program.has_sections),
             committed: None,
             waiting: Vec::new(),
@@ -145,16 +183,9 @@ impl Gate {
 
     fn judge(&mut self, engine: &mut Engine, rows: usize, host: Host) -> Result<(), Failure> {
         let mut passing: Option<&[i64]> = None;
-        if let Some((sieve, places)) = &mut self.sieve {
-            sieve.progress.rows_seen = 0;
-            for (own, &place) in places.iter().enumerate() {
-                let own = sieve.input(own);
-                own.truncate(0);
-                own.append(engine.input(place), 0..rows);
-            }
-            let count = sieve.run(rows, false, host).inspect_err(|_| sieve.roll_back())?;
-            sieve.commit();
-            passing = Some(&i64::slice(sieve.output(0))[..count]);
+        if let Some(sieve) = &mut self.sieve {
+            let count = sieve.run(engine, 0..rows, host)?;
+            passing = Some(&i64::slice(sieve.engine.output(0))[..count]);
         }
         let first = engine.progress.rows_seen.wrapping_add(self.marks.rows_apart);
         let time_node = engine.plan.time.unwrap_or(0);
@@ -184,7 +215,20 @@ impl Gate {
                 }
             }
         }
-        Ok(())
+        let Some(checks) = &mut self.checks else { return Ok(()) };
+        let rows = |count| self.waiting[..count].iter().map(|&(row, _)| row as usize);
+        match checks.run(engine, rows(self.waiting.len()), host) {
+            Err(Failure::Refused { node, cause: cause @ Cause::Data { .. } }) => {
+                let is_enough = |count| {
+                    let outcome = checks.run(engine, rows(count as usize), host);
+                    matches!(outcome, Err(Failure::Refused { node: own, .. }) if own == node)
+                };
+                let count = first_passing(1, self.waiting.len() as i128, is_enough) as usize;
+                let position = first.wrapping_add(self.waiting[count - 1].0.into());
+                Err(Failure::Foreseen { position, node, cause })
+            }
+            outcome => outcome.map(drop),
+        }
     }
 
     /// Drops the rows that wait, and says how many there were.

@@ -4,8 +4,11 @@
 //! cross-section and any longer bar at once. Like an engine, it takes batches on trial.
 
 mod gate;
+mod period;
 mod queue;
 mod stage;
+
+use std::collections::BTreeSet;
 
 pub use gate::{Gate, Marks, Rules};
 pub use stage::{Forget, Pending, Reached, Stage};
@@ -69,7 +72,7 @@ impl Pipeline {
         for Stage { engine, bars, .. } in &mut self.stages {
             let wants_results = settings.wants_results || bars.is_some();
             engine.settings = Settings { wants_results, ..settings };
-            bars.iter_mut().for_each(|bars| bars.commit(settings.is_durable));
+            bars.iter_mut().for_each(|bars| bars.commit(settings.is_durable, None));
         }
     }
 
@@ -246,13 +249,34 @@ impl Pipeline {
         self.stages[0].postpone(Pending { mark, equals, forget });
     }
 
+    /// Later stages follow for each key once the bars that have its rows have closed.
     fn forget_at(&mut self, index: usize, forget: Forget) {
         self.stages[index].forget(&forget);
-        match self.stages[index].bars_end() {
-            Some(mark) => self.stages[index + 1].postpone(Pending { mark, equals: 0, forget }),
-            None if index + 1 < self.stages.len() => self.forget_at(index + 1, forget),
-            None => {}
+        let Some(ends) = self.ends_of(index, &forget) else { return };
+        for end in BTreeSet::from_iter(&ends) {
+            let rows = (0..ends.len()).filter(|&row| ends[row] == *end);
+            let parts = forget.parts.iter().map(|(part, all)| (*part, all.gather(rows.clone())));
+            let forget = Forget { keys: forget.keys, parts: parts.collect() };
+            match *end {
+                Some(mark) => self.stages[index + 1].postpone(Pending { mark, equals: 0, forget }),
+                None => self.forget_at(index + 1, forget),
+            }
         }
+    }
+
+    /// If a stage has bars: for each key to forget, the end of those that may have its rows.
+    fn ends_of(&self, index: usize, forget: &Forget) -> Option<Vec<Option<i128>>> {
+        let (stage, rows) = (&self.stages[index], forget.parts.first()?.1.rows());
+        let bars = stage.bars.as_ref()?;
+        if stage.held_time().is_some() {
+            return Some(vec![stage.end_with_held(); rows]);
+        }
+        let later = || self.stages[index + 1..].iter().rev().flat_map(|stage| &stage.bars);
+        let parts = forget.parts.iter().filter_map(|(part, values)| {
+            let behind = |part, bars: &Bars| bars.part_behind(part).map_or(part, |(_, own)| own);
+            Some((bars.part_behind(later().fold(*part, behind))?.0, values))
+        });
+        Some(bars.ends_of(&parts.collect::<Vec<_>>(), rows))
     }
 
     pub fn commit(&mut self) {

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::period::{Period, first_passing};
 use super::{Arrival, Ending};
 use crate::bars::{Bars, Closed, Cut};
 use crate::engine::{Engine, Failure, Host, Settings};
 use crate::plan::Fingerprint;
-use crate::vector::{Kind, Value, Vector};
+use crate::vector::Vector;
 
 /// Those of some keys that agree with a row of some of their parts.
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,13 +40,19 @@ pub struct Reached {
     cut_short: Option<i128>,
 }
 
+impl Reached {
+    pub fn time(&self) -> Option<i128> {
+        self.now.map(|[time, _]| time)
+    }
+}
+
 pub struct Stage {
     pub engine: Engine,
     pub bars: Option<Bars>,
+    /// In order of mark.
     pub pending: Vec<Pending>,
     pub reached: Reached,
-    /// Finds the period of a time.
-    period: Option<Engine>,
+    period: Option<Period>,
     committed: Option<Reached>,
     committed_pending: Option<Vec<Pending>>,
 }
@@ -62,10 +69,13 @@ pub fn append(into: &mut Vec<Vector>, columns: &[&Vector], rows: usize) {
 }
 
 impl Stage {
-    pub fn new(engine: Engine, bars: Option<Bars>) -> Result<Self, Failure> {
-        let period = bars.as_ref().filter(|bars| matches!(bars.cut, Cut::Period)).map(|bars| {
+    pub fn new(engine: Engine, mut bars: Option<Bars>) -> Result<Self, Failure> {
+        bars.iter_mut().for_each(|bars| bars.set_idle(engine.plan.idle.clone()));
+        let period = bars.as_ref().and_then(|bars| {
+            let Cut::Period(clocks) = &bars.cut else { return None };
             let plan = engine.plan.only(vec![bars.sources[0]], None);
-            Engine::new(plan, Settings::plain(engine.settings.level))
+            let own = Engine::new(plan, Settings::plain(engine.settings.level));
+            Some(own.map(|own| Period::new(own, clocks.clone())))
         });
         Ok(Self {
             engine,
@@ -126,7 +136,7 @@ impl Stage {
         let bars = self.bars.as_mut().expect("only the last stage has no bars");
         let closed = bars.push(&columns, rows, [before, now])?;
         if let Some(last) = closed.windows.last().filter(|_| ends) {
-            self.reached.cut_short = self.reached.cut_short.max(Some(i128::from(last.last) + 1));
+            self.reached.cut_short = self.reached.cut_short.max(Some(last.end()));
         }
         Ok((closed, now))
     }
@@ -136,13 +146,7 @@ impl Stage {
             let is_cut = self.bars.as_ref().is_some_and(|bars| !matches!(bars.cut, Cut::Never));
             return Ok(if is_cut { time } else { i128::MIN });
         };
-        match period.input(0) {
-            wide if wide.kind() == Kind::Wide => i128::write(wide, 1, [Some(time)].into_iter()),
-            narrow => i64::write(narrow, 1, [time.try_into().ok()].into_iter()),
-        }
-        period.run(1, false, host).inspect_err(|_| period.roll_back())?;
-        period.commit();
-        Ok(period.output(0).integer(0).unwrap_or(i128::MAX))
+        period.least_from(time, host)
     }
 
     /// The first time of a row that would touch nothing closed, here or in a later stage, which
@@ -158,14 +162,8 @@ impl Stage {
             Some(now) >= self.reached.cut_short && label.is_none_or(|label| Some(label) >= next)
         };
         let steps = std::iter::once(0).chain((0..64).map(|power| 1 << power));
-        let mut clear =
-            steps.map(|step| start.saturating_add(step)).find(|&time| is_clear(time))?;
-        let mut unknown = start;
-        while unknown < clear {
-            let middle = unknown + (clear - unknown) / 2;
-            if is_clear(middle) { clear = middle } else { unknown = middle + 1 }
-        }
-        own.max(Some(clear))
+        let clear = steps.map(|step| start.saturating_add(step)).find(|&time| is_clear(time))?;
+        own.max(Some(first_passing(start, clear, is_clear)))
     }
 
     pub(super) fn discard(&mut self) -> usize {
@@ -176,7 +174,8 @@ impl Stage {
 
     pub(super) fn postpone(&mut self, pending: Pending) {
         self.committed_pending.get_or_insert_with(|| self.pending.clone());
-        self.pending.push(pending);
+        let place = self.pending.partition_point(|earlier| earlier.mark <= pending.mark);
+        self.pending.insert(place, pending);
     }
 
     #[inline]
@@ -186,8 +185,24 @@ impl Stage {
         Some(self.pending.remove(0))
     }
 
+    /// The time of the rows that its engine holds, if it holds any.
+    pub(super) fn held_time(&self) -> Option<i128> {
+        self.engine.progress.clock.latest.filter(|_| self.engine.holds_rows())
+    }
+
+    /// As [`Self::bars_end`], once the rows that are held have come.
+    pub(super) fn end_with_held(&self) -> Option<i128> {
+        self.bars.as_ref()?.end_with(self.reached.now?[1])
+    }
+
     pub(super) fn forget(&mut self, forget: &Forget) {
-        let nodes = &self.engine.plan.nodes;
+        let (nodes, held) = (&self.engine.plan.nodes, self.held_time());
+        if let Some(bars) =
+            self.bars.as_mut().filter(|bars| nodes[bars.node].fingerprint == forget.keys)
+        {
+            self.committed.get_or_insert(self.reached);
+            return bars.forget(&forget.parts, held);
+        }
         let mut tables = self.engine.program.partition_plans.iter().filter_map(|plan| plan.keys);
         let Some(keys) = tables.find(|&keys| nodes[keys].fingerprint == forget.keys) else {
             return;
@@ -204,7 +219,7 @@ impl Stage {
         self.committed_pending = None;
         self.engine.commit();
         if let (Some(_), Some(bars)) = (self.committed.take(), &mut self.bars) {
-            bars.commit(self.engine.settings.is_durable);
+            bars.commit(self.engine.settings.is_durable, self.reached.time());
         }
     }
 

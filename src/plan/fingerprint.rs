@@ -13,6 +13,9 @@ pub type Fingerprint = u128;
 pub const ROOT: Fingerprint = 0;
 
 pub fn of(node: &Node, nodes: &[Node]) -> Fingerprint {
+    if let Some(former) = node.former {
+        return nodes[former].fingerprint;
+    }
     if let Op::Filter = node.op {
         return of_filter(node, nodes);
     }

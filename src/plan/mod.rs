@@ -1,6 +1,6 @@
 //! A live query as typed nodes, each known by a fingerprint of what it computes.
 
-mod fingerprint;
+pub mod fingerprint;
 mod needs;
 mod stages;
 
@@ -103,6 +103,9 @@ pub struct Node {
     pub waits: bool,
     /// Windows share histories only within a lineage, since they may have begun at different rows.
     pub lineage: usize,
+    /// An earlier node, which nothing reads, that is how the same was once computed. This one takes
+    /// its fingerprint, so that stored state which follows from it is found.
+    pub former: Option<NodeId>,
 }
 
 impl Node {
@@ -116,6 +119,7 @@ impl Node {
             fingerprint: ROOT,
             waits: false,
             lineage: 0,
+            former: None,
         }
     }
 
@@ -152,7 +156,8 @@ impl Plan {
         self.row_number = self
             .add(Node::new(Op::RowNumber, Vec::new(), None, Type::plain(Kind::Int)), &mut known);
         for mut node in given {
-            node.inputs.iter_mut().chain(&mut node.scope).for_each(|id| *id = self.merged[*id]);
+            let ids = node.inputs.iter_mut().chain(&mut node.scope).chain(&mut node.former);
+            ids.for_each(|id| *id = self.merged[*id]);
             let id = self.add(node, &mut known);
             self.merged.push(id);
         }
@@ -211,6 +216,9 @@ impl Plan {
             _ => {}
         }
         node.fingerprint = fingerprint::of(&node, &self.nodes);
+        if node.former.is_some() {
+            known.remove(&(node.fingerprint, node.scope));
+        }
         node.waits = self.waits(&node);
         *known.entry((node.fingerprint, node.scope)).or_insert_with(|| {
             self.nodes.push(node);

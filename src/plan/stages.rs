@@ -1,6 +1,7 @@
 //! Cuts a plan into parts that engines of their own can run. All keep the numbers of the nodes.
 
 use super::{Node, NodeId, Op, Plan};
+use crate::operators::accumulators::Accumulator;
 use crate::state::TimeSpan;
 
 /// How the query goes on after a step of bars.
@@ -97,20 +98,34 @@ impl Plan {
         (0..self.nodes.len()).filter(|&id| matches!(self.nodes[id].op, Op::Input(_))).collect()
     }
 
-    /// The nodes that may refuse a row by itself, among those that every row of the clock meets.
-    pub fn row_checks(&self) -> Vec<NodeId> {
-        let mut is_plain = vec![false; self.nodes.len()];
-        let filters = std::iter::successors(self.clock_scope, |&filter| self.nodes[filter].scope);
-        filters.for_each(|filter| is_plain[filter] = true);
-        for (id, node) in self.nodes.iter().enumerate() {
-            let is_leaf = matches!(node.op, Op::Input(_) | Op::Constant(_));
-            is_plain[id] |= (is_leaf || node.op.is_row_wise())
-                && node.inputs.iter().chain(&node.scope).all(|&input| is_plain[input]);
+    /// A plan that refuses the rows which this one would, whatever rows came before them, if any.
+    pub fn row_checks(&self) -> Option<Self> {
+        let (mut plan, mut is_plain) = (self.clone(), vec![false; self.nodes.len()]);
+        let (mut checks, mut last_scope) = (Vec::new(), None);
+        for id in self.live() {
+            let node = &mut plan.nodes[id];
+            let (is_alone, can_refuse) = match node.op {
+                Op::Keys { .. } => {
+                    // A weight is judged by itself, so one key serves for all.
+                    (node.op, node.inputs) = (Op::Keys { period: None }, Vec::new());
+                    (true, false)
+                }
+                Op::Input(_) | Op::Constant(_) | Op::Filter => (true, false),
+                Op::Accumulate(Accumulator::CheckWeights) => (true, true),
+                Op::RowWise(op) => (true, op.can_refuse()),
+                ref op => (op.is_row_wise(), matches!(op, Op::Host { .. })),
+            };
+            is_plain[id] = is_alone && node.inputs.iter().chain(&node.scope).all(|&i| is_plain[i]);
+            if is_plain[id] && can_refuse {
+                checks.push(id);
+                last_scope = last_scope.max(node.scope);
+            }
         }
-        let can_refuse = |id: NodeId| match self.nodes[id].op {
-            Op::RowWise(op) => op.can_refuse(),
-            ref op => matches!(op, Op::Host { .. }),
-        };
-        self.live().into_iter().filter(|&id| is_plain[id] && can_refuse(id)).collect()
+        // A check gives no values, and runs as long as it is in the plan.
+        (!checks.is_empty()).then(|| {
+            let mut plan = plan.only(checks, last_scope);
+            plan.outputs.retain(|&id| !self.nodes[id].op.is_check());
+            plan
+        })
     }
 }

@@ -1,7 +1,8 @@
 //! The file that holds an engine's state, in terms of what each part computes.
 //!
-//! It is the eight bytes of `MAGIC`, a 32-bit version, a [`Snapshot`] in postcard's wire format, and
-//! the 64-bit XXH3 of all that. Numbers are little-endian. It has only histories, accumulators and
+//! It is the eight bytes of `MAGIC`, a 32-bit version, a [`Snapshot`] in postcard's wire format, the
+//! [`Silences`](crate::bars::Silences) of its bars if they have any, and the 64-bit XXH3 of all
+//! that. Numbers are little-endian. It has only histories, accumulators, open bars and
 //! held rows, each under its [fingerprint](crate::plan::Fingerprint): orders and sums are derived
 //! again. A change to any type in it needs a new version, and a migration from this one.
 
@@ -150,6 +151,9 @@ fn encode(value: &impl Serialize, start: Vec<u8>) -> Vec<u8> {
 impl Snapshot {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = encode(self, [&MAGIC[..], &VERSION.to_le_bytes()].concat());
+        if let Some(silences) = self.around.silences() {
+            bytes = encode(&silences, bytes);
+        }
         bytes.extend(xxh3_64(&bytes).to_le_bytes());
         bytes
     }
@@ -157,7 +161,12 @@ impl Snapshot {
     /// Reads a file of the present version.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Damage> {
         let (VERSION, body) = open(bytes)? else { return Err(Damage::CutOrChanged) };
-        decode::<Self>(body)?.checked()
+        let (mut snapshot, rest): (Self, _) =
+            postcard::take_from_bytes(body).map_err(|_| Damage::CutOrChanged)?;
+        if !rest.is_empty() {
+            snapshot.around.set_silences(decode(rest)?);
+        }
+        snapshot.checked()
     }
 
     /// Whether the lengths of its parts agree. A right checksum does not prove that.
@@ -185,7 +194,7 @@ impl Snapshot {
     }
 }
 
-fn are_columns<'a>(mut columns: impl Iterator<Item = &'a Vector> + Clone) -> bool {
+pub(crate) fn are_columns<'a>(mut columns: impl Iterator<Item = &'a Vector> + Clone) -> bool {
     let rows = columns.clone().next().map_or(0, Vector::rows);
     columns.all(|column| column.is_whole() && column.rows() == rows)
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::load::outputs_behind;
 use super::save::without_junk;
 use super::{Damage, Refusal, Snapshot, are_columns, load};
-use crate::bars::StoredBars;
+use crate::bars::{Silences, StoredBars};
 use crate::engine::{Host, Settings};
 use crate::pipeline::{Ending, Marks, Pending, Pipeline, Reached, Rules, Stage};
 use crate::plan::{Fingerprint, NodeId, Plan};
@@ -32,6 +32,18 @@ struct Later {
     engine: Vec<u8>,
 }
 
+impl Around {
+    /// Those of each step of bars, unless none has any.
+    pub fn silences(&self) -> Option<Vec<&Silences>> {
+        let all: Vec<_> = self.later.iter().map(|later| &later.bars.silences).collect();
+        all.iter().any(|silences| !silences.is_empty()).then_some(all)
+    }
+
+    pub fn set_silences(&mut self, all: Vec<Silences>) {
+        self.later.iter_mut().zip(all).for_each(|(later, own)| later.bars.silences = own);
+    }
+}
+
 impl Snapshot {
     pub fn of_pipeline(pipeline: &mut Pipeline, plan: &Plan) -> Self {
         pipeline.commit();
@@ -40,7 +52,7 @@ impl Snapshot {
         let later = pipeline.stages.windows(2).zip(engines.split_off(1));
         let later = later.filter_map(|(stages, engine)| {
             Some(Later {
-                bars: stages[0].bars.as_ref()?.stored(plan),
+                bars: stages[0].bars.as_ref()?.stored(plan, stages[0].reached.time()),
                 reached: stages[0].reached,
                 pending: stages[1].pending.clone(),
                 engine: engine.to_bytes(),
@@ -87,19 +99,20 @@ pub fn load_pipeline(
     let donor = donor.as_ref().map(|donor| &donor.around);
     restore_waiting(&mut pipeline, around, donor, is_cold, &mut missing)?;
     pipeline.stages[0].pending.clone_from(&around.pending);
-    let mut restore = |stage: &mut Stage, index: usize, stored: &Snapshot, missing: &mut Vec<_>| {
-        let (own, settings) = (stage.engine.plan.clone(), stage.engine.settings);
-        let warmed = warmed.as_deref_mut().map(|warmed| &mut warmed.stages[index].engine);
-        match load(own, settings, stored, warmed, host) {
-            Ok(engine) => stage.engine = engine,
-            Err(Refusal::NeedsHistory(outputs)) => {
-                missing.extend(outputs.iter().map(|&output| stage.engine.plan.outputs[output]))
+    let mut restore =
+        |stage: &mut Stage, index: usize, stored: &Snapshot, missing: &mut Vec<_>, host: Host| {
+            let (own, settings) = (stage.engine.plan.clone(), stage.engine.settings);
+            let warmed = warmed.as_deref_mut().map(|warmed| &mut warmed.stages[index].engine);
+            match load(own, settings, stored, warmed, host) {
+                Ok(engine) => stage.engine = engine,
+                Err(Refusal::NeedsHistory(outputs)) => {
+                    missing.extend(outputs.iter().map(|&output| stage.engine.plan.outputs[output]))
+                }
+                Err(refusal) => return Err(refusal),
             }
-            Err(refusal) => return Err(refusal),
-        }
-        Ok(())
-    };
-    restore(&mut pipeline.stages[0], 0, snapshot, &mut missing)?;
+            Ok(())
+        };
+    restore(&mut pipeline.stages[0], 0, snapshot, &mut missing, host)?;
     for (index, next) in plan.after_bars.iter().enumerate() {
         let is_own = |later: &&Later| later.bars.fingerprint == plan.nodes[next.bars].fingerprint;
         let given = donor.and_then(|donor| donor.later.iter().find(is_own));
@@ -112,11 +125,12 @@ pub fn load_pipeline(
             missing.extend((!is_cold && snapshot.rows_seen > 0).then_some(next.bars));
             continue;
         };
-        missing.extend(bars.restore(plan, &later.bars, given.map(|given| &given.bars), is_cold)?);
+        let (own, given) = ((&later.bars, later.reached.time()), given.map(|given| &given.bars));
+        missing.extend(bars.restore((plan, settings), own, (given, is_cold), host)?);
         stage.reached = later.reached;
         let stage = &mut pipeline.stages[index + 1];
         stage.pending.clone_from(&later.pending);
-        restore(stage, index + 1, &Snapshot::from_bytes(&later.engine)?, &mut missing)?;
+        restore(stage, index + 1, &Snapshot::from_bytes(&later.engine)?, &mut missing, host)?;
     }
     if !missing.is_empty() {
         return Err(Refusal::NeedsHistory(outputs_behind(plan, &missing)));

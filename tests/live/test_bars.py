@@ -268,3 +268,149 @@ def test_what_cannot_be_bars_is_refused():
     with pytest.raises(pl.exceptions.ComputeError, match="check the unit"):
         engine.push(pl.DataFrame({"ts": [2**31 - 1]}, {"ts": pl.Date}))
     assert engine.peek([{"ts": date(2024, 2, 3)}]).item() == date(2024, 2, 1)
+
+
+TYPES = [pl.UInt64, pl.Int128, pl.UInt128, pl.Decimal(12, 3), pl.Float16]
+TEXT = N.cast(pl.String)
+OF_OTHER_TYPES = [
+    *(f(N.cast(t)) for t in TYPES for f in (pl.Expr.mean, pl.Expr.var, pl.Expr.skew, pl.Expr.sum)),
+    *(
+        X.cast(pl.Decimal(12, 3)).std(ddof=0),
+        N.cast(pl.UInt128).max(),
+        N.cast(pl.Int128).kurtosis(),
+    ),
+    (N.cast(pl.UInt128) + pl.lit(2**127, pl.UInt128)).mean(),
+    *(TEXT.min(), X.cast(pl.String).max(), TEXT.cast(pl.Binary).max()),
+    *(TEXT.cast(pl.Categorical).max(), TEXT.cast(pl.Enum(map(str, range(30)))).max()),
+    *(X.first(ignore_nulls=True), X.cast(pl.String).last(ignore_nulls=True)),
+    *((X.round() % 9 / N).nan_max(), N.nan_min(), N.cast(pl.Duration).sum()),
+    *(col("ts").mean(), col("ts").dt.date().mean(), N.cast(pl.Duration).mean()),
+]
+
+
+def test_aggregates_of_other_types_keep_no_rows():
+    query = minutes(numbered(OF_OTHER_TYPES))
+    check(trades(500), query)
+    sizes = []
+    for rows in (500, 5000):
+        engine = Engine(query, trades().schema, time="ts")
+        engine.push(trades(rows, gap=4))
+        sizes.append(len(snapshot(engine)))
+    assert sizes[1] < 1.2 * sizes[0]
+
+
+@pytest.mark.parametrize("every", ["25m", "40m", "90m", "1h10m", None])
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        ("America/New_York", datetime(2024, 11, 3, 6)),
+        ("America/New_York", datetime(2024, 3, 10, 7)),
+        ("America/St_Johns", datetime(2005, 10, 30, 2)),
+        ("Australia/Lord_Howe", datetime(2024, 4, 6, 15)),
+        ("Australia/Lord_Howe", datetime(2024, 10, 5, 15)),
+    ],
+)
+def test_a_period_that_steps_back_with_the_clocks(zone, change, every):
+    ts = pl.datetime_range(change - timedelta(hours=3), change + timedelta(hours=4), "3m")
+    frame = pl.select(ts=ts.dt.replace_time_zone("UTC")).with_row_index("n")
+    local = col("ts").dt.convert_time_zone(zone)
+    period = local.dt.truncate(every) if every else local.dt.date()
+
+    def query(frame):
+        return frame.group_by(period).agg(N).with_columns(rows=N.list.len().cum_sum())
+
+    # Polars takes the periods of sorted times for sorted, and so may split one that recurs.
+    periods = frame.select(period.to_physical()).to_series().to_list()
+    bars = [[n for n, own in enumerate(periods) if own == value] for value in sorted({*periods})]
+    cuts = range(frame.height)
+    assert stream(frame, query, time="ts").collect()["n"].to_list() == bars
+    assert feed(frame, query, cuts, reload_at=cuts[50:90:9], time="ts")["n"].to_list() == bars
+    assert Engine(query, frame.schema, time="ts").push(frame).height == len(bars) - 1
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+@pytest.mark.parametrize("start_by", ["datapoint", "monday", "thursday"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"every": "1w"},
+        {"every": "2w", "offset": "5h", "label": "datapoint"},
+        {"every": "4d", "period": "9d", "closed": "right", "label": "right"},
+        {"every": "1mo", "closed": "both"},
+    ],
+)
+def test_start_by(zone, start_by, options):
+    frame = trades(150, datetime(2024, 1, 27), gap=40_000_000, zone=zone)
+    frame = frame.with_columns(symbol=N % 4 + pl.row_index() // 20)
+
+    def query(frame):
+        bars = frame.group_by_dynamic("ts", group_by="symbol", start_by=start_by, **options)
+        return bars.agg(N.sum(), X.last())
+
+    check(frame, query)
+
+
+def overlapping(frame):
+    return frame.group_by_dynamic("ts", every="1m", period="3m", group_by="symbol").agg(N.sum())
+
+
+def after_a_section(frame):
+    return overlapping(frame.with_columns(N.max().over("ts", "symbol")))
+
+
+@pytest.mark.parametrize("query", [overlapping, after_a_section])
+@pytest.mark.parametrize("by", ["forget", "idle", None])
+def test_a_key_that_starts_afresh_has_no_bars_from_before_its_row(query, by):
+    engine = Engine(query, trades().schema, time="ts", idle="30s" if by == "idle" else None)
+    results = []
+    for minute in (0, 1, 9):
+        engine.peek([at(30)])
+        results.append(engine.push([at(minute)]))
+        if by == "forget":
+            engine.forget(pl.DataFrame({"symbol": ["a"]}))
+        engine = restored(engine, query)
+    bars = pl.concat([*results, engine.flush()]).select(col("ts").dt.minute(), N).rows()
+    assert bars == [(0, 2), (1, 1), *([] if by else [(7, 1), (8, 1)]), (9, 1)]
+
+
+@pytest.mark.parametrize("start_by", ["window", "datapoint"])
+@pytest.mark.parametrize("idle", [None, 500])
+def test_origins_are_freed(start_by, idle):
+    frame = pl.select(ts=pl.int_range(120_000), symbol=pl.int_range(120_000) // 2)
+
+    def query(frame):
+        options = {"period": "8i", "group_by": "symbol", "start_by": start_by}
+        return frame.group_by_dynamic("ts", every="4i", **options).agg(pl.len())
+
+    engine, results = Engine(query, frame.schema, time="ts", idle=idle), []
+    for batch in frame.iter_slices(1000):
+        results.append(engine.push(batch))
+        if not idle:
+            engine.forget(batch.select("symbol"))
+    assert pl.concat([*results, engine.peek()]).equals(in_batch(frame, query))
+    assert int(engine.explain().split()[-2].replace(",", "")) < 2_000_000
+    assert len(snapshot(engine)) < 10_000
+
+
+@pytest.mark.parametrize("holds", [False, True])
+def test_forget_waits_for_the_bars_that_have_the_key(holds):
+    def query(frame):
+        frame = frame.with_columns(N.max().over("ts", "symbol")) if holds else frame
+        return minutes(N.sum())(frame).select("symbol", N.cum_sum().over("symbol"))
+
+    engine = Engine(query, trades().schema, time="ts")
+    engine.push([at(0, symbol="a"), at(0, symbol="b"), at(1, symbol="b")])
+    engine.forget(pl.DataFrame({"symbol": ["b"] if holds else ["a", "b"]}))
+    rest = restored(engine, query).peek([at(1, 5), at(2), at(2, symbol="b")])
+    assert rest.rows() == [("b", 2), ("a", 1 + holds), ("a", 2 + holds), ("b", 1)]
+    with pytest.raises(ValueError, match="not all part of one key"):
+        engine.forget(pl.DataFrame([at(1)]).select("ts", "symbol"))
+
+
+def test_a_new_aggregate_is_built_from_the_rows_that_open_bars_hold(tmp_path):
+    frame, added = trades(), minutes(X.mean(), N.max(), best=topn(X * 2).sum(N, 2))
+    engine = Engine(minutes(X.n_unique(), N.n_unique()), frame.schema, time="ts")
+    done = engine.push(frame[:700]).height
+    engine.save(tmp_path / "state")
+    rest = Engine.load(tmp_path / "state", added).peek(frame[700:])
+    assert_same_bits(rest, stream(frame, added, time="ts").collect().slice(done))

@@ -17,18 +17,18 @@ def rows(*times, k=0):
     return pl.DataFrame([(time, k, 1) for time in times], SCHEMA, orient="row")
 
 
-def windows(frame, keys):
+def windows(frame, keys, _=None):
     return frame.with_columns(total=X.cum_sum().over(keys), best=topn(X).msum(X, 4, 2).over(keys))
 
 
-def sections(frame, keys):
+def sections(frame, keys, _=None):
     ranked = windows(frame, keys).with_columns(rank=col("total").rank().over("t"))
     return ranked.with_columns(before=col("rank").shift().over(keys))
 
 
-def bars(frame, keys):
+def bars(frame, keys, bar_keys="k"):
     joined = windows(frame, keys).join(TABLE, on="k", how="left", maintain_order="left")
-    groups = joined.group_by_dynamic("t", every="5i", period="10i", group_by="k")
+    groups = joined.group_by_dynamic("t", every="5i", period="10i", group_by=bar_keys)
     made = groups.agg(col("total").sum(), col("w").first(), X.n_unique(), top=topn(X).values(X, 2))
     return made.with_columns(rank=col("total").rank().over("t"))
 
@@ -55,13 +55,19 @@ class Model:
             self.rows.append((max(row[0] for row in self.rows), key, None))
 
     def results(self, query):
-        lives, last, ordered = {}, {}, []
+        lives, seen, grids, last, ordered = {}, {}, {}, {}, []
         for t, k, x in sorted(self.rows, key=lambda row: row[0]):
             is_over = x is None or (self.idle and t - last.get(k, t) > self.idle)
-            lives[k], last[k] = lives.get(k, 0) + bool(is_over), t
-            ordered += [] if x is None else [(t, k, x, lives[k])]
-        frame = pl.DataFrame(ordered, SCHEMA | {"life": pl.Int64}, orient="row")
-        return in_batch(frame, lambda f: query(f, ["k", "life"])).drop("life", strict=False)
+            lives[k] = lives.get(k, 0) + bool(is_over)
+            if x is not None:
+                # Its windows start afresh too, unless it is in a bar that is open.
+                is_over, was = lives[k] != seen.get(k, 0), last.get(k, t)
+                grids[k] = grids.get(k, 0) + (is_over and t // 5 - was // 5 > 1)
+                last[k], seen[k] = t, lives[k]
+                ordered.append((t, k, x, lives[k], grids[k]))
+        frame = pl.DataFrame(ordered, SCHEMA | {"life": pl.Int64, "grid": pl.Int64}, orient="row")
+        results = in_batch(frame, lambda f: query(f, ["k", "life"], ["k", "grid"]))
+        return results.drop("life", "grid", strict=False)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -151,6 +157,30 @@ def test_a_row_that_would_fail_later_is_refused_as_it_arrives():
         engine.push(rows(1).with_columns(x=-1))
     engine.push(rows(1, 2))
     assert (engine.discard(), engine.flush().height, engine.rows_seen) == (2, 0, 2)
+
+
+WEIGHED = topn(X).wavg(X, X, 0.5, weight=X)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        topn(X).mavg(X, 3, 0.5, weight=X).over("k"),
+        WEIGHED.over("t"),
+        lambda f: f.group_by_dynamic("t", every="5i").agg(WEIGHED),
+        lambda f: f.with_columns(n=X.cum_count()).filter(X != -5).with_columns(WEIGHED.over("t")),
+    ],
+)
+def test_a_bad_weight_is_refused_as_it_arrives(query):
+    late = []
+    engine = Engine(query, SCHEMA, time="t", lateness=5, on_late=late.append)
+    engine.push(rows(20, 21))
+    with pytest.raises(pl.exceptions.ComputeError, match="is -2 at position 4 of the feed"):
+        engine.push(rows(1, 22, 19, 23).with_columns(x=pl.Series([-1, 1, -2, -3])))
+    # A late row is not run, so it is not checked.
+    engine.push(rows(1, 22).with_columns(x=pl.Series([-1, 1])))
+    assert (len(late), engine.rows_seen) == (1, 4)
+    assert engine.flush().height > 0
 
 
 @pytest.mark.parametrize(

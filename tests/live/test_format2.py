@@ -47,10 +47,28 @@ def bars(frame):
     return smooth.with_columns(rank=price.rank().over("ts"))
 
 
+def bars_that_held_rows(frame):
+    groups = frame.group_by("symbol", pl.col("ts").dt.date())
+    made = groups.agg(
+        pl.col("fee").std(),
+        pl.col("venue").max(),
+        size.cast(pl.UInt64).mean(),
+        price.first(ignore_nulls=True),
+    )
+    return made.with_columns(pl.col("fee", "size", "price").cum_sum().over("symbol"))
+
+
+def bars_with_origins(frame):
+    groups = frame.group_by_dynamic("ts", every="50m", start_by="datapoint", group_by="size")
+    return groups.agg(price.sum())
+
+
 CASES = {
     **{name: (query, {}) for name, query in MADE["QUERIES"].items()},
     "later_operators": (later_operators, {}),
     "bars": (bars, {"lateness": "2h", "idle": "30h"}),
+    "bars_that_held_rows": (bars_that_held_rows, {}),
+    "bars_with_origins": (bars_with_origins, {"idle": "90m"}),
 }
 
 

@@ -7,7 +7,7 @@ use polars_arrow::legacy::time_zone::Tz;
 use polars_time::Duration;
 use serde::Deserialize;
 
-use crate::bars::{Grid, Steps};
+use crate::bars::{Grid, Start, Steps};
 
 /// Polars' calendar panics far beyond this many seconds from 1970.
 const MOST_SECONDS: i128 = 3_000_000_000_000;
@@ -17,11 +17,13 @@ pub struct WireGrid {
     /// `every`, `period` and `offset`.
     lengths: [String; 3],
     closed: [bool; 2],
+    start: Start,
     labels_end: bool,
 }
 
 struct PolarsSteps {
     lengths: [Duration; 3],
+    start: Start,
     unit: TimeUnit,
     zone: Option<Tz>,
 }
@@ -49,22 +51,44 @@ impl PolarsSteps {
         };
         self.has_room(time, &length).then(|| add(&length, time, self.zone.as_ref()).ok())?
     }
+
+    fn truncate(&self, time: i64, length: Duration) -> Option<i64> {
+        let truncate = match self.unit {
+            TimeUnit::Nanoseconds => Duration::truncate_ns,
+            TimeUnit::Microseconds => Duration::truncate_us,
+            TimeUnit::Milliseconds => Duration::truncate_ms,
+        };
+        self.has_room(time, &length).then(|| truncate(&length, time, self.zone.as_ref()).ok())?
+    }
+
+    /// So many days after the start of a time's week.
+    fn weekday(&self, time: i64, days: u8) -> Option<i64> {
+        self.add(self.truncate(time, Duration::parse("1w"))?, Duration::parse("1d") * days.into())
+    }
 }
 
 impl Steps for PolarsSteps {
     fn first(&self, time: i64, latest: i64) -> Option<i64> {
-        let ([every, _, offset], zone) = (self.lengths, self.zone.as_ref());
-        self.has_room(time, &every).then_some(())?;
-        let (start, longest) = match self.unit {
-            TimeUnit::Nanoseconds => (every.truncate_ns(time, zone), every.nte_duration_ns()),
-            TimeUnit::Microseconds => (every.truncate_us(time, zone), every.nte_duration_us()),
-            TimeUnit::Milliseconds => (every.truncate_ms(time, zone), every.nte_duration_ms()),
+        let [every, _, offset] = self.lengths;
+        let start = match self.start {
+            Start::Window => self.truncate(time, every)?,
+            Start::Row => return Some(time),
+            Start::Weekday(days) => self.weekday(time, days)?,
         };
-        let mut start = self.add(start.ok()?, offset)?;
+        let longest = match self.unit {
+            TimeUnit::Nanoseconds => every.nte_duration_ns(),
+            TimeUnit::Microseconds => every.nte_duration_us(),
+            TimeUnit::Milliseconds => every.nte_duration_ms(),
+        };
+        let mut start = self.add(start, offset)?;
         while start > latest {
             start = self.add(start, every * -((start - latest + longest - 1) / longest))?;
         }
         Some(start)
+    }
+
+    fn restart(&self, time: i64) -> Option<i64> {
+        matches!(self.start, Start::Weekday(_)).then(|| self.weekday(time, 7))?
     }
 
     fn next(&self, start: i64) -> Option<i64> {
@@ -79,7 +103,7 @@ impl Steps for PolarsSteps {
 impl WireGrid {
     pub fn read(&self, dtype: &DataType) -> PolarsResult<Grid> {
         let [every, period, offset] = self.lengths.each_ref().map(|text| Duration::try_parse(text));
-        let lengths @ [every, period, _] = [every?, period?, offset?];
+        let lengths @ [every, period, offset] = [every?, period?, offset?];
         let (unit, scale, zone) = match dtype {
             DataType::Datetime(unit, zone) => {
                 (*unit, 1, zone.as_ref().filter(|zone| **zone != TimeZone::UTC))
@@ -87,7 +111,12 @@ impl WireGrid {
             DataType::Date => (TimeUnit::Microseconds, 86_400_000_000, None),
             _ => (TimeUnit::Nanoseconds, 1, None),
         };
-        let steps = PolarsSteps { lengths, unit, zone: zone.map(TimeZone::to_chrono).transpose()? };
+        let steps = PolarsSteps {
+            lengths,
+            start: self.start,
+            unit,
+            zone: zone.map(TimeZone::to_chrono).transpose()?,
+        };
         let [every_ticks, period_ticks] = [every, period].map(|length| match unit {
             TimeUnit::Nanoseconds => length.duration_ns(),
             TimeUnit::Microseconds => length.duration_us(),
@@ -102,6 +131,9 @@ impl WireGrid {
         // Zones differ from UTC by quarters of an hour.
         let ignores_zone =
             zone.is_none() || 900_000_000_000 / steps.nanoseconds() % every_ticks == 0;
+        let is_regular = is_fixed == [true; 3] && ignores_zone;
+        let is_monthly =
+            zone.is_none() && every.months_only() && period == every && offset.is_zero();
         let parts = |length: Duration| {
             let parts = [length.months(), length.weeks(), length.days(), length.nanoseconds()];
             parts.map(|part| if length.negative() { -part } else { part })
@@ -112,7 +144,8 @@ impl WireGrid {
             labels_end: self.labels_end,
             scale,
             fixed: (is_fixed[0] && is_fixed[1]).then_some([every_ticks, period_ticks]),
-            is_universal: is_fixed == [true; 3] && !overlaps && ignores_zone,
+            start: self.start,
+            is_universal: self.start == Start::Window && !overlaps && (is_regular || is_monthly),
             steps: Some(Arc::new(steps)),
         })
     }

@@ -39,12 +39,9 @@ pub fn failed(failure: Failure, plan: &Plan, labels: &[Label]) -> PyErr {
         Failure::WrongType { node } => {
             polars_err!(InvalidOperation: "an operator cannot take type {}", labels[plan.nodes[node].columns()[0]].dtype)
         }
-        Failure::Refused { node, cause } => {
-            let error = refused(cause, node, plan, labels);
-            labels[node]
-                .method
-                .as_ref()
-                .map_or(error.clone(), |method| faults::blame(method, &error))
+        Failure::Refused { node, cause } => refused(cause, None, node, plan, labels),
+        Failure::Foreseen { position, node, cause } => {
+            refused(cause, Some(position), node, plan, labels)
         }
     })
 }
@@ -94,10 +91,17 @@ pub fn reason(untimely: Untimely) -> &'static str {
     }
 }
 
-fn refused(cause: Cause, node: NodeId, plan: &Plan, labels: &[Label]) -> PolarsError {
+/// `arrival` is the row's position in the feed, where that in its group is not known yet.
+fn refused(
+    cause: Cause,
+    arrival: Option<u64>,
+    node: NodeId,
+    plan: &Plan,
+    labels: &[Label],
+) -> PolarsError {
     let input = plan.nodes[node].columns().first().copied().unwrap_or(node);
     let (name, dtype) = (plan.nodes[input].name.as_str(), &labels[input].dtype);
-    match cause {
+    let error = match cause {
         Cause::Message(message) => PolarsError::ComputeError(message.into()),
         Cause::Unfit => faults::unfit(&labels[node].dtype),
         Cause::OutOfOrder { row, value } => polars_err!(
@@ -114,11 +118,14 @@ fn refused(cause: Cause, node: NodeId, plan: &Plan, labels: &[Label]) -> PolarsE
             faults::explain(
                 fault,
                 &faults::culprit(fault).0.describe(name),
-                &faults::position(position),
+                &arrival.map_or(faults::position(position), |row| {
+                    format!("at position {row} of the feed")
+                }),
                 &values,
             )
         }
-    }
+    };
+    labels[node].method.as_ref().map_or(error.clone(), |method| faults::blame(method, &error))
 }
 
 pub fn not_loaded(refusal: Refusal, plan: &Plan, labels: &[Label]) -> PyErr {

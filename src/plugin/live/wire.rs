@@ -44,6 +44,7 @@ struct WireNode {
     name: String,
     /// The method that its errors name.
     method: Option<String>,
+    former: Option<NodeId>,
 }
 
 /// A number is a place among the literals.
@@ -105,7 +106,7 @@ impl WirePlan {
             .map(|(sample, name)| vectors::type_of(sample.dtype(), name))
             .collect();
         let (mut nodes, mut labels) = (Vec::new(), Vec::<Label>::new());
-        for WireNode { op, inputs, scope, ty, name, method } in self.nodes {
+        for WireNode { op, inputs, scope, ty, name, method, former } in self.nodes {
             let op = match op {
                 WireOp::Core(op) => op,
                 WireOp::Literal(value) => Op::Constant(framed(value)?),
@@ -139,7 +140,7 @@ impl WirePlan {
                     &inputs[1..].iter().map(|&input| &labels[input].dtype).collect::<Vec<_>>(),
                 )?,
             };
-            nodes.push(Node { name, ..Node::new(op, inputs, scope, types[ty].clone()) });
+            nodes.push(Node { name, former, ..Node::new(op, inputs, scope, types[ty].clone()) });
             labels.push(Label { dtype: samples[ty].dtype().clone(), method });
         }
         let Self { outputs, last_scope, time, clock_scope, section_size, .. } = self;

@@ -8,10 +8,8 @@ from typing import Any
 import polars as pl
 
 from polars_topn._live.query import refuse
-from polars_topn._live.times import TICKS_PER_SECOND
+from polars_topn._live.times import NANOSECONDS_PER_DAY, nanoseconds_per_tick
 from polars_topn._tree import Term
-
-_DAY = 86_400 * 10**9
 
 
 def counted_as(term: Term, dtype: pl.DataType) -> pl.DataType:
@@ -23,7 +21,7 @@ def counted_as(term: Term, dtype: pl.DataType) -> pl.DataType:
 
 def window(term: Term, span: Mapping[str, Any], dtype: pl.DataType) -> str:
     """As the text of a `tm` window. Polars drops what is less than a tick."""
-    tick = _nanoseconds_per_tick(term, span, dtype)
+    tick = _checked_tick(term, span, dtype)
     if span["parsed_int"]:
         return f"{span['nsecs']}i"
     return f"{span['months']}mo{span['weeks']}w{span['days']}d{span['nsecs'] // tick * tick}ns"
@@ -34,15 +32,15 @@ def half_life(term: Term, span: Mapping[str, Any], dtype: pl.DataType) -> int:
     days: int = 7 * span["weeks"] + span["days"]
     if span["months"] or (days and getattr(dtype, "time_zone", None) not in (None, "UTC")):
         refuse(term, "its `half_life` varies with the calendar; give it in hours")
-    ticks: int = (days * _DAY + span["nsecs"]) // _nanoseconds_per_tick(term, span, dtype)
+    ticks: int = (days * NANOSECONDS_PER_DAY + span["nsecs"]) // _checked_tick(term, span, dtype)
     return min(ticks, 2**63)
 
 
-def _nanoseconds_per_tick(term: Term, span: Mapping[str, Any], dtype: pl.DataType) -> int:
+def _checked_tick(term: Term, span: Mapping[str, Any], dtype: pl.DataType) -> int:
     if span["parsed_int"] != dtype.is_integer():
         remedy = 'such as "3i"' if dtype.is_integer() else 'such as "5m"'
         refuse(term, f"its duration has a unit that `by` does not have; give one {remedy}")
-    tick = 10**9 // TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
+    tick = nanoseconds_per_tick(dtype)
     if span["negative"] or not (
         span["months"] + span["weeks"] + span["days"] + span["nsecs"] // tick
     ):
