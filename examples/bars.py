@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+NEEDED = ("date", "close", "volume")
 NAMES = {
     "symbol": ("symbol", "ticker"),
     "date": ("date", "day", "datetime", "timestamp", "time", "ts"),
@@ -26,6 +27,8 @@ DAYS = [
 DATE_FORMATS = [
     day + clock for clock in ("", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f") for day in DAYS
 ]
+SEPARATORS = ",;\t|"
+MOST_TITLES = 100
 MISSING = ["", "null", "na", "n/a", "#n/a", "nan", "none"]
 
 
@@ -55,17 +58,18 @@ def read(
         else _csv(path)
     )
     columns = {name: _find(table, name) for name in NAMES}
-    if missing := [name for name in ("date", "close", "volume") if columns[name] is None]:
-        raise BadFile(f"it has no column {missing[0]!r}; its first row names {table.columns}")
+    if missing := [name for name in NEEDED if columns[name] is None]:
+        raise BadFile(f"it has no column {missing[0]!r}; its columns are {table.columns}")
     table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
     if table.is_empty():
         raise BadFile("it has no rows")
+    mark = "," if decimal_comma else _decimal_mark(table[[columns["close"], columns["volume"]]])
     own_name = pl.lit(path.name.split(".")[0])
     bars = table.select(
         symbol=table[columns["symbol"]].cast(pl.String) if columns["symbol"] else own_name,
         date=_dates(table[columns["date"]], date_format),
-        close=_numbers(table[columns["close"]], decimal_comma),
-        volume=_numbers(table[columns["volume"]], decimal_comma),
+        close=_numbers(table[columns["close"]], mark),
+        volume=_numbers(table[columns["volume"]], mark),
     )
     for name in ("symbol", "date"):
         if bars[name].has_nulls():
@@ -84,24 +88,34 @@ def read(
 
 
 def _csv(path: Path) -> pl.DataFrame:
+    opener = gzip.open if path.suffix == ".gz" else open
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as file:
-            text = file.read().lstrip("\n")
-        separator = csv.Sniffer().sniff(text.partition("\n")[0], delimiters=",;\t|").delimiter
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            lines = file.readlines()
     except UnicodeDecodeError:
         raise BadFile("it is not UTF-8 text; save it as CSV UTF-8, or as Parquet") from None
-    except csv.Error:
-        raise BadFile("its first row must name the columns, apart by , ; | or tabs") from None
+    start, separator = _header(lines)
     try:
-        table = pl.read_csv(text.encode(), separator=separator, infer_schema=False)
+        text = "".join(lines[start:]).encode()
+        table = pl.read_csv(text, separator=separator, infer_schema=False)
     except pl.exceptions.ComputeError as error:
         cause = str(error).splitlines()[0]
-        raise BadFile(
-            f"{cause}; its first row must name the columns, and no row may have more"
-        ) from None
+        raise BadFile(f"{cause}; no row may have more fields than line {start + 1}") from None
     return table.select(pl.all().str.strip_chars().replace("", None))
+
+
+def _header(lines: list[str]) -> tuple[int, str]:
+    """The first line that names the most of the columns, below any titles, and its separator."""
+
+    def named(place: tuple[int, str]) -> int:
+        fields = next(csv.reader([lines[place[0]]], delimiter=place[1], skipinitialspace=True), [])
+        names = {field.strip().lower() for field in fields}
+        return sum(not names.isdisjoint(spellings) for spellings in NAMES.values())
+
+    places = [(line, sign) for line in range(len(lines[:MOST_TITLES])) for sign in SEPARATORS]
+    if not places or not named(best := max(places, key=named)):
+        raise BadFile(f"no line names the columns {', '.join(NEEDED)}, apart by , ; | or tabs")
+    return best
 
 
 def _find(table: pl.DataFrame, name: str) -> str | None:
@@ -128,16 +142,28 @@ def _refuse_lookalikes(symbols: pl.Series) -> None:
         )
 
 
-def _numbers(column: pl.Series, decimal_comma: bool) -> pl.Series:
+def _decimal_mark(table: pl.DataFrame) -> str:
+    """The one that its numbers show. In 1,234 a comma could as well mark thousands."""
+    cells = pl.concat(table.cast(pl.String)).drop_nulls()
+    commas = cells.filter(cells.str.contains(",", literal=True))
+    if commas.is_empty() or cells.str.contains(".", literal=True).any():
+        return "."
+    if commas.str.contains(r"^[+-]?[1-9]\d{0,2}(,\d{3})+$").all():
+        raise BadFile(
+            f"the comma in {commas[0]!r} could mark decimals or thousands; pass --decimal-comma, "
+            "or write plain numbers with no thousands separator"
+        )
+    return ","
+
+
+def _numbers(column: pl.Series, mark: str) -> pl.Series:
     if column.dtype.is_numeric():
         return column.cast(pl.Float64)
     text = column.cast(pl.String)
     text = text.set(text.str.to_lowercase().is_in(MISSING), None)
-    plain = (
-        text.str.replace(".", "?", literal=True).str.replace(",", ".") if decimal_comma else text
-    )
+    plain = text.str.replace_many([".", ","], ["?", "."]) if mark == "," else text
     numbers = plain.cast(pl.Float64, strict=False)
-    remedy = "write plain numbers with no thousands separator, and pass --decimal-comma for 1,5"
+    remedy = "write plain numbers with one kind of decimal mark, and no thousands separator"
     _require_all(text, numbers, f"is no number; {remedy}")
     return numbers
 

@@ -1,9 +1,11 @@
-"""Computes TopN factors on daily bars, and plots the rows that a window chose."""
+"""Computes TopN factors on daily bars, in batch and live, and plots the rows that one chose."""
 
 from __future__ import annotations
 
 import argparse
 import sys
+import time
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -11,9 +13,10 @@ from matplotlib.figure import Figure
 
 import bars
 import polars_topn
-from polars_topn import topn
+from polars_topn import Engine, topn
 
 WINDOW, TOP = 100, 10
+SWEPT_WINDOWS = (20, 60, 120)
 
 
 def with_factors(daily: pl.DataFrame) -> pl.DataFrame:
@@ -26,6 +29,42 @@ def with_factors(daily: pl.DataFrame) -> pl.DataFrame:
         "chosen": topn("volume").mindex(WINDOW, TOP, ascending=False),
     }
     return daily.with_columns(**{name: factor.over("symbol") for name, factor in factors.items()})
+
+
+def many_factors() -> list[pl.Expr]:
+    """A sweep, such as a desk would run on every symbol."""
+    gain, factors = topn(pl.col("close").pct_change()), []
+    methods = {"avg": gain.mavg, "std": gain.mstd, "skew": gain.mskew, "max": gain.mmax}
+    for name, by, window, top, side in product(
+        methods, ("volume", "close"), SWEPT_WINDOWS, (5, 10), ("low", "high")
+    ):
+        factor = methods[name](by, window, top, ascending=side == "low").over("symbol")
+        factors.append(factor.alias(f"{name}_{side}_{by}_{top}_of_{window}"))
+    return factors
+
+
+def live_round(daily: pl.DataFrame) -> None:
+    """Warms an engine up on all dates but the last, and then gives it that one."""
+    is_last, factors = pl.col("date") == pl.col("date").max(), many_factors()
+    engine, last = Engine(factors, daily.schema), daily.filter(is_last)
+    engine.warm_up(daily.filter(~is_last))
+    start = time.perf_counter()
+    live = engine.push(last)
+    milliseconds = (time.perf_counter() - start) * 1000
+    # No window reaches further back, so a large file need not be computed whole.
+    recent = daily.filter(pl.int_range(pl.len()).reverse().over("symbol") <= max(SWEPT_WINDOWS))
+    agrees = live.equals(recent.with_columns(factors).filter(is_last))
+    print(
+        f"Live: {len(factors)} factors for the {last.height:,} bars of {last['date'][0]} took "
+        f"{milliseconds:.2f} ms, and {'equal' if agrees else 'DIFFER FROM'} the batch query."
+    )
+    show(live[:, :7])
+
+
+def show(frame: pl.DataFrame) -> None:
+    with pl.Config(ascii_tables=True, tbl_rows=20, tbl_cols=-1, tbl_width_chars=140):
+        encoding = sys.stdout.encoding
+        print(str(frame).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def plot(one_symbol: pl.DataFrame, path: Path) -> None:
@@ -56,7 +95,7 @@ def main() -> None:
         help="Parquet or CSV with date, close, volume and perhaps symbol",
     )
     parser.add_argument("--date-format", help="such as %%d/%%m/%%Y")
-    parser.add_argument("--decimal-comma", action="store_true", help="numbers are written 1,5")
+    parser.add_argument("--decimal-comma", action="store_true", help="1,234 is a little over 1")
     parser.add_argument("--exact-symbols", action="store_true", help="ABc and ABC are two symbols")
     parser.add_argument(
         "--plot", type=Path, default=Path("demo.png"), help="where to save the plot"
@@ -79,9 +118,8 @@ def main() -> None:
         f"{daily.height:,} bars of {latest.height} symbols, "
         f"computed with {polars_topn.simd_level()}. The last of each:"
     )
-    with pl.Config(ascii_tables=True, tbl_rows=20, tbl_cols=-1, tbl_width_chars=140):
-        encoding = sys.stdout.encoding
-        print(str(latest).encode(encoding, "backslashreplace").decode(encoding))
+    show(latest)
+    live_round(daily)
     plot(factors.filter(symbol=latest["symbol"][0]), options.plot)
     print(f"The rows that the last window chose are in {options.plot}")
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import time
@@ -22,7 +23,9 @@ def run(script, *arguments, cwd):
 
 
 def test_the_demo(tmp_path):
-    assert "10,062 bars of 2 symbols" in run("demo.py", cwd=tmp_path)
+    printed = run("demo.py", cwd=tmp_path)
+    assert "10,062 bars of 2 symbols" in printed
+    assert re.search("96 factors for the 2 bars of 2018-12-31 .* equal the batch", printed)
     assert (tmp_path / "demo.png").stat().st_size > 10_000
 
 
@@ -33,8 +36,12 @@ def test_the_demo(tmp_path):
         ("\ufeff" + CLEAN.replace("\n", "\r\n\r\n"), {}),
         (
             "Ticker; Date; CLOSE; Volume\n007; 13.01.2024; 1,5; 20\n007; 02.01.2024; 2,5; NA\n",
-            {"decimal_comma": True},
+            {},
         ),
+        ('Close, by date\n"Made: 1 May, 2024",,,\n\n' + CLEAN, {}),
+        ("sep=;\nPrices;;;\n" + CLEAN.replace(",", ";").replace(".", ","), {}),
+        (CLEAN.replace("1.5", '"1,5"').replace("2.5", '"2,500"'), {}),
+        (CLEAN.replace(",", ";").replace(".5", ",500"), {"decimal_comma": True}),
         ("date\tsymbol\tvolume\tclose\n1/13/2024\t007\t2e1\t1.5\n1/2/2024\t007\tnull\t2.5\n", {}),
         (
             CLEAN.replace("2024-01-13", "13/1/24").replace("2024-01-02", "2/1/24"),
@@ -53,12 +60,10 @@ def test_spellings_of_one_file(tmp_path, text, options):
     [
         ("date,close,volume\n01/02/2024,1,1\n", "could be .* pass --date-format"),
         ("date,close,volume\n13/01/24,1,1\n", "no date like the rest"),
-        (
-            "date;close;volume\n2024-01-02;1,5;1\n",
-            "'1,5' in column 'close', data row 1.*--decimal-comma",
-        ),
+        ("date;close;volume\n2024-01-02;1,500;1\n", "'1,500' could mark .* --decimal-comma"),
+        ("date;close;volume\n2024-01-02;1,5;1.200\n", "'1,5' in column 'close', data row 1"),
         ("date,close\n2024-01-02,1\n", "no column 'volume'"),
-        ("Prices\n" + CLEAN, "first row must name the columns"),
+        (CLEAN.partition("\n")[2], "no line names the columns"),
         ("date,close,volume\n", "no rows"),
         (CLEAN + "007,2024-01-13,1,1\n", "007 has several rows for 2024-01-13"),
         (CLEAN + "ibm,2024-01-13,1,1\nIBM,2024-01-14,1,1\n", "look like one"),

@@ -26,17 +26,38 @@ jobs:
           args: --release --locked --strip --out dist
           manylinux: auto
           rust-toolchain: stable
-      - name: Test the wheel, away from the source package
-        shell: bash
-        run: |
-          python -m pip install "pip>=25.1"
-          python -m pip install --group test dist/*.whl
-          rm -r polars_topn
-          python -m pytest -q tests
       - uses: actions/upload-artifact@v4
         with:
           name: dist-${{ matrix.runner }}
           path: dist
+
+  test:
+    needs: wheels
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
+        # The ends of the range in pyproject.toml. An old Python would get an old Polars.
+        versions:
+          - { python: "3.10", polars: "==1.44.*" }
+          - { python: "3.13", polars: ">=2,<3" }
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.versions.python }}
+      - uses: actions/download-artifact@v4
+        with:
+          name: dist-${{ matrix.runner }}
+          path: dist
+      - name: Test the wheel, away from the source package
+        shell: bash
+        run: |
+          python -m pip install "pip>=25.1"
+          python -m pip install --group test dist/*.whl "polars${{ matrix.versions.polars }}"
+          rm -r polars_topn
+          python -m pytest -q -n auto tests
 
   sdist:
     runs-on: ubuntu-latest
@@ -53,7 +74,7 @@ jobs:
 
   publish:
     if: startsWith(github.ref, 'refs/tags/v')
-    needs: [wheels, sdist]
+    needs: [test, sdist]
     runs-on: ubuntu-latest
     environment: release
     permissions:
