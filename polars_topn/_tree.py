@@ -146,10 +146,22 @@ class Term:
         """Whether a type among its options is that of some column."""
         return self.name not in ("Column", "TopN") and '"OfExpr"' in self.operation
 
+    @property
+    def number(self) -> float | None:
+        """The value of a literal that adapts its type to what it meets."""
+        is_number = self.name == "Literal" and self.options["type"] in ("Int", "Float")
+        return self.options["value"] if is_number else None
+
     @cached_property
     def value(self) -> pl.Series:
         """The result of a term that reads no frame."""
         literal = self.inputs[0] if self.name == "Cast" else self
+        # A query takes ten times as long, and a sweep has thousands of these.
+        if (number := literal.number) is not None and abs(number) < 2**31:
+            if literal is self:
+                return pl.Series("literal", [number], pl.Int32 if type(number) is int else None)
+            if self.options["dtype"] == {"Literal": "Float64"}:
+                return pl.Series("literal", [float(number)], pl.Float64)
         if literal.name == "Literal" and len(text := json.dumps(self._to_json())) < _SHORT_TEXT:
             with suppress(pl.exceptions.ComputeError):
                 return _short_literal(text)

@@ -20,6 +20,7 @@ from polars_topn._tree import Term
 
 _QUOTED_PLACEHOLDER = re.compile(r"""(?<=['"])_\d+(?=['"])""")
 _STATISTICS = {"Agg.Sum": "sum", "Agg.Mean": "avg", "Agg.Var": "var", "Agg.Std": "std"}
+_OPERATORS = frozenset("Plus Minus Multiply TrueDivide Eq NotEq Lt LtEq Gt GtEq".split())
 _MOST_REMEMBERED = 1000
 _TypeFinder = Callable[[Term, pl.Schema], pl.DataType]
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -145,10 +146,24 @@ def _remembered(find: _TypeFinder) -> _TypeFinder:
     def look_up(term: Term, schema: pl.Schema) -> pl.DataType:
         if len(known) > _MOST_REMEMBERED:
             known.clear()
-        key = (term.identity, *schema.items())
+        key = (_question(term, schema), *schema.items())
         return known.get(key) or known.setdefault(key, find(term, schema))
 
     return look_up
+
+
+def _question(term: Term, schema: pl.Schema) -> object:
+    """Beside plain numbers, a literal counts only by the types that could hold it."""
+    are_numbers = all(dtype.is_float() or dtype.is_integer() for dtype in schema.values())
+    if term.name not in _OPERATORS or not are_numbers:
+        return term.identity
+
+    def part(inner: Term) -> object:
+        if (number := inner.number) is None:
+            return inner.identity
+        return (number < 0, max(number, ~number).bit_length()) if type(number) is int else float
+
+    return (term.name, *map(part, term.inputs))
 
 
 @_remembered

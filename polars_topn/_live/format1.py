@@ -14,7 +14,7 @@ import polars as pl
 from polars_topn import _tree
 from polars_topn._live.evaluators import placeholder
 from polars_topn._live.graph import Graph, Node
-from polars_topn._live.lowering import Context, Lowering
+from polars_topn._live.lowering import Context, Key, Lowering
 from polars_topn._live.machine import Machine
 from polars_topn._live.query import Step
 from polars_topn._tree import Term
@@ -56,6 +56,9 @@ class _AsInFormat1(Lowering):
         self._reads: dict[Node, list[Node]] = {}
         self._read_at: dict[int, list[Node]] = {}
         self._by_spelling: dict[object, Node] = {}
+        # Is one step ahead, and tells which of the nodes that are kept apart here are one today.
+        self._today = Lowering(Graph(schema), time)
+        self._columns_today = self._today.columns
 
     def add(self, step: Step) -> None:
         windows = (inner for term in step.terms() for inner in term.walk() if inner.name == "Over")
@@ -63,7 +66,26 @@ class _AsInFormat1(Lowering):
             self._before_barrier = set(self.graph.nodes)
             self.graph.filter(self.graph.literal(True, pl.Boolean))
             self._barrier = self.graph.scope
+        self._columns_today = self._today.columns
+        self._today.add(step)
         super().add(step)
+
+    def _as_today(self, context: Context, names: Sequence[str] = ()) -> Context:
+        """For the next part that looks at other rows: one node for each that it has today."""
+        own: dict[Node, Node] = {}
+        columns = {n: own.setdefault(self._columns_today[n], context.columns[n]) for n in names}
+        pairs = zip(context.keys, self._today.partitions[-1][len(self.partitions[-1])], strict=True)
+        keys = (Key(key.term, own.setdefault(today.node, key.node)) for key, today in pairs)
+        return Context(columns, tuple(keys))
+
+    def key_table(self, context: Context) -> Node:
+        parts = {key.node: None for key in self._as_today(context).keys if not key.node.constant}
+        stored = super().key_table(context)
+        if len(parts) == len(stored.inputs):
+            return stored
+        table = self.graph.add("Keys", {"period": None}, list(parts), pl.Null, identity=stored)
+        self._reads[table], self.key_tables[table] = [*stored.inputs], self.key_tables.pop(stored)
+        return table
 
     def section(self, term: Term, outer: Context, inner: Context) -> Node:
         names, start = term.columns(), len(self.graph.nodes)
@@ -72,7 +94,8 @@ class _AsInFormat1(Lowering):
         reads_names = any(part.reads_names for part in term.walk())
         spelled = term if reads_names else term.substitute(places)
         self._read_at.setdefault(start, []).extend(read)
-        return self._kept_apart(super().section(term, outer, inner), spelled, read)
+        node = super().section(term, outer, self._as_today(inner, names))
+        return self._kept_apart(node, spelled, read)
 
     def _evaluate(self, term: Term, shallow: Term, nodes: list[Node], by_scalar: bool) -> Node:
         if not _was_in_polars(term, nodes):
@@ -103,8 +126,9 @@ class _AsInFormat1(Lowering):
         """Has every node that format 1 ran, and holds rows even if no cross-section is used."""
         self.checks += self._live(outputs)
         if self._barrier and self.time:
-            section = _tree.read(pl.len().over("time"))
-            outputs = [*outputs, self.lower(section, Context({"time": self.time}))]
+            context = Context({}, (Key(Term.column("time"), self.time),))
+            section = super().section(_tree.read(pl.len().over("time")), context, context)
+            outputs = [*outputs, section]
         self.columns = {placeholder(place): node for place, node in enumerate(outputs)}
         return Machine(self)
 
@@ -135,7 +159,7 @@ class _AsInFormat1(Lowering):
         held = (node for node in (*self._uses(), *outputs) if node in needed and not node.constant)
         held = (node for node in (self.time, *held) if node in self._before_barrier)
         return {
-            "key_tables": [(table, table.inputs) for table in tables],
+            "key_tables": [(table, self._reads.get(table, table.inputs)) for table in tables],
             "operators": [_operator(nodes, tables) for nodes in operators.values()],
             "barrier": self._barrier,
             "held": list(dict.fromkeys(held)),

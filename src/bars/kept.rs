@@ -3,6 +3,7 @@
 use fearless_simd::Level;
 
 use super::Rows;
+use super::contenders::Contenders;
 use super::summary::{Summary, encode};
 use crate::column;
 use crate::operators::Refusal;
@@ -32,6 +33,7 @@ pub struct Kept {
     lengths: Option<Vec<i64>>,
     /// Whether positions are to count from the bar's last row.
     ages: bool,
+    contenders: Option<Contenders>,
     rows_after_pruning: usize,
 }
 
@@ -52,7 +54,7 @@ impl Kept {
             roles.insert(0, Role::Value);
             types.insert(0, Type::plain(Kind::Int));
         }
-        Self {
+        let mut kept = Self {
             aggregate,
             columns: types.iter().map(|ty| Vector::new(ty.kind)).collect(),
             types,
@@ -62,8 +64,12 @@ impl Kept {
             count: 0,
             lengths,
             ages,
+            contenders: None,
             rows_after_pruning: 0,
-        }
+        };
+        kept.contenders = (kept.shortlist().filter(|_| kept.lengths.is_none()))
+            .and_then(|(rule, by, count)| Contenders::new(rule, count, kept.types[by].kind));
+        kept
     }
 
     fn by_bar(&self) -> Schedule {
@@ -142,6 +148,7 @@ impl Summary for Kept {
 
     fn grow(&mut self, bars: usize) {
         self.count = bars;
+        self.contenders.iter_mut().for_each(|contenders| contenders.grow(bars));
         self.lengths.iter_mut().for_each(|lengths| lengths.resize(bars, 0));
     }
 
@@ -152,11 +159,20 @@ impl Summary for Kept {
                 lengths[bar as usize] += 1;
             }
         }
-        let given = self.columns.iter_mut().skip(self.lengths.is_some().into());
-        for (input, column) in given.enumerate() {
-            column.append(rows.column(input), rows.start..rows.start + bars.len());
+        if let (Some((_, by, _)), Some(contenders)) = (self.shortlist(), &mut self.contenders) {
+            let kept = contenders.among(bars, rows.column(by), rows.start).iter();
+            for (input, column) in self.columns.iter_mut().enumerate() {
+                column
+                    .extend(rows.column(input), kept.clone().map(|&row| rows.start + row as usize));
+            }
+            self.bars.extend(kept.map(|&row| bars[row as usize]));
+        } else {
+            let given = self.columns.iter_mut().skip(self.lengths.is_some().into());
+            for (input, column) in given.enumerate() {
+                column.append(rows.column(input), rows.start..rows.start + bars.len());
+            }
+            self.bars.extend(bars);
         }
-        self.bars.extend(bars);
         if self.bars.len() > 2 * self.rows_after_pruning + SPARE_ROWS * self.count {
             self.prune();
         }
@@ -214,6 +230,8 @@ impl Summary for Kept {
     }
 
     fn heap_bytes(&self) -> usize {
-        size_of_val(&self.bars[..]) + self.columns.iter().map(Vector::heap_bytes).sum::<usize>()
+        self.contenders.as_ref().map_or(0, Contenders::heap_bytes)
+            + size_of_val(&self.bars[..])
+            + self.columns.iter().map(Vector::heap_bytes).sum::<usize>()
     }
 }

@@ -3,6 +3,7 @@
 //! The bars of one [`Window`] are a [`Cohort`], and close together. Rows for a cohort that was there
 //! at the last commit wait in its log until the next, so going back only shortens logs.
 
+mod contenders;
 mod cutting;
 mod forgetting;
 mod grid;

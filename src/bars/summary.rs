@@ -13,7 +13,7 @@ use crate::operators::section::Aggregate;
 use crate::operators::window::{Call, Measure, Rolling};
 use crate::plan::Op;
 use crate::stat::{Gaps, RunningTotals, Scalar, Statistic};
-use crate::vector::{Data, Numeric, Type, Value, Vector, with_kind};
+use crate::vector::{Data, Kind, Numeric, Type, Value, Vector, with_kind};
 
 /// Bars are numbered from zero. Snapshots hold what `save` gives, so a change needs a migration.
 pub trait Summary: Send + Sync {
@@ -38,24 +38,19 @@ pub fn build(op: &Op, inputs: Vec<Type>, output: &Type, level: Level) -> Option<
     };
     let kind = inputs[0].kind;
     Some(match aggregate {
-        Aggregate::Count => each(|count: &mut i64, x, row| *count += i64::from(x.valid[row]), Some),
+        Aggregate::Count => {
+            each(by_row(|count: &mut i64, x, row| *count += i64::from(x.valid[row])), Some)
+        }
         Aggregate::First => with_kind!(kind, T => each(
-            |first: &mut Option<Option<T>>, x, row| _ = first.get_or_insert_with(|| T::at(x, row)),
+            by_row(|first: &mut Option<Option<T>>, x, row| _ = first.get_or_insert_with(|| T::at(x, row))),
             Option::flatten,
         )),
         Aggregate::Last => with_kind!(kind, T => {
-            each(|last: &mut Option<T>, x, row| *last = T::at(x, row), |last| last)
-        }),
-        &Aggregate::Extreme { greatest } => with_kind!(kind, T => each(
-            move |best: &mut Option<T>, x, row| {
-                let is_beaten = |best, value| if greatest { best < value } else { best > value };
-                // Most rows are plainly no better, and then nothing is written.
-                if best.is_none_or(|best| is_beaten(best, T::slice(x)[row]) | Numeric::is_nan(best)) {
-                    *best = better(*best, T::at(x, row), is_beaten);
-                }
-            },
-            |best| best,
-        ), unreachable!("extremes are planned for numbers")),
+            each(by_value(|last: &mut Option<T>, value, valid| *last = valid.then_some(value)), |last| last)
+        }, each(by_row(|last: &mut Option<Vec<u8>>, x, row| *last = Cell::at(x, row)), |last| last)),
+        &Aggregate::Extreme { greatest } => with_kind!(kind, T => {
+            if greatest { extreme(|best: T, value| best < value) } else { extreme(|best: T, value| best > value) }
+        }, unreachable!("extremes are planned for numbers")),
         Aggregate::Whole(Call {
             measure: measure @ Measure::Rolling { statistic: Rolling::Total(statistic), .. },
             ..
@@ -67,10 +62,56 @@ pub fn build(op: &Op, inputs: Vec<Type>, output: &Type, level: Level) -> Option<
                 input: inputs[0].clone(),
                 bars: 0,
             }),
-            _ => each(|sum: &mut i128, x, row| *sum = sum.plus(x.integer(row).unwrap_or(0)), Some),
+            _ if kind == Kind::Wide => sum::<i128>(),
+            _ => sum::<i64>(),
         },
         _ => Box::new(Kept::new(Some(aggregate.clone()), inputs, output, level)),
     })
+}
+
+fn extreme<T: Numeric>(is_beaten: impl Fn(T, T) -> bool + Shared) -> Box<dyn Summary> {
+    let step = move |best: &mut Option<T>, value: T, valid: bool| {
+        // Most rows are plainly no better, and then nothing is written.
+        if best.is_none_or(|best| is_beaten(best, value) | best.is_nan()) {
+            *best = better(*best, valid.then_some(value), is_beaten);
+        }
+    };
+    each(by_value(step), |best| best)
+}
+
+fn sum<T: Numeric + Into<i128>>() -> Box<dyn Summary> {
+    let step =
+        |sum: &mut i128, value: T, valid| *sum = sum.plus(if valid { value.into() } else { 0 });
+    each(by_value(step), Some)
+}
+
+trait Shared: Copy + Send + Sync + 'static {}
+
+impl<T: Copy + Send + Sync + 'static> Shared for T {}
+
+/// Steps the state of each row's bar by the row's number, and whether that is valid.
+fn by_value<S, T: Numeric>(
+    step: impl Fn(&mut S, T, bool) + Shared,
+) -> impl Fn(&mut [S], &[u32], Rows) + Shared {
+    move |states, bars, rows| {
+        let x = rows.column(0);
+        let values = T::slice(x)[rows.start..].iter().zip(&x.valid[rows.start..]);
+        for (&bar, (&value, &valid)) in bars.iter().zip(values) {
+            step(&mut states[bar as usize], value, valid);
+        }
+    }
+}
+
+/// As [`by_value`], for steps that read any kind or few rows.
+fn by_row<S>(
+    step: impl Fn(&mut S, &Vector, usize) + Shared,
+) -> impl Fn(&mut [S], &[u32], Rows) + Shared {
+    move |states, bars, rows| {
+        let x = rows.column(0);
+        for (&bar, row) in bars.iter().zip(rows.start..) {
+            step(&mut states[bar as usize], x, row);
+        }
+    }
 }
 
 trait Cell: Value {
@@ -95,26 +136,26 @@ pub fn encode(state: &impl Serialize) -> Vec<u8> {
 }
 
 fn each<S, T: Value>(
-    step: impl Fn(&mut S, &Vector, usize) + Copy + Send + Sync + 'static,
+    fold: impl Fn(&mut [S], &[u32], Rows) + Shared,
     result: fn(S) -> Option<T>,
 ) -> Box<dyn Summary>
 where
     S: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static,
 {
-    Box::new(Each { states: Vec::new(), step, result })
+    Box::new(Each { states: Vec::new(), fold, result })
 }
 
 #[derive(Clone)]
 struct Each<S, F, T> {
     states: Vec<S>,
-    step: F,
+    fold: F,
     result: fn(S) -> Option<T>,
 }
 
 impl<S, F, T: Value> Summary for Each<S, F, T>
 where
     S: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static,
-    F: Fn(&mut S, &Vector, usize) + Copy + Send + Sync + 'static,
+    F: Fn(&mut [S], &[u32], Rows) + Shared,
 {
     fn copy(&self) -> Box<dyn Summary> {
         Box::new(self.clone())
@@ -125,10 +166,7 @@ where
     }
 
     fn fold(&mut self, bars: &[u32], rows: Rows) {
-        let (x, states) = (rows.column(0), &mut self.states[..]);
-        for (&bar, row) in bars.iter().zip(rows.start..) {
-            (self.step)(&mut states[bar as usize], x, row);
-        }
+        (self.fold)(&mut self.states, bars, rows);
     }
 
     fn finish(self: Box<Self>) -> Result<Vector, Refusal> {
@@ -175,9 +213,9 @@ impl Summary for Moments {
         let x = rows.column(0);
         let present = bars.iter().zip(rows.start..).filter(|&(_, row)| x.valid[row]);
         match &x.data {
-            Data::Float(values) => present.for_each(|(&bar, row)| {
-                self.totals.add(bar as usize, Scalar::Float(values[row]), None)
-            }),
+            Data::Float(values) => {
+                self.totals.add_floats(bars, &values[rows.start..], &x.valid[rows.start..])
+            }
             _ => present.for_each(|(&bar, row)| {
                 let value = x.integer(row).unwrap_or(0);
                 let value =

@@ -132,6 +132,19 @@ impl RunningTotals {
         }
     }
 
+    /// Adds each valid value to its set.
+    pub fn add_floats(&mut self, sets: &[u32], values: &[f64], valid: &[bool]) {
+        let rows = sets.iter().zip(values).zip(valid).filter(|(_, valid)| **valid);
+        if self.powers != [[1, 0]] {
+            return rows.for_each(|((&set, &x), _)| self.add(set as usize, Scalar::Float(x), None));
+        }
+        let (tallies, sums) = (&mut self.tallies[..], &mut self.sums[..]);
+        for ((&set, &x), _) in rows {
+            tallies[set as usize].add(x, 1.0, 1);
+            sums[set as usize].add_value(narrow(Scalar::Float(x)).unwrap_or_default());
+        }
+    }
+
     fn values(&self, set: usize) -> impl Iterator<Item = Dyadic> {
         self.sums[set * self.powers.len()..][..self.powers.len()].iter().map(Sum::value)
     }

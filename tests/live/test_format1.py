@@ -33,6 +33,18 @@ PLANNED_OTHERWISE = {
         (price - price.max()).over("ts").shift(2).over("symbol").alias("e"),
         (price - price.max().over("ts")).shift(2).over("symbol").alias("f"),
     ),
+    "one_key_twice": lambda frame: (
+        frame.with_columns(a=ts.dt.truncate("6h"), b=ts.dt.truncate("360m"))
+        .with_columns(
+            total=size.cum_sum().over("a", "symbol", "b"),
+            rank=price.rank().over("ts", "a", "b"),
+            kinds=size.n_unique().over("ts", "b", "a"),
+        )
+        .with_columns(pl.col("rank", "kinds").cum_sum().over("b", "a"))
+    ),
+    "decimal_sums": lambda frame: frame.with_columns(
+        pl.col("fee").rolling_sum(5, min_samples=2).over("symbol"), rank=RANK
+    ),
     "order_of_held_columns": lambda frame: (
         frame.with_columns(low=size % 4, high=size * 2, twice=size // 2, lot=pl.lit(2))
         .with_columns(p=price * 2, q=size + 1, r=size + 2, s=(size + 3).cast(pl.Int32))

@@ -63,11 +63,20 @@ def bars_with_origins(frame):
     return groups.agg(price.sum())
 
 
+def two_columns_of_order(frame):
+    order = {"order_by": ["ts", "none"], "nulls_last": True}
+    frame = frame.with_columns(none=pl.when(size < 0).then(1))
+    within = size.cum_sum().over("ts", order_by=["price", "size"], nulls_last=True, descending=True)
+    frame = frame.with_columns(within=within, fees=pl.col("fee").rolling_sum(4).over("venue"))
+    return frame.with_columns(total=pl.col("within").cum_sum().over("symbol", **order))
+
+
 CASES = {
     **{name: (query, {}) for name, query in MADE["QUERIES"].items()},
     "later_operators": (later_operators, {}),
     "bars": (bars, {"lateness": "2h", "idle": "30h"}),
     "bars_that_held_rows": (bars_that_held_rows, {}),
+    "two_columns_of_order": (two_columns_of_order, {}),
     "bars_with_origins": (bars_with_origins, {"idle": "90m"}),
 }
 
