@@ -66,13 +66,13 @@ def daily(frame: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def bars(path: str, repeats: int) -> dict[str, float]:
-    """Nanoseconds a tick, from the files."""
+    """Nanoseconds a tick, from the files, with the time that it takes to plan each query."""
     scan, connection, results = pl.scan_parquet(path), duckdb.connect(config={"threads": 1}), {}
     connection.sql("set enable_progress_bar = false")
     work = {
-        "`stream`": stream(scan, factors.ticks_to_ranks, time="ts").collect,
-        "Polars": factors.ticks_to_ranks(scan).collect,
-        "`stream`, OHLC": stream(scan, ohlc, time="ts").collect,
+        "`stream`": lambda: stream(scan, factors.ticks_to_ranks, time="ts").collect(),
+        "Polars": lambda: factors.ticks_to_ranks(scan).collect(),
+        "`stream`, OHLC": lambda: stream(scan, ohlc, time="ts").collect(),
         "DuckDB, OHLC": lambda: pl.DataFrame(connection.sql(OHLC, params=[path])),
     }
     kept = {n: lambda n=n, run=run: results.update({n: run()}) for n, run in work.items()}

@@ -143,17 +143,24 @@ def _refuse_lookalikes(symbols: pl.Series) -> None:
 
 
 def _decimal_mark(table: pl.DataFrame) -> str:
-    """The one that its numbers show. In 1,234 a comma could as well mark thousands."""
-    cells = pl.concat(table.cast(pl.String)).drop_nulls()
+    """The one with which more of its numbers can be read."""
+    cells = pl.concat(table.cast(pl.String))
     commas = cells.filter(cells.str.contains(",", literal=True))
-    if commas.is_empty() or cells.str.contains(".", literal=True).any():
-        return "."
-    if commas.str.contains(r"^[+-]?[1-9]\d{0,2}(,\d{3})+$").all():
+    unread = {mark: _parsed(cells, mark).null_count() for mark in ".,"}
+    if len(commas) and unread["."] == unread[","]:
         raise BadFile(
             f"the comma in {commas[0]!r} could mark decimals or thousands; pass --decimal-comma, "
-            "or write plain numbers with no thousands separator"
+            "or write all numbers with a decimal point and no thousands separator"
         )
-    return ","
+    return "," if unread[","] < unread["."] else "."
+
+
+def _parsed(text: pl.Series, mark: str) -> pl.Series:
+    thousands = "[. \u00a0\u202f']" if mark == "," else "[, \u00a0\u202f']"
+    is_grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{mark}]\d*)?$")
+    plain = text.str.replace_all(thousands, "").zip_with(is_grouped, text)
+    plain = plain.str.replace_many([".", ","], ["?", "."]) if mark == "," else plain
+    return plain.cast(pl.Float64, strict=False)
 
 
 def _numbers(column: pl.Series, mark: str) -> pl.Series:
@@ -161,10 +168,8 @@ def _numbers(column: pl.Series, mark: str) -> pl.Series:
         return column.cast(pl.Float64)
     text = column.cast(pl.String)
     text = text.set(text.str.to_lowercase().is_in(MISSING), None)
-    plain = text.str.replace_many([".", ","], ["?", "."]) if mark == "," else text
-    numbers = plain.cast(pl.Float64, strict=False)
-    remedy = "write plain numbers with one kind of decimal mark, and no thousands separator"
-    _require_all(text, numbers, f"is no number; {remedy}")
+    numbers = _parsed(text, mark)
+    _require_all(text, numbers, f"is no number with the decimal mark {mark!r}; mend it")
     return numbers
 
 

@@ -61,7 +61,7 @@ def test_spellings_of_one_file(tmp_path, text, options):
         ("date,close,volume\n01/02/2024,1,1\n", "could be .* pass --date-format"),
         ("date,close,volume\n13/01/24,1,1\n", "no date like the rest"),
         ("date;close;volume\n2024-01-02;1,500;1\n", "'1,500' could mark .* --decimal-comma"),
-        ("date;close;volume\n2024-01-02;1,5;1.200\n", "'1,5' in column 'close', data row 1"),
+        ("date;close;volume\n2024-01-02;1,5;1,25\n2024-01-03;1.5;1\n", "'1.5' in .* data row 2"),
         ("date,close\n2024-01-02,1\n", "no column 'volume'"),
         (CLEAN.partition("\n")[2], "no line names the columns"),
         ("date,close,volume\n", "no rows"),
@@ -73,6 +73,12 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, text, message):
     (tmp_path / "bars.csv").write_text(text)
     with pytest.raises(bars.BadFile, match=message):
         bars.read(tmp_path / "bars.csv")
+
+
+@pytest.mark.parametrize("row", ["1.013,5;12.500", "1 013,5;12 500", "1,013.5;12,500"])
+def test_thousands(tmp_path, row):
+    (tmp_path / "bars.csv").write_text(f"date;close;volume\n2024-01-02;{row}\n")
+    assert bars.read(tmp_path / "bars.csv").row(0)[2:] == (1013.5, 12_500)
 
 
 def jittered_trades(rows=30_000):

@@ -44,6 +44,8 @@ class Lowerer(Protocol):
 
     def cast(self, node: Node, dtype: pl.DataType) -> Node: ...
 
+    def weight_checks(self, term: Term, columns: Mapping[str, Node]) -> tuple[Node, ...]: ...
+
     def is_time(self, node: Node) -> bool: ...
 
     def clocks(self, node: Node) -> dict[str, Any] | None: ...
@@ -118,8 +120,7 @@ class Bars:
         if row_wise.objection(term) is None and term.name not in _tree.EVALUATIONS:
             return self._of_aggregates(term)
         inputs = term.topn_inputs() if term.topn_spec() else term.inputs
-        parts = (part for each in inputs for part in each.walk() if part.reads_frame)
-        is_plain = all(part.name == "Column" or not row_wise.objection(part) for part in parts)
+        is_plain = all(map(row_wise.is_row_wise, inputs))
         return (self._summarised(term) if is_plain else None) or self._in_polars(term)
 
     def _of_aggregates(self, term: Term) -> Node:
@@ -172,6 +173,7 @@ class Bars:
     def _in_polars(self, term: Term) -> Node:
         node, evaluator = self._of_lists(term)
         node.evaluator = node.evaluator or evaluator
+        node.checks = self._lowering.weight_checks(term, self._given)
         return node
 
     def _of_lists(self, term: Term) -> tuple[Node, InPolars]:

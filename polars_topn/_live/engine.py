@@ -295,7 +295,8 @@ class Engine:
                     raise ValueError(
                         f"{name} was saved with a different query, and lacks the state for "
                         f"{names}; give `history`, the latest rows that the engine had seen, "
-                        "or an empty frame to start those cold"
+                        "or an empty frame to start those cold. The same query differs too if "
+                        "another Polars release gives some part of it another type"
                     ) from None
             warmed = machine.blank(wants_results=True)
             # Its late rows were reported when they came.

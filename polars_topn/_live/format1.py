@@ -195,23 +195,34 @@ def _operator(nodes: list[Node], tables: list[Node]) -> dict[str, Any]:
 
 def difference(saved: Any, steps: Sequence[Step], schema: pl.Schema) -> str | None:
     """How a query differs from the one that a file of format 1 describes, if it does."""
-    given = _describe(steps, schema)
-    try:
-        for (name, old, inputs), new in zip(saved["operations"], given["operations"], strict=False):
-            if [name, inputs] != new[::2]:
-                return f"it has {name} where this one has {new[0]} or other inputs"
+    given, alike = _describe(steps, schema), set()
+
+    def differences(places: Sequence[int], own_places: Sequence[int]) -> Iterator[str]:
+        """Not by number, since Polars releases differ in which operations are equal."""
+        for pair in zip(places, own_places, strict=True):
+            if pair in alike:
+                continue
+            alike.add(pair)
+            name, old, inputs = saved["operations"][pair[0]]
+            own_name, new, own_inputs = given["operations"][pair[1]]
+            if (name, len(inputs)) != (own_name, len(own_inputs)):
+                yield f"it has {name} where this one has {own_name} or other inputs"
             # Most options that only one side has come from another Polars release.
-            keys = [key for key in new[1] if key in old or key in _LATER_OPTIONS]
+            keys = [key for key in new if key in old or key in _LATER_OPTIONS]
             # So does the direction of an order by several columns.
             if name == "Over" and saved["operations"][inputs[-1]][0] == "AsStruct":
                 keys = [key for key in keys if key not in ("descending", "nulls_last")]
-            if key := next((key for key in keys if old.get(key) != new[1][key]), None):
-                return f"its {name} has {key}={old.get(key)} where this one has {new[1][key]}"
-        if saved["steps"] != given["steps"] or len(saved["operations"]) != len(given["operations"]):
+            for key in (key for key in keys if old.get(key) != new[key]):
+                yield f"its {name} has {key}={old.get(key)} where this one has {new[key]}"
+            yield from differences(inputs, own_inputs)
+
+    try:
+        if [names for names, _ in saved["steps"]] != [names for names, _ in given["steps"]]:
             return "its steps or column names differ"
+        pairs = zip(saved["steps"], given["steps"], strict=True)
+        return next((text for old, new in pairs for text in differences(old[1], new[1])), None)
     except (LookupError, TypeError, ValueError, AttributeError):
         return "its description is damaged"
-    return None
 
 
 def _describe(steps: Sequence[Step], schema: pl.Schema) -> dict[str, Any]:

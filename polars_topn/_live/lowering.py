@@ -343,18 +343,34 @@ class Lowering:
             self.graph.add("TopN", {"spec": spec, "field": place}, [keys, *inputs], field)
             for place, field in enumerate([f.dtype for f in dtype.fields] if is_struct else [dtype])  # type: ignore[attr-defined]
         ]
-        # A cross-section's weights are checked as they arrive, with no key.
-        table = self.graph.add("Keys", {"period": None}, [], pl.Null) if context.groups else keys
         checks = tuple(
-            self.graph.add("Accumulate", _CHECKS[role], [table, node], pl.Int64)
+            self._check(role, node, method, None if context.groups else keys)
             for role, node in zip(spec["roles"], inputs, strict=True)
             if role in _CHECKS
         )
-        for node in (*fields, *checks):
-            node.method = node.method or method
         for node in fields:
-            node.checks = checks
+            node.method, node.checks = node.method or method, checks
         return self.graph.row_wise("Pack", dtype, *fields) if is_struct else fields[0]
+
+    def _check(self, role: str, node: Node, method: str, keys: Node | None = None) -> Node:
+        """The rows of a cross-section or a bar are checked as they arrive, with no key."""
+        keys = keys or self.graph.add("Keys", {"period": None}, [], pl.Null)
+        check = self.graph.add("Accumulate", _CHECKS[role], [keys, node], pl.Int64)
+        check.method = check.method or method
+        return check
+
+    def weight_checks(self, term: Term, columns: Mapping[str, Node]) -> tuple[Node, ...]:
+        """For a term that Polars evaluates once all its rows are there, when it is too late."""
+        if term.name == "Ternary":
+            # Polars may spare a branch the rows that do not take it.
+            return ()
+        inner = (check for each in term.frame_inputs for check in self.weight_checks(each, columns))
+        if (spec := term.topn_spec()) and "weight" in spec["roles"]:
+            weight = term.topn_inputs()[spec["roles"].index("weight")]
+            if row_wise.is_row_wise(weight):
+                node = self.lower(weight, Context(columns))
+                return (self._check("weight", node, _tree.method_name(spec)), *inner)
+        return tuple(inner)
 
     def _with_one_key(
         self, spec: dict[str, Any], inputs: list[Node]
@@ -440,7 +456,9 @@ class Lowering:
                 # One that reads no other row still holds them all, as any cross-section does.
                 if _waits_on(node, groups):
                     return node
-        return self._section_in_polars(term.over, inner, [time, *others], order)
+        node = self._section_in_polars(term.over, inner, [time, *others], order)
+        node.checks = self.weight_checks(term.over.function, inner.columns)
+        return node
 
     def _aggregate(self, term: Term, context: Context, groups: Node) -> Node:
         spec = term.topn_spec()

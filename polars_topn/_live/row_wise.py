@@ -78,6 +78,12 @@ def objection(term: Term) -> str | None:
     return reasons.why_not(term)
 
 
+def is_row_wise(term: Term) -> bool:
+    """Whether all that reads the frame in it is row-wise."""
+    parts = (part for part in term.walk() if part.reads_frame and part.name != "Column")
+    return not any(map(objection, parts))
+
+
 def random_objection(term: Term) -> str | None:
     """Why a term that Polars evaluates whole might give two results for the same rows."""
     for inner in term.walk():

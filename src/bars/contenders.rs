@@ -2,7 +2,7 @@
 
 use crate::column::Number;
 use crate::select::{Rule, Ties};
-use crate::vector::{Data, Kind, Vector};
+use crate::vector::{Data, Kind, Numeric, Vector};
 
 /// Each row that contends costs a step for each key that is kept.
 const MOST_KEYS: usize = 32;
@@ -39,7 +39,7 @@ impl Contenders {
     }
 
     fn sift(&mut self, bars: &[u32], keys: &[impl Number], valid: &[bool]) {
-        let (flip, count) = (i64::from(self.rule.ascending) - 1, self.count);
+        let (flip, count) = (self.flip(), self.count);
         let (all, takes_ties) = (&mut self.best[..], self.rule.ties != Ties::Oldest);
         self.rows.clear();
         for (((&bar, &key), &valid), row) in bars.iter().zip(keys).zip(valid).zip(0..) {
@@ -50,6 +50,23 @@ impl Contenders {
                 best.iter_mut().for_each(|best| (*best, key) = (key.min(*best), key.max(*best)));
             }
         }
+    }
+
+    /// Those of some rows that no others are known to beat.
+    pub fn unbeaten(&self, bars: &[u32], by: &Vector) -> Vec<u32> {
+        let flip = self.flip();
+        let contends = |&row: &u32| {
+            let key = match &by.data {
+                Data::Float(keys) => keys[row as usize].sort_key(flip),
+                _ => i64::slice(by)[row as usize].sort_key(flip),
+            };
+            key <= self.best[(bars[row as usize] as usize + 1) * self.count - 1]
+        };
+        (0..bars.len() as u32).filter(contends).collect()
+    }
+
+    fn flip(&self) -> i64 {
+        i64::from(self.rule.ascending) - 1
     }
 
     pub fn heap_bytes(&self) -> usize {

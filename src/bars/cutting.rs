@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Bars, Cut, Grid, Window};
+use super::{Bars, Cursor, Cut, Grid, Window};
 use crate::engine::Failure;
 use crate::vector::{Numeric, Shape, Vector};
 
@@ -129,24 +129,24 @@ impl Bars {
                 })?;
             }
         }
-        for start in &mut origins.phases {
-            *start = grid.reaching(*start, times[times.len() - 1])?.bounds[0];
+        for phase in &mut origins.phases {
+            *phase = grid.reaching(*phase, times[times.len() - 1])?.0;
         }
         Some(())
     }
 }
 
 impl Grid {
-    /// Gives each window from `start` on that has some of these rising times, with their places.
+    /// Gives each window from `cursor` on that has some of these rising times, with their places.
     pub(super) fn cut(
         &self,
-        mut start: i64,
+        mut cursor: Cursor,
         times: &[i64],
         mut give: impl FnMut(Window, Range<usize>),
     ) -> Option<()> {
         let mut row = 0;
         loop {
-            let window = self.reaching(start, times[row])?;
+            let (reached, window) = self.reaching(cursor, times[row])?;
             if window.first > times[times.len() - 1] {
                 return Some(());
             }
@@ -155,7 +155,7 @@ impl Grid {
             if row < end {
                 give(window, row..end);
             }
-            start = self.next(window.bounds[0])?;
+            cursor = self.next(reached)?;
         }
     }
 }

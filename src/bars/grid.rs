@@ -10,7 +10,10 @@ pub trait Steps: Send + Sync {
     fn first(&self, time: i64, latest: i64) -> Option<i64>;
     /// The next time after this one at which `first` may give an earlier start, if there is one.
     fn restart(&self, time: i64) -> Option<i64>;
-    fn next(&self, start: i64) -> Option<i64>;
+    /// So many times `every` after an origin, in one step, so that a short month leaves no trace.
+    fn start(&self, origin: i64, windows: i64) -> Option<i64>;
+    /// Whether two origins that lie so many windows apart have the same windows for ever.
+    fn are_alike(&self, origins: [i64; 2], windows: i64) -> bool;
     fn end(&self, start: i64) -> Option<i64>;
 }
 
@@ -45,9 +48,9 @@ pub struct Grid {
     /// Its ticks in one of the time column's.
     #[serde(skip)]
     pub scale: i64,
-    /// `every` and `period` in ticks, unless they follow the calendar.
+    /// `every` and `period` in ticks, each unless it follows the calendar.
     #[serde(skip)]
-    pub fixed: Option<[i64; 2]>,
+    pub fixed: [Option<i64>; 2],
     /// Whether a key's windows are the same wherever its first row lies.
     #[serde(skip)]
     pub is_universal: bool,
@@ -64,6 +67,20 @@ pub struct Window {
     pub bounds: [i64; 2],
 }
 
+/// One of a sequence of windows.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    /// The start of an earlier one, in the grid's ticks, from which all later ones follow.
+    pub origin: i64,
+    windows: i64,
+}
+
+impl Cursor {
+    pub fn at(origin: i64) -> Self {
+        Self { origin, windows: 0 }
+    }
+}
+
 impl Window {
     /// That of one value of a period.
     pub fn at(value: i64) -> Self {
@@ -78,9 +95,10 @@ impl Window {
 
 impl Grid {
     /// Where the windows of a key start, if its first row has this time.
-    pub fn origin(&self, time: i64) -> Option<i64> {
+    pub fn origin(&self, time: i64) -> Option<Cursor> {
         let time = time.checked_mul(self.scale)?;
-        self.steps.as_ref()?.first(time, time.checked_sub((!self.closed[0]).into())?)
+        let latest = time.checked_sub((!self.closed[0]).into())?;
+        self.steps.as_ref()?.first(time, latest).map(Cursor::at)
     }
 
     /// As [`Steps::restart`].
@@ -89,17 +107,19 @@ impl Grid {
     }
 
     #[inline]
-    pub fn next(&self, start: i64) -> Option<i64> {
-        match self.fixed {
-            Some([every, _]) => start.checked_add(every),
-            None => self.steps.as_ref()?.next(start).filter(|&next| next > start),
+    pub fn next(&self, cursor: Cursor) -> Option<Cursor> {
+        match self.fixed[0] {
+            Some(every) => cursor.origin.checked_add(every).map(Cursor::at),
+            None => Some(Cursor { windows: cursor.windows + 1, ..cursor }),
         }
     }
 
     #[inline]
-    pub fn window(&self, start: i64) -> Option<Window> {
-        let end = match self.fixed {
-            Some([_, period]) => start.checked_add(period)?,
+    pub fn window(&self, Cursor { origin, windows }: Cursor) -> Option<Window> {
+        let start =
+            if windows == 0 { origin } else { self.steps.as_ref()?.start(origin, windows)? };
+        let end = match self.fixed[1] {
+            Some(period) => start.checked_add(period)?,
             None => self.steps.as_ref()?.end(start)?,
         };
         let before = start.checked_sub(self.closed[0].into())?;
@@ -109,29 +129,35 @@ impl Grid {
         Some(Window { last, first: before.checked_add(1)?, bounds: [start, end] })
     }
 
-    /// From `start` on, the first window that has not ended before `time`.
+    /// From `cursor` on, the first window that has not ended before `time`.
     #[inline]
-    pub fn reaching(&self, start: i64, time: i64) -> Option<Window> {
-        let mut window = self.window(start)?;
-        if let (Some([every, _]), true) = (self.fixed, window.last < time) {
+    pub fn reaching(&self, mut cursor: Cursor, time: i64) -> Option<(Cursor, Window)> {
+        let mut window = self.window(cursor)?;
+        if let ([Some(every), Some(_)], true) = (self.fixed, window.last < time) {
             let gap = i128::from(time.checked_mul(self.scale)?) - i128::from(window.bounds[1]);
-            let start = i128::from(start) + gap.max(0) / i128::from(every) * i128::from(every);
-            window = self.window(start.try_into().ok()?)?;
+            let skipped = gap.max(0) / i128::from(every) * i128::from(every);
+            cursor = Cursor::at((i128::from(cursor.origin) + skipped).try_into().ok()?);
+            window = self.window(cursor)?;
         }
         while window.last < time {
-            window = self.window(self.next(window.bounds[0])?)?;
+            cursor = self.next(cursor)?;
+            window = self.window(cursor)?;
         }
-        Some(window)
+        Some((cursor, window))
     }
 
-    /// Whether the windows from `start` on include one that starts at `later`.
-    pub fn leads_to(&self, start: i64, later: i64) -> bool {
-        if let Some([every, _]) = self.fixed {
-            return start <= later && later.abs_diff(start).is_multiple_of(every as u64);
+    /// Whether the windows from `cursor` on include all those from `later` on.
+    pub fn leads_to(&self, mut cursor: Cursor, later: Cursor) -> Option<bool> {
+        if let Some(every) = self.fixed[0] {
+            let gap = later.origin.abs_diff(cursor.origin);
+            return Some(cursor.origin <= later.origin && gap.is_multiple_of(every as u64));
         }
-        std::iter::successors(Some(start), |&start| self.next(start))
-            .find(|&start| start >= later)
-            .is_some_and(|start| start == later)
+        let start = self.window(later)?.bounds[0];
+        while self.window(cursor)?.bounds[0] < start {
+            cursor = self.next(cursor)?;
+        }
+        let (origins, windows) = ([cursor.origin, later.origin], cursor.windows - later.windows);
+        Some(self.steps.as_ref()?.are_alike(origins, windows))
     }
 
     pub fn in_column(&self, time: i64) -> i64 {

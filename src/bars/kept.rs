@@ -179,6 +179,9 @@ impl Summary for Kept {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Vector, Refusal> {
+        if let (Some((_, by, _)), Some(contenders)) = (self.shortlist(), &self.contenders) {
+            self.keep(&contenders.unbeaten(&self.bars, &self.columns[by]));
+        }
         // The kernels take no empty group, and a row of nulls is no candidate.
         let mut is_empty = vec![self.aggregate.is_some(); self.count];
         self.bars.iter().for_each(|&bar| is_empty[bar as usize] = false);

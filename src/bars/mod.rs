@@ -17,6 +17,7 @@ use std::collections::VecDeque;
 
 use cutting::{Members, Piece};
 use fearless_simd::Level;
+use grid::Cursor;
 pub use grid::{Grid, Start, Steps, Window};
 use origins::Origins;
 use serde::{Deserialize, Serialize};
@@ -319,7 +320,7 @@ impl Bars {
     pub fn least_label(&self, now: i128) -> Option<i128> {
         let Cut::Grid(grid) = &self.cut else { return Some(now) };
         let now = i64::try_from(now).ok()?;
-        let label = |start, time| Some(grid.label(grid.reaching(start, time)?).into());
+        let label = |start, time| Some(grid.label(grid.reaching(start, time)?.1).into());
         let phases = &self.origins.phases;
         // A key may begin at any time from now on.
         let beginnings = [Some(now), grid.restart(now)].into_iter().flatten();

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Grid;
+use super::{Cursor, Grid};
 use crate::keys::{KeyTable, Slot};
 use crate::state::TimeSpan;
 use crate::vector::Vector;
@@ -31,14 +31,14 @@ pub type Awaited = (i128, Vec<Option<Vector>>);
 #[derive(Default)]
 pub struct Origins {
     pub idle: Option<TimeSpan>,
-    /// For each sequence of windows that some key follows, the start of one that is not past.
-    pub phases: Vec<i64>,
+    /// For each sequence of windows that some key follows, one that is not after the present.
+    pub phases: Vec<Cursor>,
     /// By slot. A universal grid has none.
     pub keys: Vec<Origin>,
     pub awaited: Vec<Awaited>,
     /// How many keys were forgotten since the last were dropped.
     pub forgotten: usize,
-    committed_phases: Vec<i64>,
+    committed_phases: Vec<Cursor>,
     committed_awaited: Vec<Awaited>,
     replaced: Vec<(Slot, Origin)>,
 }
@@ -59,7 +59,7 @@ impl Origins {
                 && Some(since.into()) < idle.horizon(time.into()).unwrap_or(None)
         };
         let is_over = (is_forgotten || self.idle.as_ref().is_some_and(is_idle))
-            && grid.reaching(self.phases[known.phase], time)?.first > since;
+            && grid.reaching(self.phases[known.phase], time)?.1.first > since;
         let origin = if is_over { self.find(grid, silence)? } else { Origin { silence, ..known } };
         self.replace(slot, origin);
         Some(origin)
@@ -71,13 +71,14 @@ impl Origins {
 
     fn find(&mut self, grid: &Grid, silence: Silence) -> Option<Origin> {
         let time = silence.since;
-        let start = grid.reaching(grid.origin(time)?, time)?.bounds[0];
-        let leads = |&phase: &i64| {
-            grid.reaching(phase, time).is_some_and(|window| grid.leads_to(window.bounds[0], start))
+        let (own, window) = grid.reaching(grid.origin(time)?, time)?;
+        let leads = |&phase: &Cursor| {
+            grid.reaching(phase, time).and_then(|(phase, _)| grid.leads_to(phase, own))
+                == Some(true)
         };
         let phase = self.phases.iter().position(leads).unwrap_or(self.phases.len());
-        self.phases.extend((phase == self.phases.len()).then_some(start));
-        Some(Origin { phase, start, silence })
+        self.phases.extend((phase == self.phases.len()).then_some(own));
+        Some(Origin { phase, start: window.bounds[0], silence })
     }
 
     /// Forgets the keys that waited for rows before `time`.
@@ -109,7 +110,7 @@ impl Origins {
     }
 
     /// The origins of these keys, with just the phases that they follow.
-    pub fn of(&self, slots: &[Slot]) -> (Vec<Origin>, Vec<i64>) {
+    pub fn of(&self, slots: &[Slot]) -> (Vec<Origin>, Vec<Cursor>) {
         let (mut places, mut phases) = (vec![None; self.phases.len()], Vec::new());
         let renumbered = |&slot: &Slot| {
             let origin = self.keys[slot as usize];

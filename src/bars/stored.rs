@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::kept::stored_columns;
 use super::origins::{Awaited, Origin, Silence};
 use super::summary::Summary;
-use super::{Bars, Cut, Part, Rows, Window};
+use super::{Bars, Cursor, Cut, Part, Rows, Window};
 use crate::engine::{Engine, Host, Settings};
 use crate::plan::{Fingerprint, Node, NodeId, Op, Plan, fingerprint};
 use crate::snapshot::{Damage, Refusal, are_columns};
@@ -146,21 +146,21 @@ impl Bars {
         });
         let mut stored = StoredBars {
             fingerprint: plan.nodes[self.node].fingerprint,
-            phases: self.origins.phases.clone(),
             cohorts: cohorts.collect(),
             ..StoredBars::default()
         };
+        let mut phases = self.origins.phases.clone();
         if self.has_origins() {
             let (slots, origins);
             slots = self.needed_keys(now);
-            (origins, stored.phases) = self.origins.of(&slots);
+            (origins, phases) = self.origins.of(&slots);
             for (&slot, Origin { phase, start, silence }) in slots.iter().zip(origins) {
                 stored.origins.push((keys[slot as usize].to_vec(), phase, start));
                 stored.silences.keys.push(silence);
             }
             stored.silences.awaited.clone_from(&self.origins.awaited);
         }
-        stored
+        StoredBars { phases: phases.iter().map(|phase| phase.origin).collect(), ..stored }
     }
 
     /// Derives what `stored` lacks, takes it from `donor`, or starts it with no rows if that
@@ -207,7 +207,7 @@ impl Bars {
     /// Whether a cohort is whole, and of a window that comes after those that are open.
     fn may_follow(&self, StoredCohort { window, keys, summaries }: &StoredCohort) -> bool {
         let own = match &self.cut {
-            Cut::Grid(grid) => grid.window(window.bounds[0]),
+            Cut::Grid(grid) => grid.window(Cursor::at(window.bounds[0])),
             _ => Some(Window::at(window.last)),
         };
         own == Some(*window)
@@ -222,7 +222,7 @@ impl Bars {
         stored: &StoredBars,
         now: Option<i128>,
     ) -> Option<()> {
-        self.origins.phases.clone_from(&stored.phases);
+        self.origins.phases = stored.phases.iter().copied().map(Cursor::at).collect();
         if !self.has_origins() {
             return Some(());
         }

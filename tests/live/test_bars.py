@@ -414,3 +414,23 @@ def test_a_new_aggregate_is_built_from_the_rows_that_open_bars_hold(tmp_path):
     engine.save(tmp_path / "state")
     rest = Engine.load(tmp_path / "state", added).peek(frame[700:])
     assert_same_bits(rest, stream(frame, added, time="ts").collect().slice(done))
+
+
+@pytest.mark.parametrize(
+    ("zone", "options", "starts"),
+    [
+        (None, {"every": "1mo", "offset": "-2d"}, ["01-30", "02-28", "03-30", "04-30"]),
+        ("America/New_York", {"every": "1d", "offset": "150m"}, ["09 02", "10 01", "11 02"]),
+    ],
+)
+def test_a_short_month_or_a_skipped_hour_moves_no_later_window(zone, options, starts):
+    ends = (datetime(2025, 2, 3), datetime(2025, 5, 9))
+    ends = (datetime(2024, 3, 9, 5), datetime(2024, 3, 11, 9)) if zone else ends
+    frame = pl.select(ts=pl.datetime_range(*ends, "1h" if zone else "1d", time_zone=zone))
+
+    def query(frame):
+        return frame.group_by_dynamic("ts", **options).agg()
+
+    cuts = range(frame.height)
+    found = feed(frame, query, cuts, reload_at=cuts[::5], time="ts")["ts"]
+    assert found.dt.to_string("%d %H" if zone else "%m-%d").to_list() == starts

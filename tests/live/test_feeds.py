@@ -167,6 +167,8 @@ WEIGHED = topn(X).wavg(X, X, 0.5, weight=X)
     [
         topn(X).mavg(X, 3, 0.5, weight=X).over("k"),
         WEIGHED.over("t"),
+        (WEIGHED + X.n_unique()).over("t"),
+        lambda f: f.group_by(col("t") // 5).agg(topn(X).avg(X.diff(), 0.5, weight=X)),
         lambda f: f.group_by_dynamic("t", every="5i").agg(WEIGHED),
         lambda f: f.with_columns(n=X.cum_count()).filter(X != -5).with_columns(WEIGHED.over("t")),
     ],

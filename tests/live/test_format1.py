@@ -42,6 +42,11 @@ PLANNED_OTHERWISE = {
         )
         .with_columns(pl.col("rank", "kinds").cum_sum().over("b", "a"))
     ),
+    # Polars 1.44 saved this one.
+    "one_order_both_ways": lambda frame: frame.select(
+        price.rank().over("ts", order_by=[size, "fee"]),
+        size.cum_sum().over("ts", order_by=[size, "fee"], descending=True).cum_sum(),
+    ),
     "decimal_sums": lambda frame: frame.with_columns(
         pl.col("fee").rolling_sum(5, min_samples=2).over("symbol"), rank=RANK
     ),

@@ -91,8 +91,19 @@ impl Steps for PolarsSteps {
         matches!(self.start, Start::Weekday(_)).then(|| self.weekday(time, 7))?
     }
 
-    fn next(&self, start: i64) -> Option<i64> {
-        self.add(start, self.lengths[0])
+    fn start(&self, origin: i64, windows: i64) -> Option<i64> {
+        self.add(origin, self.lengths[0] * windows)
+    }
+
+    fn are_alike(&self, [earlier, later]: [i64; 2], windows: i64) -> bool {
+        let every = self.lengths[0];
+        // A time that a zone skips or repeats is placed by the origin's own summer time.
+        let is_whole_days =
+            earlier.abs_diff(later) % (86_400_000_000_000 / self.nanoseconds()) as u64 == 0;
+        let adds_up = every.months_only() || (every.months() == 0 && every.nanoseconds() == 0);
+        (windows == 0 || (adds_up && is_whole_days))
+            && self.start(earlier, windows) == Some(later)
+            && self.start(later, -windows) == Some(earlier)
     }
 
     fn end(&self, start: i64) -> Option<i64> {
@@ -143,7 +154,7 @@ impl WireGrid {
             closed: self.closed,
             labels_end: self.labels_end,
             scale,
-            fixed: (is_fixed[0] && is_fixed[1]).then_some([every_ticks, period_ticks]),
+            fixed: [is_fixed[0].then_some(every_ticks), is_fixed[1].then_some(period_ticks)],
             start: self.start,
             is_universal: self.start == Start::Window && !overlaps && (is_regular || is_monthly),
             steps: Some(Arc::new(steps)),

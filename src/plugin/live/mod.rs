@@ -8,6 +8,7 @@ mod grid;
 mod python_rows;
 mod query;
 mod refusals;
+mod soundness;
 mod wire;
 
 use std::sync::Arc;
@@ -61,7 +62,8 @@ impl Machine {
             callables,
             row_columns.0,
             row_columns.1,
-        );
+        )
+        .map_err(raise)?;
         let threads = Some(&*THREAD_POOL).filter(|pool| pool.current_num_threads() > 1);
         Self::of(
             Arc::new(query),

@@ -9,7 +9,7 @@ use super::refusals;
 use super::wire::Label;
 use crate::engine::{Failure, HostError};
 use crate::pipeline::Rules;
-use crate::plan::{NodeId, Plan};
+use crate::plan::{NodeId, Op, Plan};
 use crate::plugin::{raise, vectors};
 use crate::vector::Vector;
 
@@ -31,12 +31,21 @@ impl Query {
         callables: Vec<(Py<PyAny>, NodeId)>,
         row_inputs: Vec<RowColumn>,
         row_outputs: Vec<RowColumn>,
-    ) -> Self {
+    ) -> PolarsResult<Self> {
         let inputs = plan.inputs();
-        let callables =
-            callables.into_iter().map(|(callable, node)| (callable, plan.merged[node])).collect();
+        let node = |node: NodeId| plan.merged.get(node).copied().unwrap_or(NodeId::MAX);
+        let callables: Vec<_> = callables.into_iter().map(|(own, id)| (own, node(id))).collect();
+        let has_callable = |id: NodeId| match plan.nodes[id].op {
+            Op::Host { callable, .. } => callables.get(callable).is_some_and(|&(_, own)| own == id),
+            _ => true,
+        };
+        polars_ensure!(
+            [inputs.len(), plan.outputs.len()] == [row_inputs.len(), row_outputs.len()]
+                && plan.live().into_iter().all(has_callable),
+            InvalidOperation: "the plan does not fit the columns and callables that come with it"
+        );
         let names = row_outputs.iter().map(|column| column.0.to_string().into()).collect();
-        Self { plan, rules, labels, inputs, row_inputs, row_outputs, names, callables }
+        Ok(Self { plan, rules, labels, inputs, row_inputs, row_outputs, names, callables })
     }
 
     pub fn dtype(&self, node: NodeId) -> &DataType {

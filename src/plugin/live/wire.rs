@@ -6,6 +6,7 @@ use polars::prelude::*;
 use serde::Deserialize;
 
 use super::grid::WireGrid;
+use super::soundness::is_sound;
 use crate::bars::Cut;
 use crate::operators::section::Aggregate;
 use crate::operators::table::{Index, Table};
@@ -88,13 +89,47 @@ pub struct Label {
     pub method: Option<String>,
 }
 
+fn unsound() -> PolarsError {
+    polars_err!(InvalidOperation: "the query was lowered to a plan that cannot run; please report it")
+}
+
 impl WirePlan {
+    /// Whether all that it refers to is there, and each node comes after those that it reads.
+    fn is_whole(&self, samples: usize, literals: &[Series]) -> bool {
+        let has = |&place: &usize| place < literals.len();
+        let is_whole = |(id, node): (usize, &WireNode)| {
+            let (inputs, mut others) = (node.inputs.len(), node.scope.iter().chain(&node.former));
+            let has_parts = match &node.op {
+                WireOp::Core(_) => true,
+                WireOp::Literal(value) => has(value) && literals[*value].len() == 1,
+                WireOp::IsIn { values, .. } | WireOp::Read { values, .. } => has(values),
+                WireOp::Grid(_) | WireOp::RollingBy { .. } => inputs > 0,
+                WireOp::Find { literals: columns, rows, .. } => {
+                    let is_column = |place| has(place) && literals[*place].len() == *rows;
+                    inputs > 0 && columns.len() == inputs && columns.iter().all(is_column)
+                }
+                WireOp::TopN { spec, .. } => inputs > 1 && inputs == 1 + spec.roles.len(),
+            };
+            let is_earlier = |&other: &NodeId| other < id;
+            has_parts
+                && node.ty < samples
+                && others.all(is_earlier)
+                && node.inputs.iter().all(is_earlier)
+        };
+        let later = self.after_bars.iter().flat_map(|(bars, time)| time.iter().chain([bars]));
+        let singles = [&self.last_scope, &self.time, &self.clock_scope].into_iter().flatten();
+        self.types.len() == samples
+            && self.nodes.iter().enumerate().all(is_whole)
+            && self.outputs.iter().chain(singles).chain(later).all(|&id| id < self.nodes.len())
+    }
+
     /// Returns a label for each node of the plan.
     pub fn read(
         self,
         samples: &[Series],
         literals: &[Series],
     ) -> PolarsResult<(Plan, Vec<Label>, Rules)> {
+        self.is_whole(samples.len(), literals).then_some(()).ok_or_else(unsound)?;
         let framed = |literal: usize| {
             let (values, mut framed) = (vectors::to_vector(&literals[literal])?, Vec::new());
             (0..values.rows()).for_each(|row| values.frame(row, &mut framed));
@@ -164,8 +199,8 @@ impl WirePlan {
             idle,
             after_bars,
             ..Plan::default()
-        }
-        .share();
+        };
+        let plan = is_sound(&plan).then(|| plan.share()).ok_or_else(unsound)?;
         let mut merged = vec![Label { dtype: DataType::Int64, method: None }; plan.nodes.len()];
         labels.into_iter().zip(&plan.merged).rev().for_each(|(label, &node)| merged[node] = label);
         Ok((plan, merged, Rules { lateness, max_jump, sets_aside: self.sets_aside }))
@@ -179,7 +214,7 @@ fn topn(spec: &Spec, field: usize, dtypes: &[&DataType]) -> PolarsResult<Op> {
         _ => Span::All,
     };
     let measure = match spec.product(dtypes[0])? {
-        Product::Statistics(fields) => Measure::Statistic(fields[field].0),
+        Product::Statistics(fields) => Measure::Statistic(fields.get(field).ok_or_else(unsound)?.0),
         Product::Values => Measure::Values,
         Product::Index => Measure::Index,
     };

@@ -1,0 +1,181 @@
+//! Whether a plan that came over the wire is one that the core can run.
+
+use crate::bars::Part;
+use crate::operators::accumulators::Accumulator;
+use crate::operators::row_wise::RowWise;
+use crate::operators::section::Aggregate;
+use crate::operators::table::Table;
+use crate::operators::window::{Call, Measure, Role, Rolling, Span};
+use crate::plan::{Node, NodeId, Op, Plan};
+use crate::stat::Statistic;
+use crate::vector::Kind::{self, Bytes, Float, Int, Wide};
+
+fn is_scope(node: &Node) -> bool {
+    matches!(node.op, Op::Filter | Op::Bars(_))
+}
+
+fn is_keys(node: &Node) -> bool {
+    matches!(node.op, Op::Keys { .. } | Op::Groups | Op::Bars(_))
+}
+
+/// Its nodes refer only to earlier ones, and have not been shared yet.
+pub fn is_sound(plan: &Plan) -> bool {
+    let nodes = &plan.nodes;
+    // For each node, the last step of bars before its rows; a result of bars lies after them.
+    let mut stages: Vec<Option<NodeId>> = Vec::new();
+    let mut last_scope = None;
+    for (id, node) in nodes.iter().enumerate() {
+        let stage = node.scope.and_then(|scope| stages[scope]);
+        let is_in_reach = |&input: &NodeId| {
+            let own = &nodes[input];
+            matches!(own.op, Op::Constant(_)) || is_keys(own) || stages[input] >= stage
+        };
+        let gives_bars = node.inputs.iter().map(|&input| stages[input]).max().flatten();
+        if !(node.scope.is_none_or(|scope| is_scope(&nodes[scope]))
+            && node.inputs.iter().all(|&input| nodes[input].scope <= node.scope)
+            && node.inputs.iter().all(is_in_reach)
+            && (node.scope == last_scope || !is_scope(node))
+            && has_its_inputs(node, nodes))
+        {
+            return false;
+        }
+        last_scope = if is_scope(node) { Some(id) } else { last_scope };
+        stages.push(if matches!(node.op, Op::Bars(_)) { Some(id) } else { stage.max(gives_bars) });
+    }
+    let is_column = |id: NodeId, stage| {
+        let node = &nodes[id];
+        !is_keys(node)
+            && !is_scope(node)
+            && (stages[id] == stage || matches!(node.op, Op::Constant(_)))
+    };
+    let is_time =
+        |id: NodeId, stage| is_column(id, stage) && matches!(nodes[id].ty.kind, Int | Wide);
+    let bars = (0..nodes.len()).filter(|&id| matches!(nodes[id].op, Op::Bars(_)));
+    plan.last_scope == last_scope
+        && plan.outputs.iter().all(|&id| is_column(id, last_scope.and_then(|scope| stages[scope])))
+        && plan.time.is_none_or(|id| is_time(id, None) && matches!(nodes[id].op, Op::Input(_)))
+        && plan.clock_scope.is_none_or(|id| is_scope(&nodes[id]) && stages[id].is_none())
+        && plan.after_bars.iter().map(|next| next.bars).eq(bars)
+        && plan.after_bars.iter().all(|next| {
+            let is_own = |id: NodeId| nodes[id].inputs.first() == Some(&next.bars);
+            next.time.is_none_or(|id| is_time(id, Some(next.bars)) && is_own(id))
+        })
+}
+
+fn has_its_inputs(node: &Node, nodes: &[Node]) -> bool {
+    let has_keys = match (&node.op, node.inputs.first().map(|&first| &nodes[first].op)) {
+        (Op::Accumulate(_) | Op::Window(_), keys) => matches!(keys, Some(Op::Keys { .. })),
+        (Op::Section(_), keys) => matches!(keys, Some(Op::Groups | Op::Bars(_))),
+        (Op::Bar(_), keys) => matches!(keys, Some(Op::Bars(_))),
+        _ => true,
+    };
+    let columns = || node.columns().iter().map(|&input| &nodes[input]);
+    if !has_keys || columns().any(|column| is_keys(column) || is_scope(column)) {
+        return false;
+    }
+    let (kinds, own): (Vec<_>, _) = (columns().map(|input| input.ty.kind).collect(), node.ty.kind);
+    let is_former = |former: NodeId| nodes[former].ty.kind == own;
+    let takes = match (&node.op, &kinds[..]) {
+        (Op::Input(_), []) => node.scope.is_none(),
+        (Op::Constant(_), []) | (Op::Host { .. }, _) => true,
+        (Op::Bars(_), [Int, ..]) => true,
+        (Op::Groups, [Int | Wide, ..]) | (Op::Filter, [Int]) => true,
+        (Op::Keys { period }, _) => {
+            period.as_ref().is_none_or(|at| kinds.get(at.part) == Some(&Int))
+        }
+        (Op::RowWise(RowWise::Part(_)), [Bytes]) => true,
+        (Op::RowWise(op), _) => row_wise(*op, &kinds) == Some(own),
+        (Op::JointKey(_), [_, ..]) | (Op::Bar(Part::List), [_]) => own == Bytes,
+        (Op::IsIn { .. }, [_]) | (Op::Bar(Part::Start | Part::End), []) => own == Int,
+        (Op::Table(Table::Find { index, .. }), _) => index.is_some() && own == Int,
+        (Op::Table(Table::Read { values, .. }), [Int]) => values.rows() > 0 && values.kind() == own,
+        (Op::Accumulate(op), [first, rest @ ..]) => match op {
+            Accumulator::EwmBy(_) => (rest, own) == (&[Float], Float),
+            Accumulator::EwmSum(_) | Accumulator::EwmMean(_) | Accumulator::EwmVar { .. } => {
+                (*first, own) == (Float, Float)
+            }
+            Accumulator::CumCount | Accumulator::RunNumber | Accumulator::IsFirstDistinct => {
+                own == Int
+            }
+            _ => op.is_check() || own == *first,
+        },
+        (Op::Window(call), _) => fits(call, &kinds, own),
+        (Op::Section(Aggregate::Whole(call)), [_, ..]) => {
+            !matches!(call.measure, Measure::Shift | Measure::Position) && fits(call, &kinds, own)
+        }
+        (Op::Section(aggregate), &[kind]) => match aggregate {
+            Aggregate::Count => own == Int,
+            Aggregate::Extreme { .. } => kind != Bytes && own == kind,
+            Aggregate::Quantile { .. } => (kind, own) == (Float, Float),
+            Aggregate::Rank { .. } => own == Float,
+            _ => own == kind,
+        },
+        _ => false,
+    };
+    takes && node.former.is_none_or(is_former)
+}
+
+fn fits(call: &Call, kinds: &[Kind], own: Kind) -> bool {
+    let kind = |role| kinds.get(call.input(role)?).copied();
+    let value = kind(Role::Value);
+    let is_fit = |(role, kind): (&Role, &Kind)| match role {
+        Role::Time => matches!(kind, Int | Wide),
+        Role::Other | Role::Weight => *kind != Bytes,
+        _ => true,
+    };
+    let gives = match &call.measure {
+        Measure::Shift => kinds == [own; 2],
+        Measure::Position => own == Int,
+        Measure::Values => value.is_some() && own == Bytes && call.rule.is_some(),
+        Measure::Index => own == Bytes && call.rule.is_some(),
+        Measure::Rolling { statistic: Rolling::Extreme { .. }, .. } => {
+            value == Some(own) && own != Bytes
+        }
+        measure => match measure.statistic() {
+            Some(Statistic::Age) => own == Float,
+            _ if value.is_none_or(|value| value == Bytes) => false,
+            Some(Statistic::Moment(moment)) => {
+                own == Float && (!moment.is_paired() || kind(Role::Other).is_some())
+            }
+            Some(Statistic::IntegerSum(_)) => value != Some(Float) && matches!(own, Int | Wide),
+            Some(Statistic::Extreme(_)) => value == Some(own),
+            Some(Statistic::Count | Statistic::Length) => matches!(own, Int | Wide),
+            _ => own == Float,
+        },
+    };
+    gives
+        && kinds.len() == call.roles.len() + usize::from(matches!(call.measure, Measure::Shift))
+        && call.roles.iter().zip(kinds).all(is_fit)
+        && call.rule.is_some() == kind(Role::By).is_some()
+        && (!matches!(call.span, Span::Time(_)) || kind(Role::Time).is_some())
+}
+
+/// The kind of the result, if the operator takes these.
+fn row_wise(op: RowWise, kinds: &[Kind]) -> Option<Kind> {
+    use RowWise as R;
+    Some(match (op, kinds) {
+        (R::Pack, [_, ..]) => Bytes,
+        (R::IsNull, [_]) | (R::Length, [Bytes]) => Int,
+        (R::Retype, &[kind]) => kind,
+        (R::Choose, &[Int, yes, no]) if yes == no => yes,
+        (_, [a, b]) if a != b => return None,
+        (R::Equal, [_, _]) | (R::Less | R::LessOrEqual, [Float | Int | Wide, _]) => Int,
+        (R::FillNull, &[kind, _]) => kind,
+        (R::Add | R::Subtract | R::AtLeast | R::AtMost | R::Greatest | R::Least, &[kind, _])
+            if kind != Bytes =>
+        {
+            kind
+        }
+        (R::Multiply, &[kind @ (Float | Int), _]) => kind,
+        (R::Abs | R::Negate | R::Sign, &[kind @ (Float | Int)]) => kind,
+        (R::Divide | R::Power, [Float, _]) | (R::ToFloat, [Int]) => Float,
+        (R::Remainder | R::FloorDivide | R::And | R::Or, [Int, _]) => Int,
+        (R::IsNan | R::IsFinite | R::ToInt, [Float]) | (R::ToNarrow, [Wide]) => Int,
+        (R::Wrap { bits: 64, signed: false }, [Wide]) | (R::ToWide, [Int]) => Wide,
+        (R::Wrap { bits: 64, signed: false }, _) => return None,
+        (R::Not | R::Calendar(_) | R::Wrap { bits: 1..=64, .. }, [Int]) => Int,
+        (R::Sqrt | R::Exp | R::Ln | R::Ln1p | R::Sin | R::Cos | R::Tanh, [Float]) => Float,
+        (R::Floor | R::Ceil | R::Round { .. } | R::ToFloat32, [Float]) => Float,
+        _ => return None,
+    })
+}
