@@ -60,6 +60,12 @@ def lower(
         return None
 
 
+def stand_in(term: Term, columns: Sequence[Node]) -> dict[str, str]:
+    """What Rust runs for an operation that snapshots know as one of Polars'."""
+    is_power = term.name == "Pow.Generic" and [node.dtype for node in columns] == [FLOAT, FLOAT]
+    return {"stand_in": "Power"} if is_power else {}
+
+
 def wrap(graph: Graph, node: Node, dtype: pl.DataType) -> Node:
     """Gives a 64-bit result the type `dtype`, wrapping around as Polars does."""
     bits, signed = (

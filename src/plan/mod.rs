@@ -1,6 +1,6 @@
 //! A live query as typed nodes, each known by a fingerprint of what it computes.
 
-mod fingerprint;
+pub mod fingerprint;
 mod fusing;
 mod needs;
 mod stages;
@@ -47,6 +47,9 @@ pub enum Op {
         is_section: bool,
         #[serde(skip_serializing)]
         callable: usize,
+        /// Has the host's bits. It runs in the host's place, and snapshots keep their fingerprints.
+        #[serde(default, skip_serializing)]
+        stand_in: Option<RowWise>,
     },
     /// Opens the scope of the rows where its input is true.
     Filter,
@@ -104,6 +107,9 @@ pub struct Node {
     pub waits: bool,
     /// Windows share histories only within a lineage, since they may have begun at different rows.
     pub lineage: usize,
+    /// An earlier node, which nothing reads, that is how the same was once computed. This one takes
+    /// its fingerprint, so that stored state which follows from it is found.
+    pub former: Option<NodeId>,
 }
 
 impl Node {
@@ -117,6 +123,7 @@ impl Node {
             fingerprint: ROOT,
             waits: false,
             lineage: 0,
+            former: None,
         }
     }
 
@@ -153,7 +160,8 @@ impl Plan {
         self.row_number = self
             .add(Node::new(Op::RowNumber, Vec::new(), None, Type::plain(Kind::Int)), &mut known);
         for mut node in given {
-            node.inputs.iter_mut().chain(&mut node.scope).for_each(|id| *id = self.merged[*id]);
+            let ids = node.inputs.iter_mut().chain(&mut node.scope).chain(&mut node.former);
+            ids.for_each(|id| *id = self.merged[*id]);
             let id = self.add(node, &mut known);
             self.merged.push(id);
         }
@@ -212,6 +220,9 @@ impl Plan {
             _ => {}
         }
         node.fingerprint = fingerprint::of(&node, &self.nodes);
+        if node.former.is_some() {
+            known.remove(&(node.fingerprint, node.scope));
+        }
         node.waits = self.waits(&node);
         *known.entry((node.fingerprint, node.scope)).or_insert_with(|| {
             self.nodes.push(node);
