@@ -102,11 +102,15 @@ impl Dyadic {
     pub fn rounded(&self) -> (f64, i32) {
         let magnitude = self.mantissa.magnitude();
         let dropped = magnitude.bits().saturating_sub(63);
-        // A set last bit stands for all that is dropped.
         let inexact = magnitude.trailing_zeros().is_some_and(|zeros| zeros < dropped);
-        let kept = (magnitude >> dropped).to_u64().expect("at most 63 bits") | u64::from(inexact);
-        let exponent = self.exponent + dropped as i32;
-        let mantissa = (kept << (exponent & 1)) as f64;
-        (if self.is_negative() { -mantissa } else { mantissa }, exponent & !1)
+        let kept = (magnitude >> dropped).to_u64().expect("at most 63 bits");
+        round(self.is_negative(), kept, inexact, self.exponent + dropped as i32)
     }
+}
+
+/// As [`Dyadic::rounded`], from the leading 63 bits of a magnitude and whether it has more.
+pub(super) fn round(is_negative: bool, kept: u64, inexact: bool, exponent: i32) -> (f64, i32) {
+    // A set last bit stands for all that is dropped.
+    let mantissa = ((kept | u64::from(inexact)) << (exponent & 1)) as f64;
+    (if is_negative { -mantissa } else { mantissa }, exponent & !1)
 }

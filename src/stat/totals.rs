@@ -54,7 +54,7 @@ impl Totals {
         let rounded = quantities
             .map(|number| number.map_or((0.0, 0), |number| worksheet.numbers[number].rounded()));
         let verdict = tally.verdict(moment, || rounded[1].0);
-        verdict.unwrap_or_else(|| dispatch!(Level::baseline(), simd => finish(simd, moment, tally.values as f64, rounded)))
+        verdict.unwrap_or_else(|| finish(moment, tally.values as f64, rounded))
     }
 }
 
@@ -62,18 +62,22 @@ impl Dyadic {
     /// Rounded as a sum is.
     pub fn float(&self) -> f64 {
         let rounded = [self.rounded(); 3];
-        dispatch!(Level::baseline(), simd => finish(simd, Moment::Sum, 1.0, rounded))
+        finish(Moment::Sum, 1.0, rounded)
     }
 
     /// The quotient of both numbers, each rounded once, with no overflow on the way.
     pub fn over(&self, divisor: &Self) -> f64 {
         let rounded = [self.rounded(), divisor.rounded(), (0.0, 0)];
-        dispatch!(Level::baseline(), simd => finish(simd, Moment::Wavg, 1.0, rounded))
+        finish(Moment::Wavg, 1.0, rounded)
     }
 }
 
+pub(super) fn finish(moment: Moment, n: f64, rounded: [(f64, i32); 3]) -> f64 {
+    dispatch!(Level::baseline(), simd => finish_in(simd, moment, n, rounded))
+}
+
 #[inline(always)]
-fn finish<S: Simd>(simd: S, moment: Moment, n: f64, rounded: [(f64, i32); 3]) -> f64 {
+fn finish_in<S: Simd>(simd: S, moment: Moment, n: f64, rounded: [(f64, i32); 3]) -> f64 {
     let splat = |value| S::f64s::splat(simd, value);
     let rounded = rounded.map(|(mantissa, exponent)| Rounded::<S, true> {
         mantissa: splat(mantissa),

@@ -4,7 +4,7 @@ use num_traits::{Signed, ToPrimitive, Zero};
 use polars_topn::batch;
 use polars_topn::select::Algorithm;
 use polars_topn::simd::levels;
-use polars_topn::stat::{Inputs, Moment, Statistic};
+use polars_topn::stat::{Inputs, Moment, Scalar, Statistic, Totals};
 use proptest::prelude::*;
 
 use crate::cases::{Case, cases, exact};
@@ -83,6 +83,22 @@ proptest! {
             for (statistic, (results, expected)) in NAMES.iter().zip(results.iter().zip(&expected)) {
                 assert!(results == expected, "{statistic} on {name}");
             }
+        }
+    }
+
+    #[test]
+    fn few_values_have_the_bits_of_long_integers(
+        rows in prop::collection::vec((-9..9, -9..9, -3..40), 1..=32),
+        scale in prop::sample::select(vec![1.0, 0.1, 1e-310, 1e290]),
+    ) {
+        let xs: Vec<_> = rows.iter().map(|&(x, ..)| f64::from(x) / 7.0 * scale).collect();
+        let ys: Vec<_> = rows.iter().map(|&(_, y, bits)| f64::from(y) / 3.0 * 2_f64.powi(bits)).collect();
+        for moment in NAMES.map(|name| Moment::named(name, true).unwrap()) {
+            let mut totals = Totals::new([moment].into_iter());
+            xs.iter().zip(&ys).for_each(|(&x, &y)| totals.update(Scalar::Float(x), Some(Scalar::Float(y)), 1));
+            let is_low = !matches!(moment, Moment::Skew { .. } | Moment::Kurtosis { .. });
+            let expected = is_low.then(|| totals.moment(moment).to_bits());
+            assert_eq!(moment.of_few([&xs, &ys]).map(f64::to_bits), expected, "{moment:?}");
         }
     }
 

@@ -12,15 +12,13 @@ use crate::keys::Slot;
 use crate::operand::{FIRST_WIDE_INTEGER, NULL, is_null};
 use crate::operators::Refusal;
 use crate::stat::{
-    Gaps, LANES, LaneTotals, Lanes, Moment, Moving, Sides, Statistic, Tally, Totals, each_lane,
-    lanes_of,
+    Gaps, LANES, LaneTotals, Lanes, MOST_FEW_ROWS, Moment, Moving, Sides, Statistic, Tally, Totals,
+    each_lane, lanes_of,
 };
 use crate::state::{Codec, History, NULL_WORD, Word, Words};
 
 /// Most doubts are single. For so few rows, totals are cheaper to count again than to follow.
 const MOST_RECOUNTED_ROWS: usize = 16;
-
-const MOST_COMPARED_ROWS: usize = 32;
 
 struct Wanted {
     output: usize,
@@ -191,7 +189,7 @@ impl Moments {
         rows: &[u64],
         moment: Moment,
     ) -> Option<f64> {
-        (moment.is_central() && rows.len() <= MOST_COMPARED_ROWS).then_some(())?;
+        (moment.is_central() && rows.len() <= MOST_FEW_ROWS).then_some(())?;
         let [x, y] = [0, self.operands.len() - 1].map(|operand| {
             let x = &histories[self.operands[operand]];
             let mut words = rows.iter().map(|&row| x.ring(slot).word(row));
@@ -205,6 +203,24 @@ impl Moments {
                 _ => NULL,
             })
             .filter(|_| moment != Moment::Beta || y)
+    }
+
+    fn of_few(
+        &mut self,
+        histories: &[History],
+        slot: Slot,
+        rows: &[u64],
+        moment: Moment,
+    ) -> Option<f64> {
+        (rows.len() <= MOST_FEW_ROWS).then_some(())?;
+        self.values.iter_mut().for_each(Vec::clear);
+        for &row in rows {
+            let Some(values) = self.read(histories, slot, row) else { continue };
+            // The largest float stands for an integer that none holds.
+            values.iter().all(|value| value.abs() < f64::MAX).then_some(())?;
+            (0..2).for_each(|operand| self.values[operand].push(values[operand]));
+        }
+        moment.of_few([&self.values[0], &self.values[1]])
     }
 
     fn forget_tally(&mut self, slot: Slot) {
@@ -252,6 +268,13 @@ impl Moments {
         }
         for lane in lanes_of(doubts | irregular & !verdicts) {
             let slot = wave.slot(lane);
+            if fresh >> lane & 1 == 1 {
+                finish.chosen.list(lane, &mut rows);
+                if let Some(result) = self.of_few(histories, slot, &rows, moment) {
+                    results[lane] = gaps.apply(self.totals.count(slot as usize), result);
+                    continue;
+                }
+            }
             let (totals, moves_left) = self.exact.entry(slot).or_insert_with(|| {
                 let mut totals = Totals::new(self.wanted.iter().map(|wanted| wanted.moment));
                 finish.chosen.list(lane, &mut rows);
