@@ -54,15 +54,20 @@ impl Contenders {
 
     /// Those of some rows that no others are known to beat.
     pub fn unbeaten(&self, bars: &[u32], by: &Vector) -> Vec<u32> {
-        let flip = self.flip();
-        let contends = |&row: &u32| {
+        let (flip, mut rows, mut count) = (self.flip(), vec![0; bars.len()], 0);
+        for (row, &bar) in bars.iter().enumerate() {
             let key = match &by.data {
-                Data::Float(keys) => keys[row as usize].sort_key(flip),
-                _ => i64::slice(by)[row as usize].sort_key(flip),
+                Data::Float(keys) => keys[row].sort_key(flip),
+                _ => i64::slice(by)[row].sort_key(flip),
             };
-            key <= self.best[(bars[row as usize] as usize + 1) * self.count - 1]
-        };
-        (0..bars.len() as u32).filter(contends).collect()
+            // With no branch, since about half are beaten.
+            rows[count] = row as u32;
+            count += usize::from(
+                !by.valid[row] | (key <= self.best[(bar as usize + 1) * self.count - 1]),
+            );
+        }
+        rows.truncate(count);
+        rows
     }
 
     fn flip(&self) -> i64 {

@@ -72,10 +72,18 @@ impl Kept {
         kept
     }
 
+    /// Without rows that are known to be beaten, which leaves no bar empty.
     fn by_bar(&self) -> Schedule {
         let mut schedule = Schedule::default();
-        schedule.slots.clone_from(&self.bars);
+        let Some(((_, by, _), contenders)) = self.shortlist().zip(self.contenders.as_ref()) else {
+            schedule.slots.clone_from(&self.bars);
+            schedule.arrange(self.count);
+            return schedule;
+        };
+        let rows = contenders.unbeaten(&self.bars, &self.columns[by]);
+        schedule.slots.extend(rows.iter().map(|&row| self.bars[row as usize]));
         schedule.arrange(self.count);
+        schedule.rows.iter_mut().for_each(|row| *row = rows[*row as usize]);
         schedule
     }
 
@@ -123,7 +131,7 @@ impl Kept {
     /// Puts the rows in order of bar, and says where each bar's start.
     fn arrange(&mut self) -> Vec<usize> {
         let (schedule, mut offsets) = (self.by_bar(), vec![0; self.count + 1]);
-        if schedule.shuffle().is_some() {
+        if schedule.shuffle().is_some() || schedule.rows.len() < self.bars.len() {
             self.keep(&schedule.rows);
         }
         schedule.runs.iter().for_each(|run| offsets[run.slot as usize + 1] = run.rows as usize);
@@ -179,9 +187,6 @@ impl Summary for Kept {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Vector, Refusal> {
-        if let (Some((_, by, _)), Some(contenders)) = (self.shortlist(), &self.contenders) {
-            self.keep(&contenders.unbeaten(&self.bars, &self.columns[by]));
-        }
         // The kernels take no empty group, and a row of nulls is no candidate.
         let mut is_empty = vec![self.aggregate.is_some(); self.count];
         self.bars.iter().for_each(|&bar| is_empty[bar as usize] = false);

@@ -29,8 +29,8 @@ impl Sum {
     #[inline(always)]
     fn add_value(&mut self, (mantissa, exponent): (i64, i32)) {
         let shift = (exponent - self.exponent - QUICK_SHIFT) as u32;
-        let sum =
-            (shift <= QUICK_ROOM).then(|| self.quick.checked_add(i128::from(mantissa) << shift));
+        let sum = (shift <= QUICK_ROOM)
+            .then(|| self.quick.checked_add(i128::from(mantissa) * i128::from(1_i64 << shift)));
         match sum.flatten() {
             Some(sum) => self.quick = sum,
             None if mantissa == 0 => {}
