@@ -2,8 +2,8 @@
 
 use polars::prelude::*;
 
-use super::spec::Role;
 use crate::error::Fault;
+use crate::role::Role;
 use crate::select::MOST_ROWS_IN_PLAY;
 
 const KEEP_EQUAL_TIMES: &str = "order the rows with `over(..., order_by=time)` or \
@@ -59,8 +59,7 @@ pub fn explain(
 
 /// Starts a message with the name of a method.
 pub fn blame(method: &str, error: &PolarsError) -> PolarsError {
-    // The message crosses to Polars as a C string.
-    error.wrap_msg(|message| format!("topn.{method}: {message}").replace('\0', "\\0"))
+    error.wrap_msg(|message| format!("topn.{method}: {message}"))
 }
 
 pub fn unfit(dtype: &DataType) -> PolarsError {
