@@ -2,6 +2,7 @@
 
 use polars::prelude::*;
 
+use super::span;
 use crate::error::Fault;
 use crate::role::Role;
 use crate::select::MOST_ROWS_IN_PLAY;
@@ -23,13 +24,25 @@ pub fn position(position: u64) -> String {
     format!("at position {position} of its group")
 }
 
+/// Polars panics on showing a time beyond the calendar, which a stamp in the wrong unit can be.
+pub fn legible(value: AnyValue) -> String {
+    let (ticks, per_day) = match value {
+        AnyValue::Date(days) => (days.into(), 1),
+        AnyValue::Datetime(ticks, unit, _) | AnyValue::DatetimeOwned(ticks, unit, _) => {
+            (ticks, span::NANOSECONDS_PER_DAY / span::nanoseconds_in(unit))
+        }
+        _ => return value.to_string(),
+    };
+    if u128::from((ticks / per_day).unsigned_abs()) < span::MOST_CALENDAR_DAYS {
+        value.to_string()
+    } else {
+        format!("{ticks} (beyond the calendar)")
+    }
+}
+
 /// `values` are those of `input` before `place` and at it.
-pub fn explain(
-    fault: Fault,
-    input: &str,
-    place: &str,
-    [before, value]: &[AnyValue; 2],
-) -> PolarsError {
+pub fn explain(fault: Fault, input: &str, place: &str, values: &[AnyValue; 2]) -> PolarsError {
+    let [before, value] = values.clone().map(legible);
     let message = match fault {
         Fault::NullTime { .. } => {
             format!("{input} is null {place}; drop or fill such rows, then {KEEP_EQUAL_TIMES}")

@@ -13,10 +13,10 @@ use crate::error::Fault;
 use crate::window::{Groups, time};
 
 const NANOSECONDS_PER_MILLISECOND: i64 = 1_000_000;
-const NANOSECONDS_PER_DAY: i64 = 86_400_000 * NANOSECONDS_PER_MILLISECOND;
+pub const NANOSECONDS_PER_DAY: i64 = 86_400_000 * NANOSECONDS_PER_MILLISECOND;
 
 /// The calendar ends 262,000 years from now, so times and spans are each held to 100,000.
-const MOST_CALENDAR_DAYS: u128 = 36_500_000;
+pub const MOST_CALENDAR_DAYS: u128 = 36_500_000;
 
 /// No zone of `chrono_tz` changes its clocks twice within six days.
 const DAYS_PER_STRIDE: i64 = 6;

@@ -139,6 +139,19 @@ def test_a_late_row_refuses_its_batch_and_the_error_names_the_remedies():
     assert engine.rows_seen == 3
 
 
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms"), pl.Datetime("ms", "Asia/Tokyo")])
+def test_an_error_can_show_a_stamp_beyond_the_calendar(dtype):
+    frame = rows(1, 2**31 - 1 if dtype == pl.Date else 2**62, 2).cast({"t": dtype})
+    for run in (
+        Engine(X, frame.schema, time="t").push,
+        Engine(X, frame.schema, time="t", max_jump="24h").push,
+        Engine(X.cum_sum().over("k", order_by="t", descending=True), frame.schema).push,
+        lambda frame: frame.select(topn(X).tmsum("t", X, "24h", 1)),
+    ):
+        with pytest.raises(pl.exceptions.ComputeError, match=r"\d+ \(beyond the calendar\)"):
+            run(frame)
+
+
 def test_on_late_gets_every_column_and_the_reason():
     late, frame = [], rows(5, None, 5, 5, 1, 99, 6).with_row_index()
     options = {"time": "t", "lateness": 1, "max_jump": 9, "on_late": late.append}

@@ -8,6 +8,7 @@ use super::wire::Label;
 use crate::engine::{Failure, Untimely};
 use crate::operators::Cause;
 use crate::plan::{NodeId, Plan};
+use crate::plugin::faults::legible;
 use crate::plugin::vectors::{show, to_series};
 use crate::plugin::{faults, raise};
 use crate::snapshot::{Damage, Refusal, VERSION};
@@ -53,7 +54,7 @@ fn untimely(
     time: &Vector,
     position: u64,
 ) -> PolarsError {
-    let value = value_at(time, 0, dtype);
+    let value = legible(value_at(time, 0, dtype));
     let cause = match untimely {
         Untimely::Null => format!(
             "is null at position {position}; drop or fill such rows, or take them with `on_late`"
@@ -62,7 +63,7 @@ fn untimely(
             "steps back at position {position}, from {} to {value}, so the row is late; \
             let rows wait with `lateness`, take late ones with `on_late`, or order them with \
             `sort(..., maintain_order=True)`. If the earlier stamp was wrong, `max_jump` keeps such out",
-            show(from, dtype)
+            legible(show(from, dtype))
         ),
         Untimely::SectionClosed => format!(
             "is {value} at position {position}, but that section has closed, so the row is late; \
@@ -75,7 +76,7 @@ fn untimely(
         Untimely::Jumps { from } => format!(
             "jumps at position {position}, from {} to {value}, which is more than `max_jump`, so the row \
             counts as late; take such rows with `on_late`, or call `advance` if the gap is real",
-            show(from, dtype)
+            legible(show(from, dtype))
         ),
     };
     polars_err!(ComputeError: "`time` (column {name:?}) {cause}")
@@ -107,11 +108,11 @@ fn refused(
         Cause::OutOfOrder { row, value } => polars_err!(
             ComputeError: "`order_by` (column {name:?}) steps back within a key at row {row} of the batch, to {}; \
             rows cannot be reordered live, so put them in order first",
-            value_at(&value, 0, dtype)
+            legible(value_at(&value, 0, dtype))
         ),
         Cause::NoSuchTime { time } => polars_err!(
             ComputeError: "column {name:?} is {}, whose truncation is no time in its zone; truncate it in UTC",
-            value_at(&time, 0, dtype)
+            legible(value_at(&time, 0, dtype))
         ),
         Cause::Data { fault, position, values } => {
             let values = [0, 1].map(|row| value_at(&values, row, dtype));

@@ -108,7 +108,7 @@ fn has_its_inputs(node: &Node, nodes: &[Node]) -> bool {
             Aggregate::Count => own == Int,
             Aggregate::Extreme { .. } => kind != Bytes && own == kind,
             Aggregate::Quantile { .. } => (kind, own) == (Float, Float),
-            Aggregate::Rank { .. } => own == Float,
+            Aggregate::Rank { .. } => own == Float && !is_scope(&nodes[node.inputs[0]]),
             _ => own == kind,
         },
         _ => false,
@@ -144,7 +144,9 @@ fn fits(call: &Call, kinds: &[Kind], own: Kind) -> bool {
             _ => own == Float,
         },
     };
+    let reads_rows = !matches!(call.measure, Measure::Shift | Measure::Position);
     gives
+        && !(reads_rows && matches!(call.span, Span::Rows(0)))
         && kinds.len() == call.roles.len() + usize::from(matches!(call.measure, Measure::Shift))
         && call.roles.iter().zip(kinds).all(is_fit)
         && call.rule.is_some() == kind(Role::By).is_some()
