@@ -453,6 +453,22 @@ def test_checkpoints_of_format_1(client, tmp_path):
         assert_same_bits(engine.push(rows), single.push(rows))
 
 
+def test_checkpoints_of_format_2(client, tmp_path):
+    data = Path(__file__).parent / "data"
+    made = runpy.run_path(data / "stored_v1" / "queries.py")
+    query = runpy.run_path(data / "checkpoint_queries.py")["changing_keys"]
+    feed, cut = made["FEED"], made["CUT"]
+    shutil.copytree(data / "stored_v2" / "checkpoints", tmp_path, dirs_exist_ok=True)
+    single = Engine(query, feed.schema, time="ts")
+    single.push(feed[:cut])
+    for rows in (feed[cut:900], feed[900:]):
+        engine = ShardedEngine(
+            query, feed.schema, client=client, shards=3, checkpoints=tmp_path, time="ts"
+        )
+        assert engine.rows_seen == single.rows_seen
+        assert_same_bits(engine.push(rows), single.push(rows))
+
+
 def test_the_shard_of_a_key_never_changes():
     keys = [pl.Series(["IBM", "BAC", None, "AIG"]), pl.Series([1, 2, 3, None], dtype=pl.Int8)]
     assert _core.shards(keys, 1000).to_list() == [796, 451, 259, 552]

@@ -1,0 +1,37 @@
+"""The queries behind the stored checkpoints, other than `stored_v1/checkpoints`.
+
+Each folder is `ShardedEngine(query, FEED.schema, shards=3, time="ts")` after a warm-up on 560 rows
+of the FEED in `stored_v1/queries.py`, and pushes up to 590 and `CUT`. Copy it before opening it.
+
+- `stored_v1/nested_checkpoints` has `nested`, in format 1.
+- `stored_v2/checkpoints` has `changing_keys`, in format 2.
+"""
+
+import polars as pl
+from polars import col
+
+from polars_topn import topn
+
+price, size = col("price"), col("size")
+
+
+def nested(frame: pl.LazyFrame) -> pl.LazyFrame:
+    return frame.with_columns(
+        inside=price.rank().over("ts").cum_sum().over("symbol"),
+    ).with_columns(around=size.cum_sum().over("symbol").rank().over("ts"))
+
+
+def changing_keys(frame: pl.LazyFrame) -> pl.LazyFrame:
+    return (
+        frame.filter(size > 0)
+        .with_columns(day=col("ts").dt.date())
+        .with_columns(
+            gain=price.pct_change().over("symbol"), today=size.cum_sum().over("symbol", "day")
+        )
+        .with_columns(rank=col("gain").rank().over("ts"))
+        .with_columns(
+            busy=topn("rank").mavg(size, 12, 3, ascending=False).over("venue"),
+            share=(size / size.sum()).over("ts", "venue"),
+        )
+        .with_columns(smooth=col("busy").ewm_mean(span=4).over("symbol"))
+    )
