@@ -255,9 +255,11 @@ fn words(short: [u8; 16]) -> [u64; 2] {
 /// For each row, which of `shards` its key belongs to: the same on every machine and release.
 pub fn shards(parts: &[&Vector], rows: usize, shards: u32) -> Vec<u32> {
     let mut key = Vec::new();
-    let shard = |row| {
-        let hash = xxhash_rust::xxh3::xxh3_64(frame_parts(parts, row, &mut key));
-        (((hash >> 32) * u64::from(shards)) >> 32) as u32
-    };
-    (0..rows).map(shard).collect()
+    (0..rows).map(|row| shard_of(frame_parts(parts, row, &mut key), shards)).collect()
+}
+
+/// As [`shards`], for one framed key.
+#[inline]
+pub fn shard_of(key: &[u8], shards: u32) -> u32 {
+    (((xxhash_rust::xxh3::xxh3_64(key) >> 32) * u64::from(shards)) >> 32) as u32
 }

@@ -1,8 +1,8 @@
 """The folder that lets a shard, or a client, start again where it was.
 
 A generation is a folder with a snapshot of each shard and one entry for each batch since. An entry
-is a zip of each stage's rows as Arrow IPC and, if it ends a push, of the client's own state. Entry
-0 has that state and the engine's settings. `_head` says which of these count.
+is a zip of what each stage was given and, if it ends a call, of the client's own state and the
+call's results. Entry 0 has that state and the engine's settings. `_head` says which of these count.
 
 `manifest` has the format version. In format 1 it had the settings and the generation too.
 """
@@ -16,14 +16,14 @@ import uuid
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from polars_topn._live.files import sync_folder, write_atomically
+from polars_topn.distributed import _packing
 
-VERSION = 2
+VERSION = 3
 _PREFIX = "generation-"
 
 
@@ -41,6 +41,11 @@ class Generation:
     def snapshot(self, stage: int, shard: int) -> Path:
         return self.folder / f"{stage}-{shard}.snapshot"
 
+    def snapshots(self) -> list[tuple[int, int]]:
+        """The stage and the shard of each."""
+        names = (path.stem.partition("-") for path in self.folder.glob("[0-9]*.snapshot"))
+        return sorted((int(stage), int(shard)) for stage, _, shard in names)
+
     def write(self, entry: int, members: Mapping[str, bytes]) -> None:
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
@@ -57,10 +62,12 @@ class Generation:
                 f"{self._entry(entry)} is damaged ({error}); restore the folder from a copy"
             ) from None
 
-    def settings(self) -> dict[str, Any]:
-        stored = self.read(0, "settings") or (self.folder.parent / "manifest").read_bytes()
-        settings: dict[str, Any] = json.loads(stored)
-        return settings
+    def unpack(self, entry: int, name: str) -> Any:
+        return _packing.unpack(name, partial(self.read, entry))
+
+    def settings(self) -> Any:
+        stored = self.unpack(0, "settings")
+        return stored or json.loads((self.folder.parent / "manifest").read_bytes())
 
     def last_push(self) -> int:
         """The last entry with the client's state, which in format 1 is the last that counts."""
@@ -103,7 +110,3 @@ def write_manifest(root: Path, old: Mapping[str, Any] | None) -> None:
 
 def lost_files(root: Path) -> ValueError:
     return ValueError(f"`checkpoints` ({root}) have lost files; restore the folder from a copy")
-
-
-def to_bytes(frame: pl.DataFrame) -> bytes:
-    return frame.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()

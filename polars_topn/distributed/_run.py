@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-import os
-import shutil
-import uuid
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import distributed
 import polars as pl
 
+from polars_topn._arguments import Span
+from polars_topn._live import feed
 from polars_topn._live.query import Query, record
-from polars_topn.distributed import _stages
-from polars_topn.distributed._cluster import check_client, check_shared, submit
-from polars_topn.distributed._run_tasks import Job, Part, Piece
+from polars_topn.distributed import _blocks, _gate, _shares
+from polars_topn.distributed._blocks import Piece
+from polars_topn.distributed._cluster import check_client, map_tasks
+from polars_topn.distributed._layout import Layout
+from polars_topn.distributed._run_tasks import Job, Share, Written
+from polars_topn.distributed._shares import Group
+from polars_topn.distributed._sink import open_sink
 from polars_topn.distributed._source import File, PathLike, Source
+from polars_topn.distributed._stages import ROW
 
 T = TypeVar("T")
 
-# A worker thread holds one piece, or one shard's part of a bucket, or one bucket of cross-sections.
+# A worker thread holds about this many rows; on a large cluster, up to four times as many.
 ROWS_PER_PIECE = 1 << 21
-_SHARDS_PER_THREAD = 4
-_MOST_PIECES_PER_BUCKET = 8
-_SAMPLES_PER_BUCKET = 64
+# Reading the source more often than this costs more than passing it through scratch files.
+MOST_READS = 4.5
+_TASKS_PER_THREAD = 2
 
 
 def run(
@@ -35,119 +37,193 @@ def run(
     *,
     client: distributed.Client,
     time: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    lateness: Span | None = None,
+    max_jump: Span | None = None,
+    on_late: feed.OnLate | None = None,
+    idle: Span | None = None,
 ) -> None:
     """Writes the rows that `stream` would give, on the input stably sorted by `time`.
 
     Parameters
     ----------
     query
-        As for `stream`. Within a step, every key must have a column in common.
+        As for `stream`. Some step must have a key, or be a cross-section.
     source
         A Parquet file, a folder, a glob or a list, read as `pl.scan_parquet` reads it. Without
         `time`, the names in a folder or a glob must sort alike as text and by their numbers.
     sink
-        A directory that does not exist yet, or is empty. It appears whole or not at all. Its file
-        names sort so that each key's rows read back in order.
+        A folder that does not exist yet, or is empty. On a file system it appears whole or not at
+        all; on an object store `_SUCCESS` comes last. Its file names sort so that each key's rows
+        read back in order.
     client
         Its workers must see `source`, and the parent of `sink`, at the same paths.
     time
         The name of the time column.
+    storage_options
+        As for `pl.scan_parquet`, for whichever of `source` and `sink` is on an object store.
+    lateness, max_jump, on_late
+        With any of these, rows are first judged in the order of the files, as `stream` judges them.
+    idle
+        As for `stream`.
     """
     threads = check_client(client)
-    parquet, target = Source(source), _new_directory(sink)
-    schema = parquet.schema
-    stages = _stages.split(record(query, schema), schema, time)
-    if stages[-1].routing and sum(bool(stage.routing) for stage in stages) > 1:
-        # Only rows that are merged again are in order for the earlier keys too.
-        stages.append(_stages.Stage(stages[-1].machine().outputs, []))
-    inputs = _stages.prune(stages, hidden=())
+    parquet, target = Source(source, storage_options), open_sink(sink, storage_options)
+    spans = {"lateness": lateness, "max_jump": max_jump, "idle": idle}
+    description = _gate.describe(parquet.schema, time, on_late, spans)
+    layout = Layout(record(query, parquet.schema), description, is_live=False)
     files = parquet.files()
-    if time is None:
+    is_judged = any(option is not None for option in (lateness, max_jump, on_late))
+    if time is None or is_judged:
         parquet.check_order(files)
 
-    folder = target.with_name(f".{target.name}.{uuid.uuid4().hex}.unfinished")
-    folder.mkdir(parents=True)
+    shards = _TASKS_PER_THREAD * threads
+    rows_per_piece = ROWS_PER_PIECE * min(1 + shards // 32, 4)
     try:
-        check_shared(client, folder)
-        job = Job(stages, schema, inputs, time, _SHARDS_PER_THREAD * threads, folder)
-        _publish(job, _compute(client, job, files), target)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        target.begin(client)
+        job = Job(layout, parquet.arguments, target, shards, rows_per_piece)
+        running = _Run(client, job, threads, files)
+        if is_judged:
+            running.judge(on_late)
+        if not running.compute():
+            target.settle(target.write(layout.outputs.to_frame(), "part-empty"))
+        target.publish()
+    except BaseException:
+        target.abandon()
+        raise
 
 
-def _compute(client: distributed.Client, job: Job, files: Sequence[File]) -> list[Part]:
-    pieces = _pieces(files, _map(client, File.count_rows, [(file,) for file in files]))
-    starts = None
-    if job.time is not None and pieces:
-        rows_per_bucket = ROWS_PER_PIECE * min(1 + job.shards // 8, _MOST_PIECES_PER_BUCKET)
-        share = _SAMPLES_PER_BUCKET / rows_per_bucket
-        times = pl.concat(_map(client, job.sample_times, [(piece, share) for piece in pieces]))
-        starts = (
-            times.sort()
-            .gather_every(_SAMPLES_PER_BUCKET, _SAMPLES_PER_BUCKET)
-            .unique(maintain_order=True)
-        )
-    written = _map(client, job.scatter, [(piece, starts) for piece in pieces])
-
-    for number, stage in enumerate(job.stages[1:], 1):
-        # An engine goes through all buckets of its shard; cross-sections need no earlier bucket.
-        tasks: dict[tuple[int, int], dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-        consumed = [part for parts in written for part in parts]
-        for bucket, shard, name in consumed:
-            tasks[shard, 0 if stage.routing else bucket][bucket].append(name)
-        arguments = [
-            (number, sorted(buckets.items()), shard) for (shard, _), buckets in tasks.items()
+class _Run:
+    def __init__(
+        self, client: distributed.Client, job: Job, threads: int, listed: Sequence[File]
+    ) -> None:
+        self._client, self._job, self._threads = client, job, threads
+        batches = _packed(listed, lambda _: 1, len(listed) / threads)
+        counted = map_tasks(client, job.count_rows, [(batch,) for batch in batches])
+        self._files = [file for files in counted for file in files]
+        self._rows, most = sum(file.rows for file in self._files), job.rows_per_piece
+        self._pieces = [
+            Piece(number, offset, min(most, file.rows - offset))
+            for number, file in enumerate(self._files)
+            for offset in range(0, file.rows, most)
         ]
-        written = _map(client, job.advance, arguments)
-        for part in consumed:
-            (job.folder / part.name).unlink()
-    return [part for parts in written for part in parts]
+
+    def judge(self, on_late: feed.OnLate | None) -> None:
+        arguments = (self._pieces, dict(enumerate(self._files)), on_late is not None)
+        (late,) = map_tasks(self._client, self._job.judge, [arguments])
+        if on_late and late:
+            self._job.late = pl.concat(rows[ROW] for rows in late)
+            for rows in late:
+                on_late(rows.drop(ROW))
+
+    def compute(self) -> list[Written]:
+        """Returns the parts of the sink."""
+        if not self._pieces:
+            return []
+        if shares := self._shares_of_source():
+            written = self._advance(1, shares, self._files)
+        else:
+            scattered = self._on_pieces(self._job.scatter, self._pieces, self._job.rows_per_piece)
+            written = self._from_scratch(1, [each for task in scattered for each in task])
+        for number in range(2, len(self._job.layout.stages)):
+            written = self._from_scratch(number, written)
+        return written
+
+    def _shares_of_source(self) -> list[Share]:
+        """What each engine of the second stage reads from the source, unless that is too much."""
+        stage, shares = self._job.layout.stages[1], []
+        groups = self._groups() if stage.routing else [Group([*range(len(self._pieces))], {})]
+        readers = []
+        for group in groups:
+            rows = sum(self._pieces[piece].rows for piece in group.pieces)
+            threads = self._threads * rows / self._rows if stage.routing else 1
+            readers.append((rows, _shares.slots_of_readers(group.counts, threads)))
+        if sum(rows * len(slots) for rows, slots in readers) > MOST_READS * self._rows:
+            return []
+        blocks = pl.concat(self._on_pieces(self._job.index, self._pieces))
+        # Only the first stage knows whether a null time is filtered out.
+        if blocks["low"].has_nulls():
+            return []
+        of_pieces = blocks.with_columns(piece=pl.col("offset") // self._job.rows_per_piece)
+        by_piece = of_pieces.partition_by("file", "piece", maintain_order=True)
+        for group, (_, slots) in zip(groups, readers, strict=True):
+            own = pl.concat(by_piece[piece] for piece in group.pieces)
+            shares += self._shares_of(1, own, slots)
+        return shares if sum(map(_rows_read, shares)) <= MOST_READS * self._rows else []
+
+    def _groups(self) -> list[Group]:
+        """Three pieces that share keys are taken to mean that all do."""
+        pieces = self._pieces
+
+        def groups_of(some: Sequence[Piece]) -> list[Group]:
+            counts = self._on_pieces(self._job.count_keys, some)
+            return _shares.groups([each for task in counts for each in task])
+
+        probed = groups_of(sorted({pieces[0], pieces[len(pieces) // 2], pieces[-1]}))
+        if len(probed) == 1:
+            return [Group([*range(len(pieces))], probed[0].counts)]
+        return groups_of(pieces)
+
+    def _shares_of(
+        self, number: int, blocks: pl.DataFrame, readers: Sequence[pl.Series | None] = (None,)
+    ) -> list[Share]:
+        """An engine with state goes through all the stretches; cross-sections need no earlier."""
+        rows = self._job.rows_per_piece
+        if self._job.layout.stages[number].keeps_state:
+            stretches = _blocks.stretches(blocks, rows * len(readers))
+            return [Share(stretches, slots) for slots in readers]
+        rows = min(rows, 1 + int(blocks["rows"].sum()) // self._job.shards)
+        return [Share([stretch]) for stretch in _blocks.stretches(blocks, rows)]
+
+    def _from_scratch(self, number: int, written: Sequence[Written]) -> list[Written]:
+        if not written:
+            return []
+        blocks = pl.concat(
+            blocks.with_columns(file=pl.lit(file, pl.Int64))
+            for file, (_, blocks) in enumerate(written)
+            if blocks is not None
+        )
+        shares = [s for own in blocks.partition_by("shard") for s in self._shares_of(number, own)]
+        written = self._advance(number, shares, [name for name, _ in written])
+        self._job.sink.remove_scratch(f"{number}-")
+        return written
+
+    def _advance(
+        self, number: int, shares: Sequence[Share], files: Sequence[File | str]
+    ) -> list[Written]:
+        def files_of(task: Sequence[Share]) -> dict[int, File | str]:
+            stretches = (stretch for share in task for stretch in share.stretches)
+            return {piece.file: files[piece.file] for each in stretches for piece in each.pieces}
+
+        tasks = _packed(shares, _rows_read, sum(map(_rows_read, shares)) / (4 * self._job.shards))
+        arguments = ((number, place, task, files_of(task)) for place, task in enumerate(tasks))
+        written = map_tasks(self._client, self._job.advance, arguments, shows_progress=True)
+        return [each for task in written for each in task]
+
+    def _on_pieces(
+        self,
+        function: Callable[[Sequence[Piece], Mapping[int, File]], T],
+        pieces: Sequence[Piece],
+        most_rows: float = float("inf"),
+    ) -> list[T]:
+        rows = min(most_rows, sum(piece.rows for piece in pieces) / self._job.shards)
+        tasks = _packed(pieces, lambda piece: piece.rows, rows)
+        arguments = ((task, {p.file: self._files[p.file] for p in task}) for task in tasks)
+        return map_tasks(self._client, function, arguments)
 
 
-def _map(
-    client: distributed.Client, function: Callable[..., T], arguments: Sequence[tuple[Any, ...]]
-) -> list[T]:
-    futures = [submit(client, function, *each) for each in arguments]
-    try:
-        if futures:
-            # As text, since a notebook may have no widgets.
-            address = client.scheduler.address  # type: ignore[union-attr]
-            distributed.progress(futures, notebook=False, scheduler=address)  # type: ignore[no-untyped-call]
-        return [future.result() for future in futures]
-    finally:
-        client.cancel(futures)  # type: ignore[no-untyped-call]
+def _rows_read(share: Share) -> int:
+    return sum(piece.rows for stretch in share.stretches for piece in stretch.pieces)
 
 
-def _pieces(files: Sequence[File], counts: Sequence[int]) -> list[Piece]:
-    pieces: list[Piece] = []
-    rows_before = 0
-    for file, count in zip(files, counts, strict=True):
-        # A file that is named twice in a row is listed once, with twice its rows.
-        for offset in [*range(0, count, ROWS_PER_PIECE)] * file.repeats(count):
-            rows = min(ROWS_PER_PIECE, count - offset)
-            pieces.append(Piece(len(pieces), file, offset, rows, rows_before))
-            rows_before += rows
-    return pieces
-
-
-def _publish(job: Job, parts: Sequence[Part], target: Path) -> None:
-    """Names the files in a folder of their own, then renames that, which cannot be half done."""
-    finished = job.folder / "finished"
-    finished.mkdir()
-    for bucket, shard, name in parts:
-        (job.folder / name).rename(finished / f"part-{bucket:08}-{shard:06}.parquet")
-    if not parts:
-        job.stages[-1].machine().outputs.to_frame().write_parquet(finished / "part-empty.parquet")
-    if target.exists():
-        # This fails, and so loses nothing, if files have appeared there since the start.
-        target.rmdir()
-    finished.rename(target)
-
-
-def _new_directory(sink: PathLike) -> Path:
-    if "://" in os.fspath(sink):
-        raise ValueError(f"`sink` must be a directory on a shared file system, but is {sink!r}")
-    target = Path(sink).expanduser().resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise FileExistsError(f"`sink` ({target}) already holds data; remove it, or choose another")
-    return target
+def _packed(items: Iterable[T], size: Callable[[T], int], most: float) -> list[list[T]]:
+    """In order, as many at a time as fit, and at least one."""
+    packs: list[list[T]] = []
+    room = 0.0
+    for item in items:
+        if not packs or size(item) > room:
+            packs.append([])
+            room = most
+        packs[-1].append(item)
+        room -= size(item)
+    return packs

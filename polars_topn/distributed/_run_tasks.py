@@ -1,110 +1,242 @@
-"""What workers do for `run`. Rows go from task to task through files in a shared folder.
-
-Every attempt at a task writes files of its own and returns their names. Only returned names are
-ever read, so a task that is retried writes no row twice.
-"""
+"""What workers do for `run`."""
 
 from __future__ import annotations
 
-import random
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_topn._batches import batches
-from polars_topn.distributed._source import File
-from polars_topn.distributed._stages import ROW, SHARD, TIME, Stage, in_order
+from polars_topn import _core
+from polars_topn._live.machine import Machine
+from polars_topn.distributed import _blocks, _gate
+from polars_topn.distributed._blocks import Piece, Stretch
+from polars_topn.distributed._layout import Layout
+from polars_topn.distributed._sink import Folder, ObjectStore
+from polars_topn.distributed._source import File, blaming
+from polars_topn.distributed._stages import ROW, SHARD, TIME, in_order
 
-_BUCKET = "__topn_bucket__"
-
-
-class Piece(NamedTuple):
-    """Consecutive rows of one input file."""
-
-    number: int
-    file: File
-    offset: int
-    rows: int
-    rows_before: int
-
-    def read(self, schema: pl.Schema, columns: Sequence[str]) -> pl.DataFrame:
-        return self.file.read(schema, columns, self.offset, self.rows)
+# Keys are counted by a hash with so many values. Two that share one are only kept together.
+HASHES = (1 << 32) - 1
+# The readers of one group of files share out so many ranges of that hash.
+SLOTS = 1 << 10
+_MOST_KEYS_COUNTED = 1 << 16
 
 
-class Part(NamedTuple):
-    """A file of one bucket and one shard. Buckets are in order of time, or of the input."""
+class Share(NamedTuple):
+    """The rows that one engine takes, in order."""
 
-    bucket: int
-    shard: int
+    stretches: list[Stretch]
+    # For each slot, whether its keys are this engine's. None is all.
+    slots: pl.Series | None = None
+
+    def owns(self, keys: Sequence[pl.Series]) -> pl.Series:
+        assert self.slots is not None
+        return self.slots.gather(_core.shards(keys, SLOTS))
+
+
+class Written(NamedTuple):
+    """A file, and its blocks if it is scratch."""
+
     name: str
+    blocks: pl.DataFrame | None
 
 
 @dataclass
 class Job:
-    stages: Sequence[Stage]
-    source_schema: pl.Schema
-    inputs: pl.Schema
-    time: str | None
+    layout: Layout
+    source_arguments: Mapping[str, Any]
+    sink: Folder | ObjectStore
     shards: int
-    folder: Path
+    rows_per_piece: int
+    # The numbers of the rows that `on_late` was given.
+    late: pl.Series | None = None
 
-    def sample_times(self, piece: Piece, share: float) -> pl.Series:
-        assert self.time is not None
-        times = piece.read(self.source_schema, [self.time]).to_series().drop_nulls()
-        count = min(len(times), int(piece.rows * share + random.Random(piece.number).random()))
-        return times.sample(count, seed=piece.number)
+    @property
+    def rows_per_block(self) -> int:
+        return max(self.rows_per_piece // 64, 16)
 
-    def scatter(self, piece: Piece, bucket_starts: pl.Series | None) -> list[Part]:
-        """Runs the first stage, and deals its rows out to the second."""
-        stored = {str(self.time) if name == TIME else name for name in self.inputs}
-        # With no column at all, the rows could not be counted.
-        columns = [name for name in self.source_schema if name in stored]
-        frame = piece.read(self.source_schema, columns or self.source_schema.names()[:1])
-        if self.time is not None:
-            frame = frame.with_columns(frame[self.time].alias(TIME))
-        if ROW in self.inputs:
-            frame = frame.with_columns(
-                (pl.int_range(pl.len(), dtype=pl.Int64) + piece.rows_before).alias(ROW)
-            )
-        first = self.stages[0].machine()
-        frame = pl.concat(map(first.push, batches(frame)))
-        if self.time is not None and frame[TIME].has_nulls():
-            raise pl.exceptions.ComputeError(
-                f"`time` (column {self.time!r}) is null in {piece.file.path}; "
-                "drop or fill such rows"
-            )
-        if bucket_starts is None or frame.is_empty():
-            return list(self._write(frame, 1, piece.number))
-        buckets = bucket_starts.search_sorted(frame[TIME], side="right").alias(_BUCKET)
-        if buckets.min() == buckets.max():
-            return list(self._write(frame, 1, buckets[0]))
-        frames = frame.with_columns(buckets).partition_by(_BUCKET, as_dict=True, include_key=False)
-        return [part for (bucket,), rows in frames.items() for part in self._write(rows, 1, bucket)]
+    def count_rows(self, files: Sequence[File]) -> list[File]:
+        return [each for file in files for each in file.counted(self.source_arguments)]
+
+    def judge(
+        self, pieces: Sequence[Piece], files: Mapping[int, File], sets_aside: bool
+    ) -> list[pl.DataFrame]:
+        """Takes all rows in the order of the files, and returns those that are late."""
+        late: list[pl.DataFrame] = []
+        gate = _gate.machine(self.layout, late.append if sets_aside else None, [], holds=False)
+        gate = gate.blank(wants_results=False)
+        columns = self.layout.stages[0].schema if sets_aside else gate.inputs
+        for piece in pieces:
+            for batch in gate.batches(self._read(files, piece, columns)):
+                gate.push(batch)
+        return late
+
+    def index(self, pieces: Sequence[Piece], files: Mapping[int, File]) -> pl.DataFrame:
+        def order(piece: Piece) -> pl.Series:
+            if time := self.layout.description.time:
+                return self._read(files, piece, [time]).to_series()
+            first = files[piece.file].rows_before + piece.offset
+            return pl.int_range(first, first + piece.rows, eager=True)
+
+        return pl.concat(_blocks.index(order(p), self.rows_per_block, p) for p in pieces)
+
+    def count_keys(
+        self, pieces: Sequence[Piece], files: Mapping[int, File]
+    ) -> list[dict[int, int] | None]:
+        """For each piece, the rows of each hash of the first key; or None, if those are many."""
+        stage, counts = self.layout.stages[1], []
+        first = self.layout.machine(0, outputs=[n for key in stage.routing for n in key.columns()])
+        for piece in pieces:
+            if stage.stored_routing:
+                rows = self._read(files, piece, stage.stored_routing)
+                keys = rows.select(
+                    rows[n].alias(str(p)) for p, n in enumerate(stage.stored_routing)
+                )
+            else:
+                keys = stage.keys_of(_through(first, self._on_time(files, piece, first.inputs)))
+            counted = keys.group_by(keys.columns).len()
+            hashes = _core.shards(counted.get_columns()[:-1], HASHES)
+            is_few = counted.height <= _MOST_KEYS_COUNTED
+            counts.append(dict(zip(hashes, counted["len"], strict=True)) if is_few else None)
+        return counts
+
+    def scatter(self, pieces: Sequence[Piece], files: Mapping[int, File]) -> list[Written]:
+        """Runs the first stage, and writes its rows for the second."""
+        first, frames = self.layout.machine(0), []
+        for piece in pieces:
+            frames.append(_through(first, self._on_time(files, piece, first.inputs)))
+            if TIME in first.outputs and frames[-1][TIME].has_nulls():
+                raise pl.exceptions.ComputeError(
+                    f"`time` (column {self.layout.description.time!r}) is null in "
+                    f"{files[piece.file].path}; drop or fill such rows, or take them with `on_late`"
+                )
+        rows = in_order(pl.concat(frames), self.layout.stages[1].order[:1])
+        return [self._write_scratch(rows, 1)] if rows.height else []
 
     def advance(
-        self, stage: int, buckets: Sequence[tuple[int, Sequence[str]]], shard: int
-    ) -> list[Part]:
-        """Takes one engine through some buckets, with only one of them in memory at a time."""
-        machine = self.stages[stage].machine()
-        parts: list[Part] = []
-        for bucket, names in buckets:
-            scans = (pl.scan_ipc(self.folder / name, glob=False) for name in names)
-            rows = in_order(pl.concat(scan.collect() for scan in scans))
-            results = pl.concat([*map(machine.push, machine.batches(rows)), machine.flush()])
-            if stage + 1 < len(self.stages):
-                parts += self._write(results, stage + 1, bucket)
-            elif results.height:
-                parts.append(Part(bucket, shard, uuid.uuid4().hex))
-                results.write_parquet(self.folder / parts[-1].name)
-        return parts
+        self, number: int, task: int, shares: Sequence[Share], files: Mapping[int, File | str]
+    ) -> list[Written]:
+        """Takes an engine of one stage through each share, with one stretch in memory at a time."""
+        blank = self.layout.machine(number)
+        is_last = number + 1 == len(self.layout.stages)
+        # Files have the same size in bytes, however wide their rows are.
+        rows = max(self.rows_per_piece * 8 // max(len(blank.outputs), 8), 1)
+        results = [self._results(number, blank, share, files) for share in shares]
+        if not is_last:
+            frames = (frame for each in results for frame in _regrouped(each, rows))
+            return [self._write_scratch(frame, number + 1) for frame in frames]
+        with ThreadPoolExecutor(1) as disk:
+            parts = enumerate(_regrouped(chain.from_iterable(results), rows))
+            drafts = (self.sink.write(frame, f"part-{task:08}-{n:06}") for n, frame in parts)
+            return [Written(name, None) for name in disk.map(self.sink.settle, drafts)]
 
-    def _write(self, frame: pl.DataFrame, stage: int, bucket: int) -> Iterator[Part]:
-        routed = frame.with_columns(self.stages[stage].shard_of(frame, self.shards))
-        for (shard,), rows in routed.partition_by(SHARD, as_dict=True, include_key=False).items():
-            name = uuid.uuid4().hex
-            rows.write_ipc(self.folder / name)
-            yield Part(bucket, shard, name)
+    def _results(
+        self, number: int, blank: Machine, share: Share, files: Mapping[int, Any]
+    ) -> Iterator[pl.DataFrame]:
+        machine, order = blank.blank(wants_results=True), self.layout.stages[number].order
+        for stretch in share.stretches:
+            if isinstance(files[stretch.pieces[0].file], File):
+                rows = self._read_own(stretch, share, files)
+            else:
+                rows = self._read_scratch(stretch, number, files)
+            # The pieces of the source, and of what the first stage wrote, are in its order.
+            rows = in_order(rows, order if number > 1 else order[:1])
+            yield from map(machine.push, machine.batches(rows))
+        yield machine.flush()
+
+    def _read_own(self, stretch: Stretch, share: Share, files: Mapping[int, File]) -> pl.DataFrame:
+        """From the source, through the first stage."""
+        stage, first = self.layout.stages[1], self.layout.machine(0)
+        order = self.layout.description.time or ROW
+        conditions = stretch.bounds(order, self.layout.stages[0].schema[order])
+        if share.slots is not None and stage.stored_routing:
+            # Within the scan, Polars asks about each distinct value of a key only once.
+            keys = [pl.selectors.by_name(name).as_expr() for name in stage.stored_routing]
+            conditions.append(pl.map_batches(keys, share.owns, pl.Boolean, is_elementwise=True))
+        rows = pl.concat(self._on_time(files, p, first.inputs, conditions) for p in stretch.pieces)
+        rows = _through(first, rows)
+        if share.slots is not None and not stage.stored_routing:
+            return rows.filter(share.owns(stage.keys_of(rows).get_columns()))
+        return rows
+
+    def _on_time(
+        self,
+        files: Mapping[int, File],
+        piece: Piece,
+        columns: Iterable[str],
+        conditions: Sequence[pl.Expr] = (),
+    ) -> pl.DataFrame:
+        if self.late is not None:
+            conditions = [*conditions, ~pl.col(ROW).is_in(self.late.implode())]
+        return self._read(files, piece, columns, conditions)
+
+    def _read(
+        self,
+        files: Mapping[int, File],
+        piece: Piece,
+        columns: Iterable[str],
+        conditions: Sequence[pl.Expr] = (),
+    ) -> pl.DataFrame:
+        file, columns = files[piece.file], list(columns) or [ROW]
+        scan = file.scan(self.layout.description.schema, self.source_arguments)
+        scan = scan.slice(piece.offset, piece.rows)
+        if ROW in columns or any(ROW in each.meta.root_names() for each in conditions):
+            number = pl.col(ROW).cast(pl.Int64) + (file.rows_before + piece.offset)
+            scan = scan.with_row_index(ROW).with_columns(number)
+        scan = scan.filter(conditions) if conditions else scan
+        with blaming(file.path):
+            return scan.select(pl.selectors.by_name(columns)).collect()
+
+    def _read_scratch(
+        self, stretch: Stretch, number: int, files: Mapping[int, str]
+    ) -> pl.DataFrame:
+        def read(file: int, offset: int, rows: int) -> pl.DataFrame:
+            scan = pl.scan_ipc(self.sink.scratch(files[file]), glob=False, **self.sink.arguments)
+            return scan.slice(offset, rows).collect()
+
+        rows = pl.concat(read(*piece) for piece in stretch.pieces)
+        order = self.layout.stages[number].order[0]
+        bounds = stretch.bounds(order, rows.schema[order])
+        return rows.filter(bounds) if bounds else rows
+
+    def _write_scratch(self, frame: pl.DataFrame, number: int) -> Written:
+        """One file, shard after shard. Only a name that a task returns is ever read."""
+        stage, parts = self.layout.stages[number], {(0,): frame}
+        if stage.routing:
+            routed = frame.with_columns(stage.shard_of(frame, self.shards))
+            parts = routed.partition_by(SHARD, as_dict=True, include_key=False)
+        blocks, offset = [], 0
+        for (shard,), part in parts.items():
+            piece = Piece(0, offset, part.height)
+            blocks.append(_blocks.index(part[stage.order[0]], self.rows_per_block, piece, shard))
+            offset += part.height
+        name = f"{number}-{uuid.uuid4().hex}"
+        pl.concat(parts.values()).write_ipc(
+            self.sink.scratch(name),
+            compression=self.sink.compression,
+            record_batch_size=max(self.rows_per_block // 2, 1024),
+            **self.sink.arguments,
+        )
+        return Written(name, pl.concat(blocks))
+
+
+def _through(machine: Machine, frame: pl.DataFrame) -> pl.DataFrame:
+    """For a row-wise machine."""
+    return pl.concat(map(machine.push, [frame.clear(), *machine.batches(frame)]))
+
+
+def _regrouped(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    """Exactly so many rows at a time, and then the rest."""
+    waiting = None
+    for frame in frames:
+        waiting = frame if waiting is None else waiting.vstack(frame)
+        while waiting.height >= rows:
+            yield waiting.head(rows)
+            waiting = waiting.slice(rows)
+    if waiting is not None and waiting.height:
+        yield waiting

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import json
 import os
-import pickle
 import threading
-import uuid
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import distributed
 import polars as pl
 
-from polars_topn import _arguments
-from polars_topn._batches import batches
-from polars_topn._live import format1, schemas
-from polars_topn._live.canonical import canonical
-from polars_topn._live.dtypes import describe_type
+from polars_topn import _arguments, _core
+from polars_topn._arguments import Span
+from polars_topn._live import feed, schemas
+from polars_topn._live.description import as_position
+from polars_topn._live.engine import Frame, Rows
 from polars_topn._live.query import Query, record
-from polars_topn.distributed import _checkpoints, _cluster, _shard_tasks, _stages
+from polars_topn.distributed import _checkpoints, _cluster, _gate, _settings, _shard_tasks
 from polars_topn.distributed._checkpoints import Generation
+from polars_topn.distributed._driver import Arrival, Driver, Outcome
 from polars_topn.distributed._head import Head, Position
-from polars_topn.distributed._shard_tasks import Order, Shards
-from polars_topn.distributed._stages import ROW, SHARD, TIME
+from polars_topn.distributed._layout import Layout
+from polars_topn.distributed._settings import Saved
+from polars_topn.distributed._shard import last_mark, rows_up_to
+from polars_topn.distributed._shard_pool import ShardPool
+from polars_topn.distributed._source import local_path
+from polars_topn.distributed._stages import ROW, TIME
+from polars_topn.distributed._state import Forget, State
+from polars_topn.distributed._takeover import Takeover
 
 T = TypeVar("T")
 
@@ -35,45 +39,30 @@ BATCHES_PER_GENERATION = 256
 ROWS_PER_GENERATION = 1 << 22
 
 
-@dataclass(frozen=True)
-class _State:
-    """All that a batch changes on the client, so that refusing one is keeping the old state."""
-
-    # The snapshot of an engine that only reads times.
-    clock: bytes
-    rows_seen: int = 0
-    held: pl.DataFrame | None = None
-    generation: Generation | None = None
-    entries: int = 0
-    logged_rows: int = 0
-    # For each stage and shard, the mark of the last batch that it took.
-    marks: Mapping[tuple[int, int], str] = field(default_factory=dict)
-    # Generations that this one replaced. They stay until its call can no longer be undone.
-    replaced: Sequence[Generation] = ()
-
-    @property
-    def position(self) -> Position:
-        return Position(self.generation, self.entries)
-
-
 class ShardedEngine:
     """An `Engine` whose keys are spread over a cluster's workers.
 
     Every accepted batch is on disk before `push` returns. A lost worker's shards are rebuilt
-    from there, and an engine made on the same `checkpoints` takes over where the last one stopped.
-    A call that raises has changed nothing.
+    from there, and an engine made on the same `checkpoints` takes over where the last one stopped,
+    even with an edited query or another number of shards. A call that raises has changed nothing.
 
     Parameters
     ----------
-    query, schema, time
-        As for `Engine`. Within a step, every key must have a column in common.
+    query, schema, time, section_size, lateness, max_jump, on_late, idle
+        As for `Engine`. Some step must have a key, or be a cross-section.
     client
         A `dask.distributed.Client`.
     shards
-        How many engines the keys are spread over. It cannot change once there are checkpoints.
+        How many engines the keys are spread over.
     checkpoints
         A directory that the client and all workers see at the same path.
+    history
+        As for `Engine.load`: the latest rows, for the new parts of an edited query.
     """
+
+    _state: State
+    # Whether the gate and the head may be ahead of `_state`.
+    _is_midway: bool
 
     def __init__(
         self,
@@ -84,45 +73,36 @@ class ShardedEngine:
         shards: int,
         checkpoints: str | os.PathLike[str],
         time: str | None = None,
-        **options: object,
+        section_size: int | None = None,
+        lateness: Span | None = None,
+        max_jump: Span | None = None,
+        on_late: feed.OnLate | None = None,
+        idle: Span | None = None,
+        history: Frame | None = None,
     ) -> None:
-        for name in options:
-            raise TypeError(
-                f"`ShardedEngine` has no option {name!r}; `section_size`, `lateness`, `max_jump`, "
-                "`on_late` and `idle` work only in `Engine`"
-            )
         _cluster.check_client(client)
-        if _arguments.positive_integer("shards", shards) > 1 << 16:
+        if (shards := _arguments.positive_integer("shards", shards)) > 1 << 16:
             raise ValueError(f"`shards` must be at most 65,536, but is {shards}")
+        if (folder := local_path(checkpoints)) is None:
+            raise ValueError(
+                f"`checkpoints` must be on a shared file system, but is {checkpoints!r}; an object "
+                "store has no atomic rename, by which one engine takes over from another"
+            )
+        if history is not None:
+            schemas.lazy("history", history)
         schema = schemas.as_schema(schema)
-        steps = record(query, schema)
-        self._client, self._shards, self._time = client, int(shards), time
-        self._root, self._lock = Path(checkpoints).expanduser().resolve(), threading.Lock()
-        self._stages = _stages.split(steps, schema, time)
-        needed = _stages.prune(self._stages, hidden=[ROW])
-        self._inputs = pl.Schema(
-            {name: dtype for name, dtype in schema.items() if name in needed or name == time}
-        )
-        # Rows wait for their section to close before the first stage that has cross-sections.
-        self._holding_stage = next(
-            (n for n, stage in enumerate(self._stages) if stage.has_sections), None
-        )
-        self._clock_stage, self._steps, self._schema = _stages.clock(self._stages), steps, schema
-        self._settings: dict[str, Any] = {
-            "schema": [[name, describe_type(dtype)] for name, dtype in schema.items()],
-            "time": time,
-            "shards": self._shards,
-            "query": [
-                [step.adds, [*step.columns], [*map(canonical, step.terms())]] for step in steps
-            ],
-        }
-        self._pickled_stages = [pickle.dumps(stage) for stage in self._stages]
-        self._owners: dict[int, str] = {}
+        spans = {"lateness": lateness, "max_jump": max_jump, "idle": idle}
+        self._given = _gate.describe(schema, time, on_late, spans, section_size)
+        self._steps, self._root = record(query, schema), Path(folder).resolve()
+        self._on_late, self._lock = on_late, threading.Lock()
+        self._late: list[pl.DataFrame] = []
+        self._saved: Saved | None = None
+        if not self._root.exists():
+            # So that a query which is refused makes no folder.
+            self._prepare(None)
         self._head = Head(self._root)
         try:
-            self._state = self._resume(self._head.take_over(self._check_settings))
-            self._is_midway = False
-            self._transact(self._renew)
+            self._start(client, shards, self._head.take_over(self._prepare), history)
         except BaseException:
             self._head.give_back()
             raise
@@ -134,69 +114,187 @@ class ShardedEngine:
         with self._lock:
             return self._state.rows_seen
 
-    def warm_up(self, history: pl.DataFrame | pl.LazyFrame) -> None:
-        """Builds state from earlier rows, and closes their last cross-section."""
-        schemas.require(schemas.lazy("history", history).collect_schema(), self._inputs)
+    @property
+    def position(self) -> Any:
+        """The last that a call was given, by this engine or by one that it took over from."""
+        with self._lock:
+            return json.loads(self._state.position)
 
-        def warm(state: _State) -> tuple[_State, None]:
-            if state.held is not None and state.held.height:
+    @property
+    def last_results(self) -> pl.DataFrame:
+        """Those of the last `push`, `flush` or `advance`, even if its client died in that call."""
+        with self._lock:
+            results = self._state.results
+            return self._layout.outputs.to_frame() if results is None else results.clone()
+
+    def warm_up(self, history: Rows | pl.LazyFrame, *, position: Any = None) -> None:
+        """Builds state from earlier rows. It closes their last timestamp, but leaves bars open."""
+        frame = history if isinstance(history, pl.LazyFrame) else self._frame("history", history)
+        schemas.require(frame.collect_schema(), self._layout.inputs)
+
+        def warm(state: State) -> tuple[State, None]:
+            state, has_bars = self._driver.has_open_bars(_at(state, position))
+            is_held = self._gate.core.holds_rows() or state.carried is not None
+            if is_held or (has_bars and state.is_pushed):
                 raise ValueError(
-                    f"`warm_up` gives no results, and {state.held.height:,} pushed rows still wait "
-                    "for theirs; call `flush` first"
+                    "`warm_up` gives no results, and pushed rows still wait for theirs; "
+                    "call `flush` first"
                 )
-            for batch in batches(history, self._inputs.names()):
-                state, _ = self._advance(state, batch, closes=False, commits=False)
-            state, _ = self._advance(state, self._inputs.to_frame(), closes=True, commits=False)
-            return self._renew(state)
+            for batch in _gate.batches(self._gate, frame):
+                outcome = self._push(state, batch, tries=False)
+                state = outcome.state.logged(outcome.log, batch.height)
+            outcome = self._pass_on(
+                state, self._gate.push(self._gate.nothing, closes=True), "timestamp"
+            )
+            state = replace(outcome.state, is_pushed=False, results=None)
+            return self._renew(self._settled(state).logged(outcome.log, 0))
 
         with self._lock:
             self._transact(warm)
 
-    def push(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Takes the next rows, and returns the results that are ready, in input order."""
-        return self._commit(schemas.eager("frame", frame), closes=False)
+    def push(self, frame: Rows, *, position: Any = None) -> pl.DataFrame:
+        """Takes the next rows, and returns the results that are ready.
 
-    def flush(self) -> pl.DataFrame:
-        """Closes the open timestamp, and returns its results."""
-        return self._commit(self._inputs.to_frame(), closes=True)
+        Parameters
+        ----------
+        frame
+            A Polars or pandas DataFrame, an Arrow table, or a list of dicts.
+        position
+            Any JSON value, such as a broker's offsets. It is committed with the rows.
+        """
+        rows = self._frame("frame", frame)
+
+        def push(state: State) -> Outcome:
+            state = replace(state, is_pushed=True) if rows.height else state
+            return self._push(_at(state, position), rows, tries=True)
+
+        return self._commit(push, gives_results=True).results
+
+    def flush(self, *, position: Any = None) -> pl.DataFrame:
+        """Closes all that waits, timestamps and bars alike, and returns its results."""
+
+        def flush(state: State) -> Outcome:
+            return self._pass_on(_at(state, position), self._gate.flush(), "flush")
+
+        return self._commit(flush, gives_results=True).results
+
+    def advance(self, time: Any, *, position: Any = None) -> pl.DataFrame:
+        """Promises that no row before `time` will come, and returns what that closes."""
+        ticks = feed.ticks(time, self._given.time, self._given.schema)
+
+        def advance(state: State) -> Outcome:
+            return self._pass_on(_at(state, position), self._gate.advance(ticks), tries=True)
+
+        return self._commit(advance, gives_results=True).results
+
+    def discard(self) -> int:
+        """Drops the rows and bars that `flush` would release, and returns how many."""
+
+        def discard(state: State) -> Outcome:
+            held = self._held()
+            count = self._gate.core.discard()
+            outcome = self._pass_on(state, held, "discard")
+            return outcome._replace(discarded=outcome.discarded + count)
+
+        return self._commit(discard, gives_results=False).discarded
+
+    def forget(self, keys: pl.DataFrame) -> None:
+        """Frees the keys that every column of this frame is part of, after the rows so far."""
+        self._layout.check_forgettable(schemas.eager("keys", keys))
+
+        def forget(state: State) -> Outcome:
+            waiting = _gate.waiting(self._gate)
+            frames = (rows for rows in (waiting, state.carried) if rows is not None)
+            mark = max(last_mark(rows, self._layout.stages[0].order) for rows in frames)
+            state = replace(state, forgets=[*state.forgets, Forget(0, mark, keys)])
+            return self._driver.run(state, Arrival(waiting.clear()))
+
+        self._commit(forget, gives_results=False)
 
     def close(self) -> None:
         """Frees the workers' memory. The checkpoints stay."""
         with self._lock:
             self._remove_replaced()
-        self._client.run(_shard_tasks.release, self._root, on_error="ignore")
+        _cluster.run_on_workers(self._pool.client, _shard_tasks.release, self._root)
 
-    def _commit(self, frame: pl.DataFrame, *, closes: bool) -> pl.DataFrame:
-        def take(state: _State) -> tuple[_State, pl.DataFrame]:
-            state, results = self._advance(state, frame, closes=closes, commits=True)
-            return state, results.drop(ROW)
+    def _frame(self, name: str, rows: Rows) -> pl.DataFrame:
+        frame = schemas.rows(name, rows)
+        return self._layout.inputs.to_frame() if frame is None else frame
+
+    def _push(self, state: State, frame: pl.DataFrame, *, tries: bool) -> Outcome:
+        schemas.require(frame.columns, self._layout.inputs)
+        released = self._gate.push(_gate.numbered(frame, state.rows_seen))
+        state = replace(state, rows_seen=state.rows_seen + frame.height)
+        return self._pass_on(state, released, tries=tries)
+
+    def _pass_on(
+        self, state: State, rows: pl.DataFrame, ending: str | None = None, *, tries: bool = False
+    ) -> Outcome:
+        """Follows a call of the gate, which gave these rows."""
+        gate = self._gate.core
+        gate.accept(0)
+        trial = self._held() if tries and (self._layout.holding_stage or 0) > 1 else None
+        promise = None if ending == "discard" else _core.promised(gate)
+        rows = rows.drop(_gate.WAITING, strict=False)
+        outcome = self._driver.run(state, Arrival(rows, promise, ending, trial))
+        if ending in ("flush", "discard"):
+            # The shards are asked with the log so far, in case one of them has to be rebuilt.
+            state, first = self._driver.first_open_time(outcome.state.logged(outcome.log, 0))
+            if first is not None:
+                _core.close_before(gate, first)
+                gate.accept(0)
+            return outcome._replace(state=state, log={})
+        return outcome
+
+    def _held(self) -> pl.DataFrame:
+        """The rows that wait for their timestamp to close, and not for their turn."""
+        waiting, promise = _gate.waiting(self._gate), _core.promised(self._gate.core)
+        if promise is None or self._layout.holding_stage is None:
+            return waiting.clear()
+        return waiting.head(rows_up_to(waiting, [TIME], [promise]))
+
+    def _settled(self, state: State) -> State:
+        """The last step before a state is written. If `on_late` raises, the call is refused."""
+        for late in self._late if self._on_late else ():
+            self._on_late(late.drop(ROW))  # type: ignore[misc]
+        return replace(state, gate=self._gate.core.save(""))
+
+    def _commit(self, call: Callable[[State], Outcome], *, gives_results: bool) -> Outcome:
+        def change(before: State) -> tuple[State, Outcome]:
+            outcome = call(before)
+            state = self._settled(outcome.state)
+            state = replace(state, results=outcome.results.clone()) if gives_results else state
+            rows = state.rows_seen - before.rows_seen
+            return state.logged(outcome.log | state.members(), rows), outcome
 
         with self._lock:
             state = self._state
             if state.entries >= BATCHES_PER_GENERATION or state.logged_rows >= ROWS_PER_GENERATION:
                 self._transact(self._renew)
-            return self._transact(take)
+            return self._transact(change)
 
-    def _transact(self, change: Callable[[_State], tuple[_State, T]]) -> T:
+    def _transact(self, change: Callable[[State], tuple[State, T]]) -> T:
         """Commits the state that `change` has written; or, whatever raises, keeps the old one."""
         self._remove_replaced()
         before = self._state
         if self._is_midway:
             # Here and not in the handler below, which a second Ctrl-C could cut short.
-            self._head.move(before.position)
-            self._start_machines(before.clock)
+            self._head.move(_committed(before))
+            self._gate.core.load(before.gate or b"", None)
+            self._driver.restart()
         if not self._head.is_owned:
             raise self._taken_over()
         try:
             self._is_midway = True
+            self._late.clear()
             after, result = change(before)
-            if self._head.move(after.position):
+            if self._head.move(_committed(after)):
                 self._state, self._is_midway = after, False
                 return result
         except BaseException as error:
             self._state, self._is_midway = before, True
             # An engine that was taken over may fail in any way, as its files are removed.
-            if self._head.move(before.position) or not isinstance(error, Exception):
+            if self._head.move(_committed(before)) or not isinstance(error, Exception):
                 raise
         raise self._taken_over()
 
@@ -211,145 +309,68 @@ class ShardedEngine:
             generation.remove()
         self._state = replace(self._state, replaced=())
 
-    def _advance(
-        self, state: _State, frame: pl.DataFrame, *, closes: bool, commits: bool
-    ) -> tuple[_State, pl.DataFrame]:
-        rows = schemas.conform(frame, self._inputs)
-        rows_seen = state.rows_seen + rows.height
-        rows = rows.with_columns(
-            pl.int_range(state.rows_seen, rows_seen, dtype=pl.Int64, eager=True).alias(ROW)
-        )
-        if self._time is not None:
-            rows = rows.with_columns(rows[self._time].alias(TIME))
-        rows = self._machines[0].push(rows)
-        try:
-            self._clock.push(rows, closes=closes)
-        except pl.exceptions.ComputeError as error:
-            raise pl.exceptions.ComputeError(str(error).replace(TIME, str(self._time))) from None
-        latest = rows[TIME].tail(1) if self._time is not None else None
-
-        held, marks, log = state.held, dict(state.marks), {}
-        for number, stage in enumerate(self._stages[1:], 1):
-            if number == self._holding_stage and latest is not None:
-                rows = rows if held is None else pl.concat([held, rows], rechunk=True)
-                ready = rows.height if closes else rows[TIME].search_sorted(latest).sum()
-                rows, held = rows.head(int(ready)), rows.slice(int(ready))
-            if stage.routing and rows.height:
-                rows = rows.with_columns(stage.shard_of(rows, self._shards))
-                log[f"stage {number}"] = _checkpoints.to_bytes(rows)
-                parts = rows.partition_by(SHARD, as_dict=True, include_key=False)
-                rows = pl.concat(
-                    self._send(
-                        state, number, {shard: part for (shard,), part in parts.items()}, marks
-                    )
-                ).sort(ROW)
-            else:
-                rows = self._machines[number].push(rows, closes=stage.has_sections)
-
-        state = replace(
-            state,
-            clock=self._clock.core.save(""),
-            rows_seen=rows_seen,
-            held=held,
-            marks=marks,
-            entries=state.entries + 1,
-            logged_rows=state.logged_rows + frame.height,
-        )
+    def _renew(self, state: State) -> tuple[State, None]:
+        state = self._pool.save(state)
         assert state.generation is not None
-        state.generation.write(state.entries, log | (_members(state) if commits else {}))
-        return state, rows
-
-    def _send(
-        self,
-        state: _State,
-        number: int,
-        parts: Mapping[int, pl.DataFrame | None],
-        marks: dict[tuple[int, int], str],
-        save_to: Generation | None = None,
-    ) -> list[pl.DataFrame]:
-        """One task for each worker. If a worker is lost, Dask runs its task on another."""
-        orders, mark = defaultdict(list), uuid.uuid4().hex
-        for shard, rows in parts.items():
-            orders[self._owners[shard]].append(Order(shard, marks.get((number, shard), mark), rows))
-            marks[number, shard] = mark
-        stage = self._pickled_stages[number], self._stages[number].has_sections
-        shards = Shards(self._root, number, *stage, state.generation, state.entries)
-        futures = [
-            _cluster.submit(self._client, shards.advance, each, mark, save_to, worker=worker)
-            for worker, each in orders.items()
-        ]
-        for future in futures:
-            # Waits, so that no task still runs when one's error is raised.
-            future.exception()  # type: ignore[no-untyped-call]
-        outcomes = self._client.gather(futures)  # type: ignore[no-untyped-call]
-        results = []
-        for each, (address, frames) in zip(orders.values(), outcomes, strict=True):
-            self._owners.update((order.shard, address) for order in each)
-            results += frames
-        return results
-
-    def _renew(self, state: _State) -> tuple[_State, None]:
-        """Saves the shards as a new generation, and spreads them over the present workers."""
-        if workers := sorted(_cluster.workers(self._client)):
-            self._owners = {shard: workers[shard % len(workers)] for shard in range(self._shards)}
-        generation, marks = Generation.create(self._root), dict(state.marks)
-        try:
-            _cluster.check_shared(self._client, generation.folder)
-            for number, stage in enumerate(self._stages):
-                if stage.routing:
-                    self._send(state, number, dict.fromkeys(range(self._shards)), marks, generation)
-            generation.write(0, _members(state) | {"settings": json.dumps(self._settings).encode()})
-        except BaseException:
-            generation.remove()
-            raise
+        state.generation.write(0, state.members() | self._settings)
         # Listed before the commit, so that if it succeeds, none of these is a later owner's.
-        replaced = generation.others()
-        saved = replace(state, generation=generation, entries=0, logged_rows=0)
-        return replace(saved, marks=marks, replaced=replaced), None
+        return replace(state, replaced=state.generation.others()), None
 
-    def _check_settings(self, generation: Generation) -> None:
-        saved = generation.settings()
-        differences = [
-            name for name in ("schema", "time", "shards") if saved[name] != self._settings[name]
-        ]
-        is_format_1 = isinstance(saved["query"], dict)
-        if (
-            format1.difference(saved["query"], self._steps, self._schema)
-            if is_format_1
-            else saved["query"] != self._settings["query"]
-        ):
-            differences.append("query")
-        if differences:
-            raise ValueError(
-                f"`checkpoints` ({self._root}) were made with a different `{differences[0]}`; "
-                "give the same, or choose another folder"
-            )
+    def _prepare(self, generation: Generation | None) -> None:
+        """Lays the query out, and refuses what it can before the present owner is stopped."""
+        description, saved = self._given, Saved.read(generation) if generation else None
+        if saved:
+            old = saved.description
+            if old.time != description.time:
+                raise ValueError(
+                    f"`checkpoints` ({self._root}) were made with a different `time`, "
+                    f"{old.time!r}; give the same, or choose another folder"
+                )
+            if not (saved.is_present_format or saved.has_query(self._steps)):
+                raise ValueError(
+                    f"`checkpoints` ({self._root}) were made with a different `query`, by an "
+                    "earlier release; open them with their own query once, and then edit it"
+                )
+            enum_order = old.widened(description.schema).enum_order
+            description = replace(description, enum_order=enum_order, nested=old.nested)
+        self._saved, self._layout = saved, Layout(self._steps, description, is_live=True)
 
-    def _resume(self, position: Position) -> _State:
-        generation, entries = position
-        if generation is None:
-            self._start_machines(None)
-            return _State(self._clock.core.save(""))
+    def _start(
+        self, client: distributed.Client, shards: int, head: Position, history: Frame | None
+    ) -> None:
+        if head.generation is None and not hasattr(self, "_layout"):
+            self._prepare(None)
+        layout = self._layout
+        self._pool = ShardPool(client, self._root, layout, shards)
+        self._driver, self._settings = Driver(self._pool), _settings.members(layout, shards)
+        self._gate = _gate.machine(
+            layout,
+            self._late.append if self._on_late else None,
+            layout.stages[0].outputs or (),
+            holds=layout.holding_stage is not None,
+        )
         try:
-            clock, held, seen = (
-                generation.read(entries, name) for name in ("clock", "held", "seen")
-            )
-        except FileNotFoundError:
-            is_lost = self._head.is_owned
-            raise _checkpoints.lost_files(self._root) if is_lost else self._taken_over() from None
-        assert clock is not None, "the head only moves to an entry that has the client's state"
-        self._start_machines(clock)
-        rows = pl.read_ipc(held) if held else None
-        # In format 1 the clock saw every row.
-        rows_seen = int(seen or self._clock.core.rows_seen())
-        return _State(self._clock.core.save(""), rows_seen, rows, generation, entries)
+            if self._saved is None:
+                state = State(self._gate.core.save(""))
+            else:
+                state = Takeover(self._pool, self._saved, self._gate).resume(head.entries, history)
+            state, _ = self._renew(state)
+        except Exception as error:
+            if not self._head.is_owned:
+                raise self._taken_over() from None
+            if isinstance(error, FileNotFoundError) and str(self._root) in str(error.filename):
+                raise _checkpoints.lost_files(self._root) from None
+            raise
+        # An earlier release must not take these for its own.
+        _checkpoints.write_manifest(self._root, _checkpoints.read_manifest(self._root))
+        if not self._head.move(_committed(state)):
+            raise self._taken_over()
+        self._state, self._is_midway = state, False
 
-    def _start_machines(self, clock: bytes | None) -> None:
-        """The stages that run here keep nothing from one closed section to the next."""
-        self._machines = [stage.machine() for stage in self._stages]
-        self._clock = self._clock_stage.machine(clock)
+
+def _committed(state: State) -> Position:
+    return Position(state.generation, state.entries)
 
 
-def _members(state: _State) -> dict[str, bytes]:
-    held = {} if state.held is None else {"held": _checkpoints.to_bytes(state.held)}
-    return {"clock": state.clock, "seen": b"%d" % state.rows_seen, **held}
+def _at(state: State, position: Any) -> State:
+    return state if position is None else replace(state, position=json.dumps(as_position(position)))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
@@ -23,39 +24,56 @@ class _NoFiles(pl.exceptions.ComputeError, FileNotFoundError):
     """Polars' error for a glob or a folder with no files, which is also what Python calls it."""
 
 
+def local_path(path: PathLike) -> str | None:
+    """None for an object store."""
+    text = os.path.expanduser(os.fspath(path).removeprefix("file://"))
+    return None if "://" in text else text
+
+
+def cloud_arguments(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """With no provider, every reader and writer on every worker finds the same credentials."""
+    return {"storage_options": dict(options) if options else None, "credential_provider": None}
+
+
 class File(NamedTuple):
     path: str
-    listed_rows: int
+    rows: int
     # One row, with the columns that its hive folders give.
     hive_values: pl.DataFrame
+    rows_before: int = 0
 
-    def count_rows(self) -> int:
-        return int(pl.scan_parquet(self.path, glob=False).select(pl.len()).collect().item())
-
-    def repeats(self, rows: int) -> int:
-        if not rows or self.listed_rows % rows:
+    def counted(self, arguments: Mapping[str, Any]) -> list[File]:
+        """A file that is named twice in a row is listed once, with twice its rows."""
+        scan = pl.scan_parquet(self.path, glob=False, **arguments)
+        rows = int(scan.select(pl.len()).collect().item())
+        if not rows or self.rows % rows:
             raise OSError(f"{self.path} changed while `source` was read; run again")
-        return self.listed_rows // rows
+        starts = range(self.rows_before, self.rows_before + self.rows, rows)
+        return [self._replace(rows=rows, rows_before=start) for start in starts]
 
-    def read(
-        self, schema: pl.Schema, columns: Sequence[str], offset: int, rows: int
-    ) -> pl.DataFrame:
-        scan = pl.scan_parquet(self.path, glob=False, schema=schema).slice(offset, rows)
-        constants = (pl.lit(column).first() for column in self.hive_values)
-        with _blaming(self.path):
-            return scan.with_columns(constants).select(pl.selectors.by_name(columns)).collect()
+    def scan(self, schema: pl.Schema, arguments: Mapping[str, Any]) -> pl.LazyFrame:
+        scan = pl.scan_parquet(self.path, glob=False, schema=schema, **arguments)
+        return scan.with_columns(pl.lit(column).first() for column in self.hive_values)
 
 
 class Source:
-    def __init__(self, source: PathLike | Sequence[PathLike]) -> None:
-        given = [source] if isinstance(source, str | os.PathLike) else source
-        self._paths = [os.path.expanduser(path) for path in given]
-        if any("://" in path for path in self._paths):
-            raise ValueError(f"`source` must be on a shared file system, but is {source!r}")
+    def __init__(
+        self, source: PathLike | Sequence[PathLike], options: Mapping[str, Any] | None
+    ) -> None:
+        is_many = isinstance(source, Iterable) and not isinstance(source, str | bytes | io.IOBase)
+        given: list[Any] = [*source] if is_many else [source]  # type: ignore[misc]
+        if wrong := [path for path in given if not isinstance(path, str | os.PathLike)]:
+            raise TypeError(
+                f"`source` must be a path or a list of paths, not {type(wrong[0]).__name__}; "
+                "workers read it themselves, so write it to storage that they share"
+            )
+        self._paths = [local_path(path) or os.fspath(path) for path in given]
         self._patterns = [path for path in self._paths if not os.path.isfile(path)]
-        with _blaming("`source`"):
+        is_remote = any(local_path(path) is None for path in self._paths)
+        self.arguments = cloud_arguments(options) if is_remote else {}
+        with blaming("`source`"):
             self._scan = pl.scan_parquet(
-                self._paths, glob=bool(self._patterns), include_file_paths=_PATH
+                self._paths, glob=bool(self._patterns), include_file_paths=_PATH, **self.arguments
             )
             self.schema = self._scan.drop(_PATH).collect_schema()
 
@@ -67,13 +85,15 @@ class Source:
         names = self._hive_columns(files["value"][0])
         hive = pl.DataFrame({name: self._values_at(name, files["end"]) for name in names})
         return [
-            File(os.path.abspath(path), rows, hive.slice(place, 1))
-            for place, (path, rows) in enumerate(files.select("value", "len").iter_rows())
+            File(_absolute(path), rows, hive.slice(place, 1), end - rows)
+            for place, (path, rows, end) in enumerate(files.select("value", "len", "end").rows())
         ]
 
     def check_order(self, files: Sequence[File]) -> None:
         """Files that are listed one by one are in the order that their user chose."""
-        stems = [os.path.abspath(re.split(r"[*?\[]", path)[0]) for path in self._patterns]
+        named = {file.path for file in files}
+        patterns = (path for path in self._patterns if path not in named)
+        stems = [_absolute(re.split(r"[*?\[]", path)[0]) for path in patterns]
         for first, second in pairwise(file.path for file in files):
             is_found = any(first.startswith(stem) and second.startswith(stem) for stem in stems)
             if is_found and first < second and _pad_numbers(first) > _pad_numbers(second):
@@ -84,7 +104,7 @@ class Source:
 
     def _runs(self, column: str) -> pl.DataFrame:
         """The `value`, `len` and `end` of each run of equal values."""
-        with _blaming("`source`"):
+        with blaming("`source`"):
             query = self._scan.select(pl.selectors.by_name(column).rle())
             runs = query.collect(engine="streaming").to_series().struct.unnest()
         return runs.with_columns(end=pl.col("len").cast(pl.Int64).cum_sum())
@@ -95,11 +115,17 @@ class Source:
 
     def _hive_columns(self, path: str) -> list[str]:
         """Polars reads `key=value` folders only below a lone folder."""
-        if len(self._paths) > 1 or not os.path.isdir(self._paths[0]):
+        root = self._paths[0]
+        is_folder = os.path.isdir(root) if local_path(root) else path.startswith(root)
+        if len(self._paths) > 1 or not is_folder:
             return []
-        folders = Path(os.path.relpath(path, self._paths[0])).parent.parts
+        folders = Path(_absolute(path).removeprefix(_absolute(root))).parent.parts
         keys = [unquote(folder.partition("=")[0]) for folder in folders if "=" in folder]
         return [name for name in self.schema if name in keys]
+
+
+def _absolute(path: str) -> str:
+    return path if local_path(path) is None else os.path.abspath(path)
 
 
 def _pad_numbers(path: str) -> str:
@@ -107,7 +133,7 @@ def _pad_numbers(path: str) -> str:
 
 
 @contextmanager
-def _blaming(culprit: str) -> Iterator[None]:
+def blaming(culprit: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, FileNotFoundError) as error:

@@ -1,5 +1,7 @@
 //! Open bars in a snapshot, with each aggregate's state under its fingerprint.
 
+mod regroup;
+
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 

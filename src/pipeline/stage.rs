@@ -1,5 +1,7 @@
 //! An engine, and the bars that its results go into.
 
+mod outlook;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Arrival, Ending};

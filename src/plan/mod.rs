@@ -1,11 +1,13 @@
 //! A live query as typed nodes, each known by a fingerprint of what it computes.
 
 mod fingerprint;
+mod identity;
 mod needs;
 mod stages;
 
 pub use fingerprint::{Fingerprint, ROOT};
 use hashbrown::HashMap;
+pub use identity::Identity;
 pub use needs::Need;
 use serde::{Deserialize, Serialize};
 pub use stages::AfterBars;

@@ -65,6 +65,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<top_rows::Leaderboard>()?;
     module.add_function(wrap_pyfunction!(live::describe_snapshot, module)?)?;
     module.add_function(wrap_pyfunction!(live::shards, module)?)?;
+    live::cluster::register(module)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(check_span, module)?)
 }

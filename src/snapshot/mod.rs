@@ -13,7 +13,7 @@ mod pipeline;
 mod save;
 
 pub use load::{Refusal, load};
-pub use pipeline::load_pipeline;
+pub use pipeline::{Regrouping, Share, load_pipeline};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 

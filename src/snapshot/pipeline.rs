@@ -1,5 +1,8 @@
 //! Stores what lies around and between a pipeline's engines, and finds each part of it again.
 
+mod regroup;
+
+pub use regroup::{Regrouping, Share};
 use serde::{Deserialize, Serialize};
 
 use super::load::outputs_behind;

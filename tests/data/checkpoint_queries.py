@@ -5,6 +5,7 @@ of the FEED in `stored_v1/queries.py`, and pushes up to 590 and `CUT`. Copy it b
 
 - `stored_v1/nested_checkpoints` has `nested`, in format 1.
 - `stored_v2/checkpoints` has `changing_keys`, in format 2.
+- `stored_v3/checkpoints` has `bars_and_tables`, in format 3.
 """
 
 import polars as pl
@@ -34,4 +35,15 @@ def changing_keys(frame: pl.LazyFrame) -> pl.LazyFrame:
             share=(size / size.sum()).over("ts", "venue"),
         )
         .with_columns(smooth=col("busy").ewm_mean(span=4).over("symbol"))
+    )
+
+
+def bars_and_tables(frame: pl.LazyFrame) -> pl.LazyFrame:
+    lots = pl.LazyFrame({"symbol": ["S0", "S1", "S2", "S3", "S4"], "lot": [1, 10, 1, 100, 5]})
+    return (
+        changing_keys(frame)
+        .join(lots, on="symbol")
+        .group_by_dynamic("ts", every="3h", group_by="symbol")
+        .agg(col("smooth").last(), size=(size * col("lot")).sum())
+        .with_columns(busy=topn("smooth").mavg(size, 8, 3).over("symbol"))
     )

@@ -5,8 +5,6 @@ from feeding import feed, in_batch, restored
 from polars import col
 
 from polars_topn import Engine
-from polars_topn._live.query import record
-from polars_topn.distributed import ShardedEngine, _stages
 
 RNG = np.random.default_rng(0)
 FEED = pl.DataFrame(
@@ -75,14 +73,3 @@ def test_a_newer_table_keeps_all_state_and_two_tables_stay_apart():
 def test_refusals(query, message):
     with pytest.raises(ValueError, match=message):
         Engine(query, FEED.schema)
-
-
-@pytest.mark.parametrize(
-    "query",
-    [lambda f: f.join(SECTORS, on="symbol"), lambda f: f.group_by("symbol", "ts").agg(pl.len())],
-)
-def test_a_cluster_refuses_tables_bars_and_the_time_options(query):
-    with pytest.raises(ValueError, match="cannot run on a cluster"):
-        _stages.split(record(query, FEED.schema), FEED.schema, "ts")
-    with pytest.raises(TypeError, match=r"'lateness'.*only in `Engine`"):
-        ShardedEngine(query, FEED.schema, client=None, shards=1, checkpoints="", lateness="1s")

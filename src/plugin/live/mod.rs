@@ -3,6 +3,7 @@
 //! A durable machine keeps a call on trial until Python has accepted it, as the last thing that it
 //! does. So whatever raises before that, the next call starts by undoing it.
 
+pub mod cluster;
 mod frames;
 mod grid;
 mod python_rows;

@@ -1,0 +1,93 @@
+"""The client's side of the shards: which worker has each, and one task for each worker."""
+
+from __future__ import annotations
+
+import pickle
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import distributed
+
+from polars_topn.distributed import _cluster
+from polars_topn.distributed._checkpoints import Generation
+from polars_topn.distributed._layout import Layout
+from polars_topn.distributed._shard import Shard
+from polars_topn.distributed._shard_tasks import Logged, Order
+from polars_topn.distributed._state import State
+
+T = TypeVar("T")
+
+
+class ShardPool:
+    def __init__(self, client: distributed.Client, root: Path, layout: Layout, shards: int) -> None:
+        self.client, self.root, self.layout, self.shards = client, root, layout, shards
+        # Workers need them, and should not each work them out.
+        layout.identities  # noqa: B018
+        self.pickled_layout = pickle.dumps(layout)
+        self._owners: dict[int, str] = {}
+
+    def places(self, number: int) -> range:
+        """The shards of a stage. One that keeps no state runs on the client, and has none."""
+        stage = self.layout.stages[number]
+        return range(self.shards if stage.routing else int(stage.keeps_state))
+
+    def ask_all(
+        self, state: State, number: int, action: Callable[[Shard], T]
+    ) -> tuple[State, list[T]]:
+        return self.ask(state, number, dict.fromkeys(self.places(number), action))
+
+    def ask(
+        self, state: State, number: int, actions: Mapping[int, Callable[[Shard], T]]
+    ) -> tuple[State, list[T]]:
+        """If a worker is lost, Dask runs its task on another."""
+        orders, token = defaultdict(list), uuid.uuid4().hex
+        for place, action in actions.items():
+            order = Order(place, state.tokens.get((number, place)), action)
+            orders[self._owners.get(place)].append(order)
+        task = Logged(self.root, number, state.generation, state.entries).carry_out
+        outcomes: list[T] = []
+        # The layout is large, and needed only to rebuild a shard.
+        for layout in (None, self.pickled_layout):
+            futures = {
+                worker: _cluster.submit(self.client, task, each, token, layout, worker=worker)
+                for worker, each in orders.items()
+            }
+            for future in futures.values():
+                # Waits, so that no task still runs when one's error is raised.
+                future.exception()  # type: ignore[no-untyped-call]
+            replies = self.client.gather([*futures.values()]) if futures else []  # type: ignore[no-untyped-call]
+            for worker, reply in zip(futures, replies, strict=True):
+                if reply is not None:
+                    self._owners.update((order.shard, reply[0]) for order in orders.pop(worker))
+                    outcomes += reply[1]
+        tokens = {(number, place): token for place in actions}
+        return replace(state, tokens={**state.tokens, **tokens}), outcomes
+
+    def new_generation(self) -> Generation:
+        generation = Generation.create(self.root)
+        try:
+            _cluster.check_shared(self.client, generation.folder)
+        except BaseException:
+            generation.remove()
+            raise
+        return generation
+
+    def save(self, state: State) -> State:
+        """Saves the shards as a new generation, and spreads them over the present workers."""
+        if workers := sorted(_cluster.workers(self.client)):
+            self._owners = {place: workers[place % len(workers)] for place in range(self.shards)}
+        generation = self.new_generation()
+        try:
+            for number in range(len(self.layout.stages)):
+                paths = {place: generation.snapshot(number, place) for place in self.places(number)}
+                saves = {place: partial(Shard.save, path=path) for place, path in paths.items()}
+                state, _ = self.ask(state, number, saves)
+        except BaseException:
+            generation.remove()
+            raise
+        return replace(state, generation=generation, entries=0, logged_rows=0)

@@ -1,0 +1,85 @@
+//! What a cluster asks of its machines, beyond what one engine does.
+
+use polars_core::error::to_compute_err;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyIterator};
+
+use super::{Machine, refusals};
+use crate::plan::Fingerprint;
+use crate::plugin::raise;
+use crate::snapshot::{Regrouping, Share};
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(has_sections, module)?)?;
+    module.add_function(wrap_pyfunction!(bars_end, module)?)?;
+    module.add_function(wrap_pyfunction!(promised, module)?)?;
+    module.add_function(wrap_pyfunction!(first_open_time, module)?)?;
+    module.add_function(wrap_pyfunction!(close_before, module)?)?;
+    module.add_function(wrap_pyfunction!(identity, module)?)?;
+    module.add_function(wrap_pyfunction!(regroup, module)?)
+}
+
+#[pyfunction]
+fn has_sections(machine: &Machine) -> bool {
+    machine.engine.first().program.has_sections
+}
+
+#[pyfunction]
+fn bars_end(machine: &mut Machine) -> Option<i128> {
+    machine.settle();
+    machine.engine.stages[0].bars_end()
+}
+
+#[pyfunction]
+fn promised(machine: &mut Machine) -> Option<i128> {
+    machine.settle();
+    machine.engine.promised()
+}
+
+#[pyfunction]
+fn first_open_time(machine: &mut Machine, next: Option<i128>) -> Option<i128> {
+    machine.settle();
+    machine.engine.first_open_time(next, &mut machine.query.host())
+}
+
+#[pyfunction]
+fn close_before(machine: &mut Machine, time: i128) {
+    machine.settle();
+    machine.engine.close_before(time);
+}
+
+/// As JSON.
+#[pyfunction]
+fn identity(machine: &Machine, inputs: Vec<Fingerprint>, scope: Fingerprint) -> PyResult<String> {
+    serde_json::to_string(&machine.query.plan.identity(&inputs, scope))
+        .map_err(|error| raise(to_compute_err(error)))
+}
+
+/// A snapshot for one shard. `sources` yields each old one, after the number of its part of the query.
+#[pyfunction]
+fn regroup<'py>(
+    machine: &Machine,
+    identity: &str,
+    share: (Vec<Fingerprint>, u32, u32),
+    sources: Bound<'py, PyIterator>,
+    rows_seen: u64,
+    mut warmed: Option<PyRefMut<Machine>>,
+    is_cold: bool,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let identity = serde_json::from_str(identity).map_err(|error| raise(to_compute_err(error)))?;
+    let (py, (parts, shard, shards)) = (sources.py(), share);
+    let (blank, share) = (machine.blank(true)?.engine, Share { parts, shard, shards });
+    let mut regrouping = Regrouping::new(&machine.query.plan, blank, identity, share);
+    for source in sources {
+        let (part, bytes): (usize, Bound<PyBytes>) = source?.extract()?;
+        let bytes = bytes.as_bytes();
+        py.detach(|| regrouping.add(part, bytes)).map_err(refusals::damaged)?;
+    }
+    if let Some(warmed) = &mut warmed {
+        warmed.settle();
+        // A history with no row for this shard must not pass for an empty one.
+        warmed.engine.gate.marks.rows_apart += u64::from(!is_cold);
+    }
+    let snapshot = regrouping.finish(rows_seen, warmed.as_ref().map(|warmed| &warmed.engine));
+    Ok(PyBytes::new(py, &snapshot.map_err(refusals::damaged)?.to_bytes()))
+}

@@ -1,0 +1,324 @@
+"""An engine goes on from the checkpoints of another, whenever that one stops."""
+
+import re
+import runpy
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import cluster_cases as cases
+import factors
+import polars as pl
+import pytest
+from cluster_cases import TICKS, TOTAL, close, price, sharded, size, trades
+from polars.exceptions import ComputeError
+from table import assert_same_bits
+
+from polars_topn import Engine, topn
+from polars_topn.distributed import ShardedEngine
+from polars_topn.distributed._checkpoints import Generation
+from polars_topn.distributed._head import Head
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+def assert_goes_on_from(engine, row):
+    assert engine.rows_seen == row
+    assert_same_bits(engine.push(TICKS[row:]), TICKS.with_columns(TOTAL)[row:])
+
+
+@pytest.mark.parametrize("pushes", [1, 7, 10])
+def test_a_takeover_has_every_row_that_a_pushing_engine_accepted(client, tmp_path, pushes):
+    old, has_pushed = sharded(TOTAL, client, tmp_path), threading.Semaphore(0)
+
+    def feed():
+        for row in TICKS.iter_slices(1):
+            old.push(row)
+            has_pushed.release()
+
+    with ThreadPoolExecutor(1) as pool:
+        feeding = pool.submit(feed)
+        assert all(has_pushed.acquire(timeout=60) for _ in range(pushes))
+        new = sharded(TOTAL, client, tmp_path)
+        with pytest.raises(RuntimeError, match="taken over"):
+            feeding.result()
+    assert_goes_on_from(new, old.rows_seen)
+
+
+def at_first_call(monkeypatch, owner, name, action, *, after=False):
+    original = getattr(owner, name)
+
+    def interposed(*arguments):
+        monkeypatch.setattr(owner, name, original)
+        result = original(*arguments) if after else None
+        action()
+        return result if after else original(*arguments)
+
+    monkeypatch.setattr(owner, name, interposed)
+
+
+MOMENTS = [(Generation, "create"), (Generation, "write"), (Generation, "others"), (Head, "move")]
+
+
+@pytest.mark.parametrize(("owner", "name"), [*MOMENTS, (Generation, "settings")])
+@pytest.mark.parametrize("method", ["push", "warm_up"])
+def test_the_old_engine_acts_during_a_takeover(client, tmp_path, monkeypatch, owner, name, method):
+    old = sharded(TOTAL, client, tmp_path)
+    old.push(TICKS[:24])
+
+    def act():
+        with suppress(RuntimeError):
+            getattr(old, method)(TICKS[24:48])
+        old.close()
+
+    at_first_call(monkeypatch, owner, name, act)
+    new = sharded(TOTAL, client, tmp_path)
+    # Settings are read before the old engine is stopped.
+    assert new.rows_seen == old.rows_seen == (48 if name == "settings" else 24)
+    assert_goes_on_from(sharded(TOTAL, client, tmp_path), new.rows_seen)
+    assert len(list(tmp_path.glob("generation-*"))) == 1
+
+
+@pytest.mark.parametrize(("owner", "name"), MOMENTS)
+@pytest.mark.parametrize("after", [False, True])
+def test_a_takeover_during_a_checkpoint(client, tmp_path, monkeypatch, owner, name, after):
+    old, new = sharded(TOTAL, client, tmp_path), []
+    old.push(TICKS[:24])
+    at_first_call(
+        monkeypatch, owner, name, lambda: new.append(sharded(TOTAL, client, tmp_path)), after=after
+    )
+    with suppress(RuntimeError):
+        old.warm_up(TICKS[24:48])
+    old.close()
+    assert old.rows_seen == (48 if (name, after) == ("move", True) else 24)
+    assert_goes_on_from(new[0], old.rows_seen)
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(("owner", "name"), [(Generation, "write"), (Head, "move")])
+@pytest.mark.parametrize("method", ["push", "warm_up", "takeover"])
+@pytest.mark.parametrize("resumes", [False, True])
+def test_ctrl_c_changes_nothing(client, tmp_path, monkeypatch, owner, name, method, resumes):
+    engine = sharded(TOTAL, client, tmp_path)
+    engine.push(TICKS[:24])
+    call = getattr(engine, method, lambda _: sharded(TOTAL, client, tmp_path))
+    at_first_call(monkeypatch, owner, name, interrupt, after=True)
+    with pytest.raises(KeyboardInterrupt):
+        call(TICKS[24:48])
+    assert_goes_on_from(sharded(TOTAL, client, tmp_path) if resumes else engine, 24)
+
+
+@pytest.mark.parametrize("lost", ["head", "generation-*"])
+def test_checkpoints_that_have_lost_files_are_refused(client, tmp_path, lost):
+    sharded(TOTAL, client, tmp_path).push(TICKS[:24])
+    shutil.rmtree(next(tmp_path.glob(lost)))
+    with pytest.raises(ValueError, match="lost files"):
+        sharded(TOTAL, client, tmp_path)
+
+
+def test_an_engine_that_is_refused_leaves_the_old_one_in_charge(client, tmp_path):
+    live = sharded(factors.one_factor, client, tmp_path)
+    live.push(TICKS.head(5))
+    with pytest.raises(ValueError, match="different `time`"):
+        ShardedEngine(TOTAL, TICKS.schema, client=client, shards=3, checkpoints=tmp_path)
+    with pytest.raises(ValueError, match=r"different `query`.*\['factor'\].*`history`"):
+        sharded(factors.busiest_minutes, client, tmp_path)
+    live.push(TICKS[5:9])
+    assert sharded(factors.one_factor, client, tmp_path).rows_seen == 9
+
+
+def test_the_next_engine_has_the_last_position_and_results(client, tmp_path):
+    engine = sharded(TOTAL, client, tmp_path)
+    assert (engine.position, engine.last_results.height) == (None, 0)
+    results = engine.push(TICKS[:24], position={"offset": 24})
+    with pytest.raises(ComputeError, match="late"):
+        engine.push(TICKS[:1], position={"offset": 25})
+    with pytest.raises(TypeError, match="`position`"):
+        engine.push(TICKS[24:], position={1: 2})
+    engine.forget(TICKS[:1].select("symbol"))
+    for shards in (3, 2):
+        engine = sharded(TOTAL, client, tmp_path, shards)
+        assert engine.position == {"offset": 24}
+        assert_same_bits(engine.last_results, results)
+
+
+MADE = runpy.run_path(DATA / "stored_v1" / "queries.py")
+LATER = runpy.run_path(DATA / "checkpoint_queries.py")
+STORED = {
+    "stored_v1/checkpoints": MADE["QUERIES"]["stages"],
+    "stored_v1/nested_checkpoints": LATER["nested"],
+    "stored_v2/checkpoints": LATER["changing_keys"],
+    "stored_v3/checkpoints": LATER["bars_and_tables"],
+}
+
+
+@pytest.mark.parametrize("shards", [3, 2])
+@pytest.mark.parametrize("name", STORED)
+def test_stored_checkpoints(client, tmp_path, name, shards):
+    query, feed, cut = STORED[name], MADE["FEED"], MADE["CUT"]
+    shutil.copytree(DATA / name, tmp_path, dirs_exist_ok=True)
+    options = {"client": client, "checkpoints": tmp_path, "time": "ts"}
+    engines = (ShardedEngine(query, feed.schema, shards=n, **options) for n in (shards, 4, 4, 1))
+    results = []
+    for engine, end in zip(engines, (cut, cut + 1, 900, None), strict=True):
+        results.append(engine.push(feed[engine.rows_seen : end]))
+    found = pl.concat([*results, engine.flush()])
+    if "nested" in name:
+        # The rows that were held, and all later ones.
+        expected = query(feed.lazy()).collect()[600:]
+    else:
+        single = Engine(query, feed.schema, time="ts")
+        single.push(feed[:cut])
+        expected = pl.concat([single.push(feed[cut:]), single.flush()])
+    assert_same_bits(found, expected)
+
+
+def test_an_earlier_format_opens_only_with_its_own_query(client, tmp_path):
+    shutil.copytree(DATA / "stored_v2" / "checkpoints", tmp_path, dirs_exist_ok=True)
+    options = {"client": client, "shards": 3, "checkpoints": tmp_path, "time": "ts"}
+    with pytest.raises(ValueError, match="their own query"):
+        ShardedEngine(cases.windows, MADE["FEED"].schema, **options)
+
+
+def test_nested_windows_are_refused_in_a_new_query(client, tmp_path):
+    options = {"client": client, "shards": 3, "checkpoints": tmp_path / "new", "time": "ts"}
+    with pytest.raises(ValueError, match="`polars_topn.staged`"):
+        ShardedEngine(LATER["nested"], MADE["FEED"].schema, **options)
+    assert not (tmp_path / "new").exists()
+
+
+def chain(*steps):
+    """Each step is a function of the frame, or the columns to add."""
+
+    def query(frame):
+        for step in steps:
+            frame = step(frame) if callable(step) else frame.with_columns(**step)
+        return frame
+
+    return query
+
+
+def bars(*aggregates, every="20m"):
+    return lambda frame: frame.group_by_dynamic("ts", every=every, group_by="symbol").agg(
+        aggregates
+    )
+
+
+GAIN = {"gain": price.diff().over("symbol")}
+RANK = {"rank": pl.col("gain").rank().over("ts")}
+SMOOTH = {"smooth": pl.col("rank").ewm_mean(span=5).over("symbol")}
+SUM = {"sum": size.cum_sum().over("symbol")}
+BY_VENUE = {"by_venue": size.cum_sum().over("symbol", "venue")}
+# The query before, the query after, and the columns that need history.
+EDITS = {
+    "renamed": (
+        chain(GAIN, RANK, SMOOTH),
+        chain(
+            {"g": GAIN["gain"]},
+            {"r": pl.col("g").rank().over("ts")},
+            {"s": pl.col("r").ewm_mean(span=5).over("symbol")},
+        ),
+        [],
+    ),
+    "moved past a section": (
+        chain(SUM, GAIN, RANK),
+        chain(GAIN, RANK, SUM, BY_VENUE),
+        ["by_venue"],
+    ),
+    "moved before a section": (chain(GAIN, RANK, SUM), chain(SUM, GAIN, RANK), []),
+    "routed by more": (chain(SUM, BY_VENUE), chain(BY_VENUE), []),
+    "section removed": (chain(GAIN, RANK, SUM), chain(GAIN, SUM), []),
+    "shorter window": (
+        chain({"a": topn(price).mavg(size, 20, 5).over("symbol")}),
+        chain({"b": topn(price).mstd(size, 9, 3).over("symbol")}),
+        [],
+    ),
+    "same name, other meaning": (
+        chain(GAIN, RANK, SMOOTH),
+        chain(GAIN, {"rank": pl.col("gain").rank(descending=True).over("ts")}, SMOOTH),
+        ["smooth"],
+    ),
+    "another filter": (
+        chain(lambda frame: frame.filter(size > 1), SUM),
+        chain(lambda frame: frame.filter(size > 2), SUM),
+        ["sum"],
+    ),
+    "longer window": (
+        chain(SUM, {"a": price.rolling_sum(3).over("symbol")}),
+        chain(SUM, {"a": price.rolling_sum(3).over("symbol"), "b": price.shift(9).over("symbol")}),
+        ["b"],
+    ),
+    "another aggregate": (
+        chain(bars(size.sum()), SUM),
+        chain(bars(size.sum(), price.max()), SUM),
+        ["price"],
+    ),
+    "other bars": (
+        chain(bars(size.sum()), SUM),
+        chain(bars(size.sum(), every="1h"), SUM),
+        ["symbol", "ts", "size", "sum"],
+    ),
+    "newer table": tuple(
+        chain(
+            lambda frame, lot=lot: frame.join(cases.SECTORS.with_columns(lot=lot), on="symbol"),
+            {"lots": pl.col("lot").cum_sum().over("symbol")},
+        )
+        for lot in (1, 100)
+    )
+    + ([],),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [(name, rows) for name in EDITS for rows in ([150, 0] if EDITS[name][2] else [None])],
+)
+def test_an_edited_query_takes_over_as_one_engine_loads(client, tmp_path, name, rows):
+    (before, after, lacking), feed = EDITS[name], trades(500)
+    options = {"client": client, "checkpoints": tmp_path / "state", "time": "ts"}
+    old = ShardedEngine(before, feed.schema, shards=3, **options)
+    single = Engine(before, feed.schema, time="ts")
+    for each in (old, single):
+        each.warm_up(feed[:200])
+        each.push(feed.filter(pl.col("ts") > feed["ts"][199], pl.row_index() < 300))
+    single.save(tmp_path / "snapshot")
+    history = None if rows is None else feed[300 - rows : 300]
+    if lacking:
+        with pytest.raises(ValueError, match=re.escape(f"{lacking}; give `history`")):
+            ShardedEngine(after, feed.schema, shards=3, **options)
+    single = Engine.load(tmp_path / "snapshot", after, history=history)
+    for shards, batch in ((3, feed[300:400]), (2, feed[400:])):
+        engine = ShardedEngine(after, feed.schema, shards=shards, history=history, **options)
+        assert_same_bits(engine.push(batch), single.push(batch))
+    assert_same_bits(engine.flush(), single.flush())
+
+
+def test_a_history_that_ends_elsewhere_is_refused(client, tmp_path):
+    sharded(TOTAL, client, tmp_path).push(TICKS[:48])
+    options = {"client": client, "shards": 3, "checkpoints": tmp_path, "time": "ts"}
+    for history in (TICKS[:24], TICKS[:72]):
+        with pytest.raises(ValueError, match="does not end where `history` does"):
+            ShardedEngine(factors.one_factor, TICKS.schema, history=history, **options)
+
+
+def test_a_callback_is_not_stored_so_its_log_needs_its_query(client, tmp_path):
+    same = close.map_batches(lambda x: x, pl.Float64, is_elementwise=True)
+    sharded([TOTAL, same], client, tmp_path).push(TICKS[:24])
+    with pytest.raises(ValueError, match=r"callback.*their own query first"):
+        sharded(TOTAL, client, tmp_path)
+    sharded([TOTAL, same], client, tmp_path, shards=2)
+    assert_goes_on_from(sharded(TOTAL, client, tmp_path), 24)
+
+
+def test_a_schema_may_gain_columns_and_categories(client, tmp_path):
+    query, feed = size.cum_sum().over("venue"), trades(100)
+    wider = feed.with_columns(pl.col("venue").cast(pl.String).cast(pl.Enum([*"wxyz"])), more=1)
+    options = {"client": client, "shards": 3, "checkpoints": tmp_path}
+    ShardedEngine(query, feed.schema, **options).push(feed[:50])
+    engine = ShardedEngine(query, wider.schema, **options)
+    assert_same_bits(engine.push(wider[50:]), wider.with_columns(query)[50:])
