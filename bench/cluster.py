@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import factors
 import numpy as np
@@ -17,10 +18,10 @@ from distributed import Client, LocalCluster
 from measure import Table, seconds
 
 from polars_topn import Engine, stream
-from polars_topn.distributed import ShardedEngine, run
+from polars_topn.distributed import ShardedEngine, _run, run
 
-FILES, SYMBOLS, ROUNDS_PER_FILE = 25, 500, 4000
-ROWS = FILES * SYMBOLS * ROUNDS_PER_FILE
+SYMBOLS, FILES, REPEATS = 500, 20, 3
+MODEL_ROWS, MODEL_WORKERS = 10**10, 64
 
 
 @contextmanager
@@ -30,6 +31,7 @@ def workers(count: int) -> Iterator[Client]:
         LocalCluster(n_workers=count, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
+        client.run(exec, "import polars_topn.distributed")
         yield client
 
 
@@ -37,38 +39,56 @@ def fingerprint(source: Path) -> int:
     return pl.scan_parquet(source).select(pl.struct(pl.all()).hash().bitwise_xor()).collect().item()
 
 
-def batch(folder: Path) -> Table:
-    source = folder / "in"
-    source.mkdir()
-    day = factors.ticks(SYMBOLS, ROUNDS_PER_FILE).select("ts", "symbol", "close", "volume")
+def write_sources(folder: Path, rows: int, columns: list[str]) -> None:
+    """The same rows as a file for each stretch of time, and as a file for each set of symbols."""
+    rounds = rows // FILES // SYMBOLS
+    day = factors.ticks(SYMBOLS, rounds).select("ts", "symbol", *columns)
+    for name in ("days", "symbols"):
+        (folder / name).mkdir()
     for number in range(FILES):
-        shifted = day.with_columns(
-            pl.col("ts") + number * ROUNDS_PER_FILE, pl.col("close").shuffle(number)
-        )
-        shifted.write_parquet(source / f"{number:02}.parquet")
+        shifted = day.with_columns(pl.col("ts") + number * rounds, pl.col("close").shuffle(number))
+        shifted.write_parquet(folder / "days" / f"{number:02}.parquet")
+    group = pl.col("symbol").str.slice(1).cast(int) % FILES
+    for (number,), own in pl.read_parquet(folder / "days").group_by(group):
+        own.write_parquet(folder / "symbols" / f"{number:02}.parquet")
 
-    plain = stream(pl.scan_parquet(source), factors.busiest_minutes, time="ts")
-    times = seconds({"`stream`": partial(plain.sink_parquet, folder / "plain.parquet")}, 1)
-    for count in (1, 2):
-        with workers(count) as client:
-            client.run(exec, "import polars_topn.distributed")
-            work = partial(
-                run, factors.busiest_minutes, source, folder / "out", client=client, time="ts"
-            )
-            times |= seconds({f"{count} worker{'s' * (count > 1)}": work}, 1)
-        assert fingerprint(folder / "out") == fingerprint(folder / "plain.parquet")
-        shutil.rmtree(folder / "out")
 
-    plain_time, one, two = times.values()
-    table = [
-        {"": name, "seconds": time, "times `stream`": time / plain_time, "speed-up": one / time}
-        for name, time in times.items()
+def batch(name: str, rows: int, columns: list[str], folder: Path) -> Table:
+    query, sinks = getattr(factors, name), (folder / f"out{number}" for number in range(99))
+    write_sources(folder, rows, columns)
+
+    def streamed() -> None:
+        plain = stream(pl.scan_parquet(folder / "days"), query, time="ts")
+        plain.sink_parquet(next(sinks) / "all.parquet", mkdir=True)
+
+    def on_cluster(source: str, most_reads: float = _run.MOST_READS) -> None:
+        with patch.object(_run, "MOST_READS", most_reads):
+            run(query, folder / source, next(sinks), client=client, time="ts")
+
+    with workers(2) as client:
+        work = {
+            "`stream`, one thread": streamed,
+            "2 workers, files by day": partial(on_cluster, "days"),
+            "2 workers, files by symbol": partial(on_cluster, "symbols"),
+            # What a cluster of more than four threads does with files by day.
+            "2 workers, through scratch": partial(on_cluster, "days", 0),
+        }
+        rounds = []
+        for _ in range(REPEATS):
+            rounds.append(seconds(work, 1))
+            written = list(folder.glob("out*"))
+            assert len(rounds) > 1 or len({*map(fingerprint, written)}) == 1
+            for sink in written:
+                shutil.rmtree(sink)
+    times = {way: min(each[way] for each in rounds) for way in work}
+    plain = times["`stream`, one thread"]
+    table: Table = [
+        {"": way, "seconds": own, "speed-up": plain / own} for way, own in times.items()
     ]
-    # Each worker is taken to be as fast as each of the two here.
-    return [
-        *table,
-        {"": "model: 10 billion rows, 64 workers", "seconds": 2 * two / ROWS * 1e10 / 64},
-    ]
+    for row in table[2:]:
+        # Each worker is taken to be as fast as each of the two here.
+        row["model, seconds"] = 2 * row["seconds"] / rows * MODEL_ROWS / MODEL_WORKERS
+    return table
 
 
 def live(folder: Path) -> Table:
@@ -101,6 +121,11 @@ def in_new_folder(table: Callable[[Path], Table]) -> Table:
 
 
 TABLES = {
-    "cluster_batch": partial(in_new_folder, batch),
+    "cluster_batch": partial(
+        in_new_folder, partial(batch, "busiest_minutes", 50_000_000, ["close", "volume"])
+    ),
+    "cluster_wide": partial(
+        in_new_folder, partial(batch, "many_topn", 2_000_000, ["close", "value"])
+    ),
     "cluster_live": partial(in_new_folder, live),
 }

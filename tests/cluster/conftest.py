@@ -1,8 +1,13 @@
+import os
+
 import dask
 import pytest
 from distributed import Client, LocalCluster
 
 from polars_topn.distributed import _run, _sharded
+
+# Workers inherit it. No S3 client may look for credentials beyond those that it is given.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture(scope="session")

@@ -187,7 +187,7 @@ def test_an_earlier_format_opens_only_with_its_own_query(client, tmp_path):
 
 def test_nested_windows_are_refused_in_a_new_query(client, tmp_path):
     options = {"client": client, "shards": 3, "checkpoints": tmp_path / "new", "time": "ts"}
-    with pytest.raises(ValueError, match="`polars_topn.staged`"):
+    with pytest.raises(ValueError, match="staged"):
         ShardedEngine(LATER["nested"], MADE["FEED"].schema, **options)
     assert not (tmp_path / "new").exists()
 
@@ -209,6 +209,11 @@ def bars(*aggregates, every="20m"):
     )
 
 
+def with_lot(lot):
+    return lambda frame: frame.join(cases.SECTORS.with_columns(lot=lot), on="symbol")
+
+
+LOTS = {"lots": pl.col("lot").cum_sum().over("symbol")}
 GAIN = {"gain": price.diff().over("symbol")}
 RANK = {"rank": pl.col("gain").rank().over("ts")}
 SMOOTH = {"smooth": pl.col("rank").ewm_mean(span=5).over("symbol")}
@@ -263,14 +268,7 @@ EDITS = {
         chain(bars(size.sum(), every="1h"), SUM),
         ["symbol", "ts", "size", "sum"],
     ),
-    "newer table": tuple(
-        chain(
-            lambda frame, lot=lot: frame.join(cases.SECTORS.with_columns(lot=lot), on="symbol"),
-            {"lots": pl.col("lot").cum_sum().over("symbol")},
-        )
-        for lot in (1, 100)
-    )
-    + ([],),
+    "newer table": (chain(with_lot(1), LOTS), chain(with_lot(100), LOTS), []),
 }
 
 

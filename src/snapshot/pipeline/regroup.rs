@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use hashbrown::{HashMap, HashSet};
 
 use super::{Around, Later};
+use crate::bars::StoredBars;
 use crate::engine::program::Work;
 use crate::engine::{Clock, Engine, Lineage};
 use crate::keys::{self, Slot};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Reached};
 use crate::plan::{Fingerprint, Identity, Plan};
 use crate::snapshot::{Column, Damage, FREE_KEY, Latest, Partition, Snapshot, Track};
 use crate::state::Extent;
@@ -35,13 +36,13 @@ pub struct Regrouping<'a> {
     share: Share,
     /// By the partition that they are for, and by the part of the old query and its partition.
     found: BTreeMap<(usize, usize, Fingerprint), Vec<Partition>>,
-    later: Option<Later>,
+    bars: Option<(StoredBars, Reached)>,
     latest: Option<i128>,
 }
 
 impl<'a> Regrouping<'a> {
     pub fn new(plan: &'a Plan, blank: Pipeline, identity: Identity, share: Share) -> Self {
-        Self { plan, blank, identity, share, found: BTreeMap::new(), later: None, latest: None }
+        Self { plan, blank, identity, share, found: BTreeMap::new(), bars: None, latest: None }
     }
 
     /// Takes what belongs here from a shard of some part of the old query.
@@ -105,11 +106,9 @@ impl<'a> Regrouping<'a> {
         };
         let parts: Vec<_> = bars.inputs.iter().map(|&id| self.identity.nodes[id][1]).collect();
         let routing = self.share.places(&parts)?;
-        if self.later.is_none() {
-            let mut blank = Snapshot::of_pipeline(&mut self.blank, self.plan).around.later;
-            self.later = Some(Later { reached: stored.reached, ..blank.pop()? });
-        }
-        self.later.as_mut()?.bars.adopt(&stored.bars, |period, key| {
+        let (own, _) = self.bars.get_or_insert_with(|| (StoredBars::default(), stored.reached));
+        own.fingerprint = bars.fingerprint;
+        own.adopt(&stored.bars, |period, key| {
             let mut whole = Vec::new();
             frame(&period.to_le_bytes(), &mut whole);
             whole.extend(key);
@@ -132,12 +131,17 @@ impl<'a> Regrouping<'a> {
         // Whether a history ends where the feed does can be told only from the rows of all shards.
         let latest = warmed.and_then(|warmed| warmed.first().progress.clock.latest).or(self.latest);
         let marks = warmed.map(|warmed| warmed.gate.marks.clone()).unwrap_or_default();
+        // Only row-wise steps come after a shard's bars.
+        let clock = warmed.map(|warmed| warmed.last().progress.clock.clone()).unwrap_or_default();
+        let engine = Snapshot { clock, ..Snapshot::default() }.to_bytes();
+        let later =
+            self.bars.map(|(bars, reached)| Later { bars, reached, pending: Vec::new(), engine });
         Ok(Snapshot {
             rows_seen,
             clock: Clock::new(latest, 0, false),
             has_sections: true,
             partitions,
-            around: Around { marks, later: Vec::from_iter(self.later), ..Around::default() },
+            around: Around { marks, later: Vec::from_iter(later), ..Around::default() },
             ..Snapshot::default()
         })
     }
