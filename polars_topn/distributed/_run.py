@@ -123,7 +123,9 @@ class _Run:
         if shares := self._shares_of_source():
             written = self._advance(1, shares, self._files)
         else:
-            scattered = self._on_pieces(self._job.scatter, self._pieces, self._job.rows_per_piece)
+            scattered = self._on_pieces(
+                self._job.scatter, self._pieces, most_rows=self._job.rows_per_piece
+            )
             written = self._from_scratch(1, [each for task in scattered for each in task])
         for number in range(2, len(self._job.layout.stages)):
             written = self._from_scratch(number, written)
@@ -155,14 +157,14 @@ class _Run:
         """Three pieces that share keys are taken to mean that all do."""
         pieces = self._pieces
 
-        def groups_of(some: Sequence[Piece]) -> list[Group]:
-            counts = self._on_pieces(self._job.count_keys, some)
+        def groups_of(some: Sequence[Piece], *, is_probe: bool) -> list[Group]:
+            counts = self._on_pieces(self._job.count_keys, some, is_probe)
             return _shares.groups([each for task in counts for each in task])
 
-        probed = groups_of(sorted({pieces[0], pieces[len(pieces) // 2], pieces[-1]}))
+        probed = groups_of(sorted({pieces[0], pieces[len(pieces) // 2], pieces[-1]}), is_probe=True)
         if len(probed) == 1:
             return [Group([*range(len(pieces))], probed[0].counts)]
-        return groups_of(pieces)
+        return groups_of(pieces, is_probe=False)
 
     def _shares_of(
         self, number: int, blocks: pl.DataFrame, readers: Sequence[pl.Series | None] = (None,)
@@ -202,13 +204,17 @@ class _Run:
 
     def _on_pieces(
         self,
-        function: Callable[[Sequence[Piece], Mapping[int, File]], T],
+        function: Callable[..., T],
         pieces: Sequence[Piece],
+        *first_arguments: object,
         most_rows: float = float("inf"),
     ) -> list[T]:
+        """Each task is given some of the pieces, and their files."""
         rows = min(most_rows, sum(piece.rows for piece in pieces) / self._job.shards)
         tasks = _packed(pieces, lambda piece: piece.rows, rows)
-        arguments = ((task, {p.file: self._files[p.file] for p in task}) for task in tasks)
+        arguments = (
+            (*first_arguments, task, {p.file: self._files[p.file] for p in task}) for task in tasks
+        )
         return map_tasks(self._client, function, arguments)
 
 

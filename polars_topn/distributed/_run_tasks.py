@@ -86,9 +86,9 @@ class Job:
         return pl.concat(_blocks.index(order(p), self.rows_per_block, p) for p in pieces)
 
     def count_keys(
-        self, pieces: Sequence[Piece], files: Mapping[int, File]
+        self, is_probe: bool, pieces: Sequence[Piece], files: Mapping[int, File]
     ) -> list[dict[int, int] | None]:
-        """For each piece, the rows of each hash of the first key; or None, if those are many."""
+        """The rows of each key's hash in each piece, or in a sample; None if keys are many."""
         stage, counts = self.layout.stages[1], []
         first = self.layout.machine(0, outputs=[n for key in stage.routing for n in key.columns()])
         for piece in pieces:
@@ -99,6 +99,8 @@ class Job:
                 )
             else:
                 keys = stage.keys_of(_through(first, self._on_time(files, piece, first.inputs)))
+            if is_probe and keys.height > _MOST_KEYS_COUNTED:
+                keys = keys.sample(_MOST_KEYS_COUNTED, with_replacement=True, seed=0)
             counted = keys.group_by(keys.columns).len()
             hashes = _core.shards(counted.get_columns()[:-1], HASHES)
             is_few = counted.height <= _MOST_KEYS_COUNTED
