@@ -20,7 +20,7 @@ from measure import Table, seconds
 from polars_topn import Engine, stream
 from polars_topn.distributed import ShardedEngine, _run, run
 
-SYMBOLS, FILES, REPEATS = 500, 20, 3
+SYMBOLS, FILES, REPEATS = 500, 20, 2
 MODEL_ROWS, MODEL_WORKERS = 10**10, 64
 
 

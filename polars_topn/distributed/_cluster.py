@@ -6,6 +6,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -85,6 +86,13 @@ def map_tasks(
         while any(run_on_workers(client, _has_task, prefix).values()):
             time.sleep(0.05)
         raise
+
+
+def stop_if_cancelled() -> None:
+    """Dask lets a cancelled task run to its end, which may be hours away."""
+    worker = distributed.get_worker()
+    if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+        raise CancelledError
 
 
 def _has_task(prefix: str, dask_worker: distributed.Worker) -> bool:

@@ -15,6 +15,7 @@ from polars_topn import _core
 from polars_topn._live.machine import Machine
 from polars_topn.distributed import _blocks, _gate
 from polars_topn.distributed._blocks import Piece, Stretch
+from polars_topn.distributed._cluster import stop_if_cancelled
 from polars_topn.distributed._layout import Layout
 from polars_topn.distributed._sink import Folder, ObjectStore
 from polars_topn.distributed._source import File, blaming
@@ -98,7 +99,9 @@ class Job:
                     rows[n].alias(str(p)) for p, n in enumerate(stage.stored_routing)
                 )
             else:
-                keys = stage.keys_of(_through(first, self._on_time(files, piece, first.inputs)))
+                keys = stage.keys_of(
+                    _through(first, self._read_accepted(files, piece, first.inputs))
+                )
             if is_probe and keys.height > _MOST_KEYS_COUNTED:
                 keys = keys.sample(_MOST_KEYS_COUNTED, with_replacement=True, seed=0)
             counted = keys.group_by(keys.columns).len()
@@ -111,7 +114,7 @@ class Job:
         """Runs the first stage, and writes its rows for the second."""
         first, frames = self.layout.machine(0), []
         for piece in pieces:
-            frames.append(_through(first, self._on_time(files, piece, first.inputs)))
+            frames.append(_through(first, self._read_accepted(files, piece, first.inputs)))
             if TIME in first.outputs and frames[-1][TIME].has_nulls():
                 raise pl.exceptions.ComputeError(
                     f"`time` (column {self.layout.description.time!r}) is null in "
@@ -148,7 +151,9 @@ class Job:
                 rows = self._read_scratch(stretch, number, files)
             # The pieces of the source, and of what the first stage wrote, are in its order.
             rows = in_order(rows, order if number > 1 else order[:1])
-            yield from map(machine.push, machine.batches(rows))
+            for batch in machine.batches(rows):
+                stop_if_cancelled()
+                yield machine.push(batch)
         yield machine.flush()
 
     def _read_own(self, stretch: Stretch, share: Share, files: Mapping[int, File]) -> pl.DataFrame:
@@ -160,13 +165,15 @@ class Job:
             # Within the scan, Polars asks about each distinct value of a key only once.
             keys = [pl.selectors.by_name(name).as_expr() for name in stage.stored_routing]
             conditions.append(pl.map_batches(keys, share.owns, pl.Boolean, is_elementwise=True))
-        rows = pl.concat(self._on_time(files, p, first.inputs, conditions) for p in stretch.pieces)
+        rows = pl.concat(
+            self._read_accepted(files, p, first.inputs, conditions) for p in stretch.pieces
+        )
         rows = _through(first, rows)
         if share.slots is not None and not stage.stored_routing:
             return rows.filter(share.owns(stage.keys_of(rows).get_columns()))
         return rows
 
-    def _on_time(
+    def _read_accepted(
         self,
         files: Mapping[int, File],
         piece: Piece,
@@ -184,6 +191,7 @@ class Job:
         columns: Iterable[str],
         conditions: Sequence[pl.Expr] = (),
     ) -> pl.DataFrame:
+        stop_if_cancelled()
         file, columns = files[piece.file], list(columns) or [ROW]
         scan = file.scan(self.layout.description.schema, self.source_arguments)
         scan = scan.slice(piece.offset, piece.rows)

@@ -97,12 +97,15 @@ class ShardedEngine:
         self._on_late, self._lock = on_late, threading.Lock()
         self._late: list[pl.DataFrame] = []
         self._saved: Saved | None = None
-        if not self._root.exists():
+        if is_new := not self._root.exists():
             # So that a query which is refused makes no folder.
             self._prepare(None)
         self._head = Head(self._root)
         try:
-            self._start(client, shards, self._head.take_over(self._prepare), history)
+            head = self._head.take_over(self._prepare)
+            if head.generation is None and not is_new:
+                self._prepare(None)
+            self._start(client, shards, head.entries, history)
         except BaseException:
             self._head.give_back()
             raise
@@ -336,10 +339,8 @@ class ShardedEngine:
         self._saved, self._layout = saved, Layout(self._steps, description, is_live=True)
 
     def _start(
-        self, client: distributed.Client, shards: int, head: Position, history: Frame | None
+        self, client: distributed.Client, shards: int, entries: int, history: Frame | None
     ) -> None:
-        if head.generation is None and not hasattr(self, "_layout"):
-            self._prepare(None)
         layout = self._layout
         self._pool = ShardPool(client, self._root, layout, shards)
         self._driver, self._settings = Driver(self._pool), _settings.members(layout, shards)
@@ -353,7 +354,7 @@ class ShardedEngine:
             if self._saved is None:
                 state = State(self._gate.core.save(""))
             else:
-                state = Takeover(self._pool, self._saved, self._gate).resume(head.entries, history)
+                state = Takeover(self._pool, self._saved, self._gate).resume(entries, history)
             state, _ = self._renew(state)
         except Exception as error:
             if not self._head.is_owned:

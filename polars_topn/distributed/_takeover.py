@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_topn import _core, _tree
 from polars_topn._live import format1, schemas
+from polars_topn._live.engine import Frame
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
 from polars_topn._live.query import Step
@@ -22,8 +23,6 @@ from polars_topn.distributed._shard_pool import ShardPool
 from polars_topn.distributed._shard_tasks import Regrouping
 from polars_topn.distributed._stages import ROW, TIME
 from polars_topn.distributed._state import State
-
-Frame = pl.DataFrame | pl.LazyFrame
 
 
 class Takeover:
@@ -110,10 +109,10 @@ class Takeover:
             for place in range(count):
                 sources = [(n, own) for n, own in stored if own == place or not is_alike[n]]
                 tasks.append((number, place, count, sources))
-        task = Regrouping(pool.pickled_layout, old, new, state.rows_seen, warmed, is_cold).regroup
-        lacking = _cluster.map_tasks(pool.client, task, tasks)
-        missing = {(number, *names) for (number, *_), names in zip(tasks, lacking, strict=True)}
-        return {name for number, *names in missing for name in self._behind(number, names)}  # type: ignore[arg-type]
+        regrouping = Regrouping(pool.pickled_layout, old, new, state.rows_seen, warmed, is_cold)
+        lacking = _cluster.map_tasks(pool.client, regrouping.regroup, tasks)
+        missing = {(task[0], tuple(names)) for task, names in zip(tasks, lacking, strict=True)}
+        return {name for number, names in missing for name in self._behind(number, [*names])}
 
     def _warm(self, state: State, history: Frame) -> tuple[Generation, bool]:
         """Shards of the new query that have had the history, as far as the gate has let it go."""

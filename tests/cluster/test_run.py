@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import cluster_cases as cases
@@ -282,3 +283,24 @@ def test_keys_that_only_a_late_file_shares_stay_together(client, tmp_path):
 def test_a_source_that_workers_cannot_read_is_refused(client, tmp_path):
     with pytest.raises(TypeError, match="`source` must be a path"):
         run(TOTAL, b"PAR1", tmp_path / "out", client=client)
+
+
+def test_a_failed_run_stops_its_other_tasks(client, tmp_path):
+    calls, first = tmp_path / "calls", TICKS["symbol"][0]
+
+    def slow(symbols):
+        if first in symbols:
+            raise ValueError("a bad symbol")
+        if len(symbols):
+            with calls.open("a") as file:
+                file.write(".")
+            time.sleep(0.2)
+        return symbols
+
+    write_tree(tmp_path, {"in.parquet": factors.ticks(symbols=12, rounds=3000)})
+    checked = pl.col("symbol").map_batches(slow, pl.String, is_elementwise=True)
+    calls.touch()
+    with pytest.raises(ValueError, match="a bad symbol"):
+        run([TOTAL, checked], tmp_path / "in.parquet", tmp_path / "out", client=client)
+    # The other task has over a hundred stretches.
+    assert len(calls.read_text()) < 80

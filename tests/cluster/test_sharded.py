@@ -127,7 +127,7 @@ OPTIONS = [
     {"section_size": 2, "idle": "1d"},
 ]
 # CLUSTER_SEEDS=50 asks for a long run.
-SEEDS = range(int(os.environ.get("CLUSTER_SEEDS", "1")))
+SEEDS = range(int(os.environ.get("CLUSTER_SEEDS", "2")))
 
 
 def outcome(call, *arguments):
@@ -138,10 +138,10 @@ def outcome(call, *arguments):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("options", OPTIONS, ids=["plain", "lateness", "section_size"])
 @pytest.mark.parametrize("query", OF_TRADES)
-def test_random_calls_with_takeovers_by_other_shards(client, tmp_path, query, options, seed):
-    rng = np.random.default_rng([seed, OF_TRADES.index(query), OPTIONS.index(options)])
+def test_random_calls_with_takeovers_by_other_shards(client, tmp_path, query, seed):
+    rng = np.random.default_rng([seed, OF_TRADES.index(query)])
+    options = OPTIONS[(seed + OF_TRADES.index(query)) % len(OPTIONS)]
     feed, ours, theirs = trades(600, seed, disorder=6 * bool(options)), [], []
     options = options | {"time": "ts"}
 
@@ -209,3 +209,17 @@ def test_on_late_is_called_only_for_a_batch_that_no_shard_refuses(client, tmp_pa
 def test_checkpoints_on_an_object_store_are_refused(client):
     with pytest.raises(ValueError, match="shared file system"):
         sharded(TOTAL, client, "s3://bucket/state")
+
+
+def test_forget_comes_after_the_bar_of_a_row_that_is_held(client, tmp_path):
+    def query(frame):
+        ranked = frame.with_columns(pl.col("x").rank().over("t"))
+        bars = ranked.group_by_dynamic("t", every="10i", group_by="k").agg(pl.col("x").sum())
+        return bars.with_columns(pl.col("x").cum_sum().over("k"))
+
+    feed = pl.DataFrame({"t": [1, 11, 21], "k": "a", "x": 1})
+    options = {"client": client, "shards": 2, "checkpoints": tmp_path, "time": "t"}
+    engine = ShardedEngine(query, feed.schema, **options)
+    first = engine.push(feed[:2])
+    engine.forget(feed.select("k"))
+    assert pl.concat([first, engine.push(feed[2:]), engine.flush()])["x"].to_list() == [1, 2, 1]

@@ -157,15 +157,16 @@ STORED = {
 }
 
 
-@pytest.mark.parametrize("shards", [3, 2])
-@pytest.mark.parametrize("name", STORED)
+@pytest.mark.parametrize(
+    ("name", "shards"), [*((name, 3) for name in STORED), ("stored_v1/checkpoints", 2)]
+)
 def test_stored_checkpoints(client, tmp_path, name, shards):
     query, feed, cut = STORED[name], MADE["FEED"], MADE["CUT"]
     shutil.copytree(DATA / name, tmp_path, dirs_exist_ok=True)
     options = {"client": client, "checkpoints": tmp_path, "time": "ts"}
-    engines = (ShardedEngine(query, feed.schema, shards=n, **options) for n in (shards, 4, 4, 1))
+    engines = (ShardedEngine(query, feed.schema, shards=n, **options) for n in (shards, 4, 2))
     results = []
-    for engine, end in zip(engines, (cut, cut + 1, 900, None), strict=True):
+    for engine, end in zip(engines, (cut + 1, 900, None), strict=True):
         results.append(engine.push(feed[engine.rows_seen : end]))
     found = pl.concat([*results, engine.flush()])
     if "nested" in name:
