@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -14,6 +15,7 @@ from unittest.mock import patch
 import factors
 import numpy as np
 import polars as pl
+import psutil
 from distributed import Client, LocalCluster
 from measure import Table, seconds
 
@@ -33,6 +35,12 @@ def workers(count: int) -> Iterator[Client]:
     ):
         client.run(exec, "import polars_topn.distributed")
         yield client
+
+
+def hold_to(cores: set[int]) -> None:
+    for thread in psutil.Process().threads():
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(thread.id, cores)
 
 
 def fingerprint(source: Path) -> int:
@@ -61,13 +69,21 @@ def batch(name: str, rows: int, columns: list[str], folder: Path) -> Table:
         plain = stream(pl.scan_parquet(folder / "days"), query, time="ts")
         plain.sink_parquet(next(sinks) / "all.parquet", mkdir=True)
 
+    def on_one_core() -> None:
+        """Even with one thread, Polars reads and writes beside the engine, on a second core."""
+        cores = os.sched_getaffinity(0)
+        hold_to({min(cores)})
+        streamed()
+        hold_to(cores)
+
     def on_cluster(source: str, most_reads: float = _run.MOST_READS) -> None:
         with patch.object(_run, "MOST_READS", most_reads):
             run(query, folder / source, next(sinks), client=client, time="ts")
 
     with workers(2) as client:
         work = {
-            "`stream`, one thread": streamed,
+            "`stream`, one Polars thread": streamed,
+            "`stream`, held to one core": on_one_core,
             "2 workers, files by day": partial(on_cluster, "days"),
             "2 workers, files by symbol": partial(on_cluster, "symbols"),
             # What a cluster of more than four threads does with files by day.
@@ -81,11 +97,17 @@ def batch(name: str, rows: int, columns: list[str], folder: Path) -> Table:
             for sink in written:
                 shutil.rmtree(sink)
     times = {way: min(each[way] for each in rounds) for way in work}
-    plain = times["`stream`, one thread"]
+    one_thread, one_core, *_ = times.values()
     table: Table = [
-        {"": way, "seconds": own, "speed-up": plain / own} for way, own in times.items()
+        {
+            "": way,
+            "seconds": own,
+            "over one thread": one_thread / own,
+            "over one core": one_core / own,
+        }
+        for way, own in times.items()
     ]
-    for row in table[2:]:
+    for row in table[3:]:
         # Each worker is taken to be as fast as each of the two here.
         row["model, seconds"] = 2 * row["seconds"] / rows * MODEL_ROWS / MODEL_WORKERS
     return table

@@ -23,8 +23,8 @@ from polars_topn.distributed._stages import ROW
 
 T = TypeVar("T")
 
-# A worker thread holds about this many rows; on a large cluster, up to four times as many.
-ROWS_PER_PIECE = 1 << 21
+# A worker thread holds about this many rows; on a large cluster, up to eight times as many.
+ROWS_PER_PIECE = 1 << 20
 # Reading the source more often than this costs more than passing it through scratch files.
 MOST_READS = 4.5
 _TASKS_PER_THREAD = 2
@@ -78,7 +78,7 @@ def run(
         parquet.check_order(files)
 
     shards = _TASKS_PER_THREAD * threads
-    rows_per_piece = ROWS_PER_PIECE * min(1 + shards // 32, 4)
+    rows_per_piece = ROWS_PER_PIECE * min(1 + shards // 16, 8)
     try:
         target.begin(client)
         job = Job(layout, parquet.arguments, target, shards, rows_per_piece)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -127,34 +126,49 @@ class Job:
         self, number: int, task: int, shares: Sequence[Share], files: Mapping[int, File | str]
     ) -> list[Written]:
         """Takes an engine of one stage through each share, with one stretch in memory at a time."""
-        blank = self.layout.machine(number)
+        blank, written = self.layout.machine(number), []
+        drafts: list[Future[str]] = []
         is_last = number + 1 == len(self.layout.stages)
-        # Files have the same size in bytes, however wide their rows are.
-        rows = max(self.rows_per_piece * 8 // max(len(blank.outputs), 8), 1)
-        results = [self._results(number, blank, share, files) for share in shares]
-        if not is_last:
-            frames = (frame for each in results for frame in _regrouped(each, rows))
-            return [self._write_scratch(frame, number + 1) for frame in frames]
-        with ThreadPoolExecutor(1) as disk:
-            parts = enumerate(_regrouped(chain.from_iterable(results), rows))
-            drafts = (self.sink.write(frame, f"part-{task:08}-{n:06}") for n, frame in parts)
-            return [Written(name, None) for name in disk.map(self.sink.settle, drafts)]
 
-    def _results(
-        self, number: int, blank: Machine, share: Share, files: Mapping[int, Any]
-    ) -> Iterator[pl.DataFrame]:
-        machine, order = blank.blank(wants_results=True), self.layout.stages[number].order
-        for stretch in share.stretches:
-            if isinstance(files[stretch.pieces[0].file], File):
-                rows = self._read_own(stretch, share, files)
+        def write(frame: pl.DataFrame) -> None:
+            if is_last:
+                draft = self.sink.write(frame, f"part-{task:08}-{len(drafts):06}")
+                drafts.append(disk.submit(self.sink.settle, draft))
             else:
-                rows = self._read_scratch(stretch, number, files)
-            # The pieces of the source, and of what the first stage wrote, are in its order.
-            rows = in_order(rows, order if number > 1 else order[:1])
-            for batch in machine.batches(rows):
-                stop_if_cancelled()
-                yield machine.push(batch)
-        yield machine.flush()
+                written.append(self._write_scratch(frame, number + 1))
+
+        # Files have about the same size in bytes, however wide their rows are.
+        results = _Buffer(write, self.rows_per_piece * 8 // max(len(blank.outputs), 8))
+        with ThreadPoolExecutor(1) as disk:
+            for share in shares:
+                machine = blank.blank(wants_results=True)
+                for stretch in share.stretches:
+                    self._push(machine, self._read_stretch(number, stretch, share, files), results)
+                    # The next stretch then reuses this one's memory, which saves its page faults.
+                    results.flush(0.5)
+                results.add(machine.flush())
+                # A scratch file is in order.
+                results.flush(1 if is_last else 0)
+            results.flush(0)
+        return written + [Written(draft.result(), None) for draft in drafts]
+
+    @staticmethod
+    def _push(machine: Machine, rows: pl.DataFrame, results: _Buffer) -> None:
+        for batch in machine.batches(rows):
+            stop_if_cancelled()
+            results.add(machine.push(batch))
+            results.flush(1.5)
+
+    def _read_stretch(
+        self, number: int, stretch: Stretch, share: Share, files: Mapping[int, Any]
+    ) -> pl.DataFrame:
+        if isinstance(files[stretch.pieces[0].file], File):
+            rows = self._read_own(stretch, share, files)
+        else:
+            rows = self._read_scratch(stretch, number, files)
+        # The pieces of the source, and of what the first stage wrote, are in its order.
+        order = self.layout.stages[number].order
+        return in_order(rows, order if number > 1 else order[:1])
 
     def _read_own(self, stretch: Stretch, share: Share, files: Mapping[int, File]) -> pl.DataFrame:
         """From the source, through the first stage."""
@@ -240,13 +254,18 @@ def _through(machine: Machine, frame: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(map(machine.push, [frame.clear(), *machine.batches(frame)]))
 
 
-def _regrouped(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
-    """Exactly so many rows at a time, and then the rest."""
-    waiting = None
-    for frame in frames:
-        waiting = frame if waiting is None else waiting.vstack(frame)
-        while waiting.height >= rows:
-            yield waiting.head(rows)
-            waiting = waiting.slice(rows)
-    if waiting is not None and waiting.height:
-        yield waiting
+class _Buffer:
+    """Gathers results until they are worth a file, which is about so many rows."""
+
+    def __init__(self, write: Callable[[pl.DataFrame], None], rows: int) -> None:
+        self._write, self._rows = write, rows
+        self._frames: list[pl.DataFrame] = []
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if frame.height:
+            self._frames.append(frame)
+
+    def flush(self, least_share: float) -> None:
+        if self._frames and sum(map(len, self._frames)) >= least_share * self._rows:
+            self._write(pl.concat(self._frames))
+            self._frames.clear()
