@@ -20,7 +20,7 @@ from distributed import Client, LocalCluster
 from measure import Table, seconds
 
 from polars_topn import Engine, stream
-from polars_topn.distributed import ShardedEngine, _run, run
+from polars_topn.distributed import ShardedEngine, _run, _sink, run
 
 SYMBOLS, FILES, REPEATS = 500, 20, 2
 MODEL_ROWS, MODEL_WORKERS = 10**10, 64
@@ -65,9 +65,9 @@ def batch(name: str, rows: int, columns: list[str], folder: Path) -> Table:
     query, sinks = getattr(factors, name), (folder / f"out{number}" for number in range(99))
     write_sources(folder, rows, columns)
 
-    def streamed() -> None:
+    def streamed(level: int | None = _sink.ZSTD_LEVEL) -> None:
         plain = stream(pl.scan_parquet(folder / "days"), query, time="ts")
-        plain.sink_parquet(next(sinks) / "all.parquet", mkdir=True)
+        plain.sink_parquet(next(sinks) / "all.parquet", compression_level=level, mkdir=True)
 
     def on_one_core() -> None:
         """Even with one thread, Polars reads and writes beside the engine, on a second core."""
@@ -82,8 +82,9 @@ def batch(name: str, rows: int, columns: list[str], folder: Path) -> Table:
 
     with workers(2) as client:
         work = {
-            "`stream`, one Polars thread": streamed,
-            "`stream`, held to one core": on_one_core,
+            "`stream`, one thread, default sink": partial(streamed, None),
+            "`stream`, with `run`'s zstd level": streamed,
+            "the same, held to one core": on_one_core,
             "2 workers, files by day": partial(on_cluster, "days"),
             "2 workers, files by symbol": partial(on_cluster, "symbols"),
             # What a cluster of more than four threads does with files by day.
@@ -97,17 +98,17 @@ def batch(name: str, rows: int, columns: list[str], folder: Path) -> Table:
             for sink in written:
                 shutil.rmtree(sink)
     times = {way: min(each[way] for each in rounds) for way in work}
-    one_thread, one_core, *_ = times.values()
+    default, _, one_core, *_ = times.values()
     table: Table = [
         {
             "": way,
             "seconds": own,
-            "over one thread": one_thread / own,
+            "over the default": default / own,
             "over one core": one_core / own,
         }
         for way, own in times.items()
     ]
-    for row in table[3:]:
+    for row in table[4:]:
         # Each worker is taken to be as fast as each of the two here.
         row["model, seconds"] = 2 * row["seconds"] / rows * MODEL_ROWS / MODEL_WORKERS
     return table

@@ -126,7 +126,8 @@ class Job:
         self, number: int, task: int, shares: Sequence[Share], files: Mapping[int, File | str]
     ) -> list[Written]:
         """Takes an engine of one stage through each share, with one stretch in memory at a time."""
-        blank, written = self.layout.machine(number), []
+        blank = self.layout.machine(number)
+        written: list[Written] = []
         drafts: list[Future[str]] = []
         is_last = number + 1 == len(self.layout.stages)
 

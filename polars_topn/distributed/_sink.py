@@ -20,6 +20,8 @@ from polars_topn._live.files import sync_folder
 from polars_topn.distributed._cluster import check_shared
 from polars_topn.distributed._source import PathLike, cloud_arguments, local_path
 
+# On ticks and factors, files are as small as at Polars' default of 3, and far quicker to write.
+ZSTD_LEVEL = 1
 # Of `storage_options`, Polars takes these for itself, and the next are for the HTTP client.
 _OF_POLARS = ("file_cache_ttl", "max_retries", "retry_")
 _OF_CLIENT = tuple(
@@ -62,7 +64,8 @@ class Folder:
 
     def write(self, frame: pl.DataFrame, name: str) -> str:
         """Returns what `settle` needs."""
-        frame.write_parquet(draft := self.scratch(f"{name}.{uuid.uuid4().hex}"))
+        draft = self.scratch(f"{name}.{uuid.uuid4().hex}")
+        frame.write_parquet(draft, compression_level=ZSTD_LEVEL)
         return draft
 
     def settle(self, draft: str) -> str:
@@ -108,7 +111,8 @@ class ObjectStore:
         self._remove(f"_scratch-{self._run}/{prefix}")
 
     def write(self, frame: pl.DataFrame, name: str) -> str:
-        frame.write_parquet(url := f"{self._url}/{name}-{self._run}.parquet", **self.arguments)
+        url = f"{self._url}/{name}-{self._run}.parquet"
+        frame.write_parquet(url, compression_level=ZSTD_LEVEL, **self.arguments)
         return url
 
     def settle(self, draft: str) -> str:
