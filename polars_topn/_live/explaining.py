@@ -13,7 +13,11 @@ _MOST_NAMES = 8
 
 def explain(steps: Sequence[Step], machine: Machine) -> str:
     shared, needs, state_bytes = machine.core.explain()
-    in_polars = [node.evaluator for node in machine.nodes if isinstance(node.evaluator, InPolars)]
+    in_polars = [
+        node.evaluator
+        for node in machine.nodes
+        if isinstance(node.evaluator, InPolars) and "stand_in" not in node.options
+    ]
     needed = dict(zip(machine.outputs, needs, strict=True))
     lines = [
         "Steps",

@@ -151,7 +151,7 @@ def _due(
 ) -> tuple[State, list[tuple[Mark, pl.DataFrame]]]:
     """Takes out the forgets of a level whose rows have all come."""
     due, waiting = [], []
-    for forget in state.forgets:
+    for forget in sorted(state.forgets, key=lambda forget: forget.mark):
         if forget.level == level and (ends or forget.mark <= reached):
             due.append((forget.mark, forget.keys))
         else:
@@ -163,8 +163,11 @@ def _postponed(
     state: State, level: int, forgets: Sequence[tuple[Mark, pl.DataFrame]], replies: Sequence[Reply]
 ) -> State:
     """After bars, keys are forgotten once the bars that were open have gone on."""
-    later = [
-        Forget(level, max(reply.marks[place] for reply in replies), keys)
-        for place, (_, keys) in enumerate(forgets)
-    ]
+    later = []
+    for place, (_, keys) in enumerate(forgets):
+        marks = [max(each) for each in zip(*(r.marks[place] for r in replies), strict=True)]
+        for mark in {tuple(mark) for mark in marks}:
+            later.append(
+                Forget(level, [*mark], keys.filter(pl.Series([m == [*mark] for m in marks])))
+            )
     return replace(state, forgets=[*state.forgets, *later])

@@ -6,6 +6,7 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -70,13 +71,12 @@ class Layout:
         self, number: int, lowered: Lowering, outputs: Collection[str] | None, durable: bool
     ) -> Machine:
         stage, described = self.stages[number], self.description
-        has_keys = any(table.kind == "Keys" for table in lowered.key_tables)
         return Machine(
             lowered,
             outputs=stage.outputs if outputs is None else outputs,
             durable=durable,
             enum_order=described.enum_order,
-            spans=feed.Spans(idle=described.spans.idle if stage.time and has_keys else None),
+            spans=feed.Spans(idle=described.spans.idle if stage.time else None),
         )
 
     def _prune(self, needed: list[str]) -> None:
@@ -154,12 +154,42 @@ class Layout:
         """What the whole query forgets, in a stage's nodes. Both have the very same terms."""
         tables = self.whole.key_tables
         found = forgetting.parts_to_forget(self.whole, self._running, keys)
-        by_parts = {frozenset(t.inputs): parts for t, parts in found.items() if t.kind == "Keys"}
+        by_parts = {(t.kind, frozenset(_parts(t))): parts for t, parts in found.items()}
         whole = {key.term: key.node for ways in tables.values() for way in ways for key in way}
         own = {}
         for table, ways in lowered.key_tables.items():
             nodes = {key.node: whole.get(key.term) for key in ways[0]}
-            parts = by_parts.get(frozenset(node for node in nodes.values() if node))
-            if parts and table.kind == "Keys" and table in running:
+            same_parts = frozenset(node for node in nodes.values() if node and not node.constant)
+            if (parts := by_parts.get((table.kind, same_parts))) and table in running:
                 own[table] = {node: parts[same] for node, same in nodes.items() if same in parts}
         return own
+
+    def parts_of_bars(self, number: int, keys: pl.DataFrame) -> list[tuple[int, pl.Series]]:
+        """The values of keys to forget after a stage's bars, by their places in the bars' key."""
+        bars, _ = self.whole.bars[sum(stage.has_bars for stage in self.stages[:number])]
+        for parts in forgetting.parts_to_forget(self.whole, self._running, keys).values():
+            places = ((_place_behind(part, bars), values) for part, values in parts.items())
+            if found := [(place, values) for place, values in places if place is not None]:
+                return found
+        return []
+
+    def holds_before(self, number: int) -> bool:
+        """Whether there are cross-sections between a stage and the bars before it."""
+        since = takewhile(lambda stage: not stage.has_bars, reversed(self.stages[:number]))
+        return any(stage.has_sections for stage in since)
+
+
+def _parts(table: Node) -> Sequence[Node]:
+    """The first input of a grid is its time, which is no key."""
+    return table.inputs[table.kind == "Grid" :]
+
+
+def _place_behind(part: Node, bars: Node) -> int | None:
+    """That of the key of these bars which a later column repeats, if it repeats one."""
+    while part.kind == "Section" and part.options == "First":
+        groups, part = part.inputs
+        if part not in groups.inputs[1:]:
+            return None
+        if groups is bars:
+            return bars.inputs[1:].index(part)
+    return None

@@ -49,9 +49,9 @@ class Turn(NamedTuple):
 class Reply(NamedTuple):
     results: pl.DataFrame
     tried: pl.DataFrame | None
-    # For bars: no later one has an earlier time; and for each forget, the last that it waits for.
+    # For bars: no later one has an earlier time; and the last that each forgotten key waits for.
     promise: int | None
-    marks: list[Mark]
+    marks: list[list[Mark]]
     discarded: int
 
 
@@ -84,7 +84,8 @@ class Shard:
             count = rows_up_to(rows, self._stage.order, mark)
             results.append(self._accepted(machine.push(rows.head(count))))
             rows = rows.slice(count)
-            marks.append(self._last_bar(pl.concat(results)) if self._stage.has_bars else [])
+            if self._stage.has_bars:
+                marks.append(self._last_bars(pl.concat(results), mark, keys))
             machine.forget(self._layout.parts_to_forget(self._lowered, machine.places, keys))
             machine.core.accept(0)
         results.append(self._accepted(machine.push(rows, closes=self._stage.has_sections)))
@@ -107,10 +108,13 @@ class Shard:
         self.machine.core.accept(0)
         return results
 
-    def _last_bar(self, closed: pl.DataFrame) -> Mark:
-        if (end := _core.bars_end(self.machine.core)) is not None:
-            return [end - 1 + self._stage.bar_overhang]
-        return last_mark(closed, self._stage.results_order[:1])
+    def _last_bars(self, closed: pl.DataFrame, mark: Mark, keys: pl.DataFrame) -> list[Mark]:
+        """As in one engine, a key waits for its own bars; or, behind held rows, for all."""
+        is_held = mark and self._layout.holds_before(self._number)
+        parts = [] if is_held else self._layout.parts_of_bars(self._number, keys)
+        ends = _core.bars_ends_of(self.machine.core, parts, keys.height)
+        gone = last_mark(closed, self._stage.results_order[:1])
+        return [gone if end is None else [end - 1 + self._stage.bar_overhang] for end in ends]
 
 
 def last_mark(rows: pl.DataFrame, order: Sequence[str]) -> Mark:

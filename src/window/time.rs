@@ -7,15 +7,31 @@ use crate::error::{Fault, Result};
 /// Rows whose reach is found by one strategy before the choice is made again.
 const RUN: usize = 128;
 
+/// Irregular times are compared with the horizons of this many rows at once.
+const BATCH: usize = 8;
+
 /// Writes the reach of each row of one group, and checks that its times never step back.
 ///
 /// `horizon` gives the latest time that is outside the window ending at a time, if there is one.
-/// It may itself step back, as months do: a row that has left still never returns.
+/// It never steps back.
 #[inline(always)]
 pub fn reaches<T: Copy + Ord>(
     times: &[T],
     group: Range<usize>,
-    mut horizon: impl FnMut(T) -> Option<T>,
+    horizon: impl Fn(T) -> Option<T> + Copy,
+    reaches: &mut [u32],
+) -> Result<()> {
+    reaches_by_era(times, group, |_, _| Some(horizon), reaches)
+}
+
+/// As [`reaches`], where the rule for horizons changes with time. `era` gives the one that serves
+/// from a first time to a last, if there is one. From one to the next a horizon may step back, as
+/// with months: a row that has left still never returns.
+#[inline(always)]
+pub fn reaches_by_era<T: Copy + Ord, H: Fn(T) -> Option<T>>(
+    times: &[T],
+    group: Range<usize>,
+    mut era: impl FnMut(T, T) -> Option<H>,
     reaches: &mut [u32],
 ) -> Result<()> {
     let (times, reaches) = (&times[group.clone()], &mut reaches[group.clone()]);
@@ -25,18 +41,21 @@ pub fn reaches<T: Copy + Ord>(
     let (mut start, mut is_even, mut steady) = (0, false, true);
     for first in (0..times.len()).step_by(RUN) {
         let run = first..times.len().min(first + RUN);
-        let earlier = &times[first.saturating_sub(1)..run.end];
+        // A batch looks beyond its own rows.
+        let checked = times.len().min(run.end + 2 * BATCH);
+        let earlier = &times[first.saturating_sub(1)..checked];
         if earlier
             .iter()
             .zip(&earlier[1..])
             .fold(false, |any, (before, time)| any | (time < before))
         {
             let row =
-                (first.max(1)..run.end).find(|&row| times[row] < times[row - 1]).unwrap_or(first);
+                (first.max(1)..checked).find(|&row| times[row] < times[row - 1]).unwrap_or(first);
             return Err(Fault::TimeStepsBack { row: group.start + row });
         }
+        let horizon = era(times[first], times[run.end - 1]);
         // Evenly spaced times keep the reach that they had, which is quick to confirm.
-        if is_even && start + 1 < first {
+        if let Some(horizon) = horizon.as_ref().filter(|_| is_even && start + 1 < first) {
             let (gone, kept) = (&times[start..], &times[start + 1..]);
             let ends = times[run.clone()].iter().zip(gone.iter().zip(kept));
             if ends.fold(true, |all, (&time, (&gone, &kept))| {
@@ -47,13 +66,25 @@ pub fn reaches<T: Copy + Ord>(
                 continue;
             }
         }
-        for row in run.clone() {
-            if let Some(horizon) = horizon(times[row]) {
-                start = if steady {
-                    first_after(|at| times[..row].get(at).copied(), start, horizon)
-                } else {
-                    first_after_branchless(&times[..row], start, horizon)
-                };
+        let mut next = first;
+        while !steady
+            && next + BATCH <= run.end
+            && let Some(horizon) = &horizon
+            && let Some(gone) = expire_batch(&times[..checked], start, next, horizon)
+        {
+            for ((reach, gone), row) in reaches[next..next + BATCH].iter_mut().zip(gone).zip(next..)
+            {
+                *reach = (row + 1 - gone) as u32;
+            }
+            start = gone[BATCH - 1];
+            next += BATCH;
+        }
+        for row in next..run.end {
+            let time = times[row];
+            if let Some(horizon) =
+                horizon.as_ref().map_or_else(|| era(time, time)?(time), |of| of(time))
+            {
+                start = first_after(|at| times[..row].get(at).copied(), start, horizon);
             }
             reaches[row] = (row + 1 - start) as u32;
         }
@@ -76,15 +107,32 @@ pub fn first_after<T: Copy + Ord>(
     start
 }
 
-/// As `first_after`, for irregular times, where each exit from that loop would be mispredicted.
+/// As `first_after` for a batch of rows, where each exit from that loop would be mispredicted.
+/// Gives nothing near the end of the times, or unless the horizons are behind their rows.
 #[inline(always)]
-fn first_after_branchless<T: Copy + Ord>(times: &[T], mut start: usize, horizon: T) -> usize {
-    while let Some(next) = times[start..].first_chunk::<4>() {
-        let expired = next.iter().map(|&time| usize::from(time <= horizon)).sum::<usize>();
-        start += expired;
-        if expired < next.len() {
-            return start;
+fn expire_batch<T: Copy + Ord>(
+    times: &[T],
+    start: usize,
+    first_row: usize,
+    horizon: &impl Fn(T) -> Option<T>,
+) -> Option<[usize; BATCH]> {
+    let batch: &[T; BATCH] = times[first_row..].first_chunk()?;
+    let mut horizons = *batch;
+    for time in &mut horizons {
+        *time = horizon(*time).unwrap_or(*time);
+    }
+    let is_behind =
+        horizons.iter().zip(batch).fold(true, |all, (horizon, time)| all & (horizon < time));
+    let (latest, mut gone) = (is_behind.then_some(horizons[BATCH - 1])?, [start; BATCH]);
+    for next in times[start..].as_chunks::<{ 2 * BATCH }>().0 {
+        for &time in next {
+            for (gone, &horizon) in gone.iter_mut().zip(&horizons) {
+                *gone += usize::from(time <= horizon);
+            }
+        }
+        if next[2 * BATCH - 1] > latest {
+            return Some(gone);
         }
     }
-    first_after(|at| times.get(at).copied(), start, horizon)
+    None
 }

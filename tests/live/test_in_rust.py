@@ -238,3 +238,8 @@ def test_topn_of_cross_sections(dtype):
     exprs += [x.max(b, 0.6, weight=b), x.percentile(b, 4, percent=30), x.age(2), x.prod(b, 2)]
     exprs += [x.values(b, 2), x.index(2), x.stats(b, 3, stats=["first", "count", "skew"])]
     check(sections(dtype), over_sections(exprs), time="ts")
+
+
+def test_powers_of_two_columns_and_filled_nans():
+    frame = crossed(pl.Float64, pl.Float64)
+    check(frame, [a**b, b**a, (a + 1) ** b.abs(), a.fill_nan(b), a.fill_nan(None), a.fill_nan(2)])

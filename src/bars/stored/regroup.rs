@@ -16,7 +16,9 @@ impl StoredBars {
             // All keys follow one sequence of windows.
             self.phases = Vec::from_iter(self.phases.iter().chain(&other.phases).min().copied());
         }
-        for (key, phase, start) in other.origins.iter().filter(|(key, ..)| is_own(0, key)) {
+        let origins = other.origins.iter().enumerate();
+        for (place, (key, phase, start)) in origins.filter(|(_, (key, ..))| is_own(0, key)) {
+            self.silences.keys.extend(other.silences.keys.get(place));
             let cursor = *other.phases.get(*phase)?;
             let known = self.phases.iter().position(|&known| known == cursor);
             self.origins.push((key.clone(), known.unwrap_or(self.phases.len()), *start));

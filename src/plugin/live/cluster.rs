@@ -1,17 +1,19 @@
 //! What a cluster asks of its machines, beyond what one engine does.
 
-use polars_core::error::to_compute_err;
+use polars_core::error::{PolarsResult, to_compute_err};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyIterator};
+use pyo3_polars::PySeries;
 
 use super::{Machine, refusals};
 use crate::plan::Fingerprint;
-use crate::plugin::raise;
+use crate::plugin::{raise, vectors};
 use crate::snapshot::{Regrouping, Share};
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(has_sections, module)?)?;
     module.add_function(wrap_pyfunction!(bars_end, module)?)?;
+    module.add_function(wrap_pyfunction!(bars_ends_of, module)?)?;
     module.add_function(wrap_pyfunction!(promised, module)?)?;
     module.add_function(wrap_pyfunction!(first_open_time, module)?)?;
     module.add_function(wrap_pyfunction!(close_before, module)?)?;
@@ -28,6 +30,20 @@ fn has_sections(machine: &Machine) -> bool {
 fn bars_end(machine: &mut Machine) -> Option<i128> {
     machine.settle();
     machine.engine.stages[0].bars_end()
+}
+
+/// As `bars_end`, for each row of some parts of the bars' key, which come with their places.
+#[pyfunction]
+fn bars_ends_of(
+    machine: &mut Machine,
+    parts: Vec<(usize, PySeries)>,
+    rows: usize,
+) -> PyResult<Vec<Option<i128>>> {
+    machine.settle();
+    let read = |(place, values): &(usize, PySeries)| Ok((*place, vectors::to_key(&values.0)?));
+    let parts: Vec<_> = parts.iter().map(read).collect::<PolarsResult<_>>().map_err(raise)?;
+    let parts: Vec<_> = parts.iter().map(|(place, values)| (*place, values)).collect();
+    Ok(machine.engine.stages[0].bars.as_ref().map_or(Vec::new(), |bars| bars.ends_of(&parts, rows)))
 }
 
 #[pyfunction]
