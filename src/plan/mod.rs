@@ -2,11 +2,13 @@
 
 pub mod fingerprint;
 mod fusing;
+mod identity;
 mod needs;
 mod stages;
 
 pub use fingerprint::{Fingerprint, ROOT};
 use hashbrown::HashMap;
+pub use identity::Identity;
 pub use needs::Need;
 use serde::{Deserialize, Serialize};
 pub use stages::AfterBars;
