@@ -396,7 +396,10 @@ impl LaneTotals {
         let (blocks, width) = (&self.blocks[first / MOST_LANES * self.fields..], self.fields);
         let usual_fields = field_of(family, if moment.is_central() { 2 + family } else { 1 });
         // Two short loops run faster than one, whose long chain would fill the scheduler.
-        let mut halfway = [[0.0; LANES]; 4];
+        let mut a = [0.0; LANES];
+        let mut b = [0.0; LANES];
+        let mut c = [0.0; LANES];
+        let mut used = [false; 3];
         for lane in vectors_of::<S>(mask) {
             let (at, start) = (lane % MOST_LANES, lane / MOST_LANES * width);
             let mut keys = Keys { simd, fields: &blocks[start..][..width], at, family, grids };
@@ -405,27 +408,26 @@ impl LaneTotals {
             let ahead = start + LANES / MOST_LANES * width + at / S::f64s::LEN * share;
             (0..share).for_each(|block| prefetch_index::prefetch_index(blocks, ahead + block));
             let quantities = moment.quantities(&mut keys);
-            store(keys.field(COUNT), &mut halfway[3], lane);
+            used = [quantities[0].is_some(), quantities[1].is_some(), quantities[2].is_some()];
             // Written out, since a loop would hide each quantity's powers from the compiler.
-            keys.round_into(moment, quantities[0], &mut halfway[0][lane..]);
-            keys.round_into(moment, quantities[1], &mut halfway[1][lane..]);
-            keys.round_into(moment, quantities[2], &mut halfway[2][lane..]);
+            keys.round_into(moment, quantities[0], &mut a[lane..]);
+            keys.round_into(moment, quantities[1], &mut b[lane..]);
+            keys.round_into(moment, quantities[2], &mut c[lane..]);
         }
         for lane in vectors_of::<S>(mask) {
-            let [a, b, c, n] = &halfway;
-            let [a, b, c, n]: [S::f64s; 4] = [
-                load(simd, a, lane),
-                load(simd, b, lane),
-                load(simd, c, lane),
-                load(simd, n, lane),
-            ];
+            let zero = S::f64s::splat(simd, 0.0);
+            let counts = &blocks[lane / MOST_LANES * width + COUNT].0;
+            let (n, a): (S::f64s, S::f64s) =
+                (load(simd, counts, lane % MOST_LANES), load(simd, &a, lane));
+            let b = if used[1] { load(simd, &b, lane) } else { zero };
+            let c = if used[2] { load(simd, &c, lane) } else { zero };
             let result = moment
                 .finish::<S, false>(n, [Rounded::plain(a), Rounded::plain(b), Rounded::plain(c)]);
             store(result, results, lane);
             if (result.is_nan() | (a + b + c).is_nan() | n.simd_lt(fewest)).any_true() {
                 doubts |= ((a + b + c).is_nan() & n.simd_ge(fewest)).to_bitmask() << lane;
                 for lane in lane..lane + S::f64s::LEN {
-                    results[lane] = gaps.apply(halfway[3][lane], results[lane]);
+                    results[lane] = gaps.apply(self.count(first + lane), results[lane]);
                 }
             }
         }

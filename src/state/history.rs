@@ -68,6 +68,13 @@ impl History {
         }
     }
 
+    /// That line, for fetching a little at a time: a burst of fetches is partly dropped.
+    #[inline(always)]
+    pub fn next_line(&self, slot: usize, line: usize) -> &[Word; LANES] {
+        let next = self.rings.get(slot / LANES + 1).filter(|next| next.is_tiled());
+        next.map_or(&[NULL_WORD; LANES], |next| next.line(line))
+    }
+
     #[inline(always)]
     pub fn scalar(&self, ring: Ring, row: u64) -> Option<Scalar> {
         let word = ring.word(row);

@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 
 use fearless_simd::{Level, Simd, dispatch};
 use hashbrown::HashMap;
+use prefetch_index::prefetch_index;
 
 use super::Measure;
 use super::summaries::{Finish, Summary};
@@ -26,13 +27,15 @@ struct Wanted {
     gaps: Gaps,
 }
 
-/// Lines of the histories of floats, by side and operand.
-struct Lines<'a>([[&'a [Word; LANES]; 2]; 2]);
+/// Lines of the histories of floats, by side and operand, each with that of the next wave.
+struct Lines<'a>([[[&'a [Word; LANES]; 2]; 2]; 2]);
 
 impl Moving for Lines<'_> {
     #[inline(always)]
     fn take<S: Simd>(&mut self, simd: S, side: usize, operand: usize, lane: usize) -> S::f64s {
-        Codec::regular_floats(simd, self.0[side][operand], lane)
+        let [line, next] = self.0[side][operand];
+        prefetch_index(next, lane);
+        Codec::regular_floats(simd, line, lane)
     }
 }
 
@@ -364,15 +367,14 @@ impl Summary for Moments {
         if self.exact.len() > LANES || self.exact.keys().any(|slot| slots.contains(slot)) {
             return false;
         }
-        let mut lines = Lines([[&[NULL_WORD; LANES]; 2]; 2]);
+        let mut lines = Lines([[[&[NULL_WORD; LANES]; 2]; 2]; 2]);
         for (operand, &history) in self.operands.iter().enumerate() {
             let x = &histories[history];
             let is_regular = x.codec == Codec::Float && !x.is_irregular;
             let Some(latest) = x.latest_line(first).filter(|_| is_regular) else { return false };
             for (side, line) in [latest, latest.wrapping_sub(rows as usize)].into_iter().enumerate()
             {
-                lines.0[side][operand] = x.rings(first).line(line);
-                x.prefetch_next(first, line);
+                lines.0[side][operand] = [x.rings(first).line(line), x.next_line(first, line)];
             }
         }
         self.totals.update(first, u64::MAX, &mut lines);

@@ -4,13 +4,14 @@ use std::hint::select_unpredictable as select;
 use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
+use prefetch_index::prefetch_index;
 
 use super::weighted::Weighted;
 use super::{Measure, Member, RankMethod, Rolling, Start, replay};
 use crate::operand::NULL;
 use crate::operators::{Batch, Operator, Refusal};
 use crate::select::{Rule, Ties};
-use crate::simd::any;
+use crate::simd::{MOST_LANES, any};
 use crate::stat::LANES;
 use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Run, Word, Words};
 use crate::vector::Vector;
@@ -20,6 +21,7 @@ pub const MOST_ROWS: u64 = 64;
 
 const KEYS_AHEAD: usize = 8;
 const LINES_AT_ONCE: usize = 5;
+const KEYS_AT_ONCE: usize = 2 * MOST_LANES;
 
 pub struct Scan {
     rows: u64,
@@ -128,18 +130,24 @@ fn fold_windows<'a>(
                     [found[0][lane], found[1][lane], found[2][lane]] = start;
                 }
                 for back in (1..=rows as usize).step_by(LINES_AT_ONCE) {
-                    let mut lines = [&[NULL_WORD; LANES]; LINES_AT_ONCE];
-                    for (words, back) in lines.iter_mut().zip(back..=rows as usize) {
-                        *words = rings.line(line.wrapping_sub(back));
-                        x.prefetch_next(slot, line.wrapping_sub(back));
+                    let [mut lines, mut next] = [[&[NULL_WORD; LANES]; LINES_AT_ONCE]; 2];
+                    for (later, back) in (0..LINES_AT_ONCE).zip(back..=rows as usize) {
+                        lines[later] = rings.line(line.wrapping_sub(back));
+                        next[later] = x.next_line(slot, line.wrapping_sub(back));
                     }
-                    for lane in 0..LANES {
-                        let mut own = [found[0][lane], found[1][lane], found[2][lane]];
-                        for later in 0..LINES_AT_ONCE {
-                            let (word, age) = (lines[later][lane], (back - 1 + later) as i64);
-                            own = step(own, word, age, [least[lane], greatest[lane]]);
+                    for first in (0..LANES / KEYS_AT_ONCE).map(|part| part * KEYS_AT_ONCE) {
+                        for words in next {
+                            prefetch_index(words, first);
+                            prefetch_index(words, first + MOST_LANES);
                         }
-                        [found[0][lane], found[1][lane], found[2][lane]] = own;
+                        for lane in first..first + KEYS_AT_ONCE {
+                            let mut own = [found[0][lane], found[1][lane], found[2][lane]];
+                            for (later, words) in lines.iter().enumerate() {
+                                let (word, age) = (words[lane], (back - 1 + later) as i64);
+                                own = step(own, word, age, [least[lane], greatest[lane]]);
+                            }
+                            [found[0][lane], found[1][lane], found[2][lane]] = own;
+                        }
                     }
                 }
                 let found = |lane: usize| [found[0][lane], found[1][lane], found[2][lane]];
@@ -224,6 +232,12 @@ impl Scan {
             );
         };
         let fewest = (*min_samples).max(1) as usize;
+        // Twice the rank of the latest of so many equals rises by a fixed step with each.
+        let steps = |method: RankMethod| {
+            let [one, two] =
+                [1, 2].map(|equal| (2.0 * method.of(0, equal - 1, equal, || 0)) as i64);
+            [2 * one - two, two - one]
+        };
         match *statistic {
             Rolling::Extreme { greatest } if x.is_irregular => {
                 extremes::<true>(windows, greatest, fewest, results);
@@ -231,34 +245,35 @@ impl Scan {
             Rolling::Extreme { greatest } => {
                 extremes::<false>(windows, greatest, fewest, results);
             }
-            Rolling::Rank(method) => fold_windows(
-                windows,
-                [0; 3],
-                #[inline(always)]
-                |[values, above, from], word, _, [least, greatest]| {
-                    [
-                        values + i64::from(word != NULL_WORD),
-                        above + i64::from(word > greatest),
-                        from + i64::from(word >= least),
-                    ]
-                },
-                results,
-                #[inline(always)]
-                |[values, above, from], word| {
-                    let (below, equal) = (values.wrapping_sub(from), from.wrapping_sub(above));
-                    let has_rank = (word != NULL_WORD) & (values >= fewest as i64);
-                    let rank = if has_rank {
-                        method.of(below as usize, equal as usize - 1, equal as usize, || 0)
-                    } else {
-                        NULL
-                    };
-                    (rank.to_bits() as Word, (method != RankMethod::Dense) & !may_spill)
-                },
-                #[inline(always)]
-                |results, place, ring, row, counts| {
-                    results.set_float(place, rank(x, ring, window(row), counts, method, fewest));
-                },
-            ),
+            Rolling::Rank(method) => {
+                let [base, step] = steps(method);
+                fold_windows(
+                    windows,
+                    [0; 3],
+                    #[inline(always)]
+                    |[values, above, from], word, _, [least, greatest]| {
+                        [
+                            values + i64::from(word != NULL_WORD),
+                            above + i64::from(word > greatest),
+                            from + i64::from(word >= least),
+                        ]
+                    },
+                    results,
+                    #[inline(always)]
+                    |[values, above, from], word| {
+                        let (below, equal) = (values.wrapping_sub(from), from.wrapping_sub(above));
+                        let has_rank = (word != NULL_WORD) & (values >= fewest as i64);
+                        let twice = 2 * below + base + step * equal;
+                        let rank = if has_rank { f64::from(twice as i32) / 2.0 } else { NULL };
+                        (rank.to_bits() as Word, (method != RankMethod::Dense) & !may_spill)
+                    },
+                    #[inline(always)]
+                    |results, place, ring, row, counts| {
+                        results
+                            .set_float(place, rank(x, ring, window(row), counts, method, fewest));
+                    },
+                )
+            }
             Rolling::Weighted { mean, ref weights } => {
                 let weights: Vec<_> = weights.iter().map(|weight| weight.0).collect();
                 let mut sums = Weighted::new(x, &weights, mean, *min_samples);
@@ -266,10 +281,8 @@ impl Scan {
                     windows,
                     #[inline(always)]
                     |some| match some {
-                        Rows::Level { first_place, slot, rings, line, ends } if sums.is_safe => {
-                            (1..=(*rows).min(MOST_ROWS) as usize)
-                                .for_each(|back| x.prefetch_next(slot, line.wrapping_sub(back)));
-                            sums.add_level(simd, first_place, (rings, line), ends, results);
+                        Rows::Level { first_place, slot, line, ends, .. } if sums.is_safe => {
+                            sums.add_level(simd, first_place, (slot, line), ends, results);
                         }
                         _ => some.for_each(
                             #[inline(always)]

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use crate::operand::NULL;
 use crate::simd::{MOST_LANES, any, load, store};
 use crate::stat::{LANES, Moment, Scalar, Totals, difference, round_within};
-use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Word, Words};
+use crate::state::{Codec, History, NULL_WORD, Ring, Word, Words};
 
 /// Within these magnitudes, a product and its error are both floats.
 const SAFE_MAGNITUDES: Range<f64> = 1e-120..1e120;
@@ -72,12 +72,18 @@ impl<'a> Weighted<'a> {
         &mut self,
         simd: S,
         first_place: usize,
-        (rings, line): (&Rings, usize),
+        (slot, line): (usize, usize),
         ends: &[u64; LANES],
         results: &mut Words,
     ) {
         let (rows, mut sums) = (self.weights.len(), [0.0; LANES]);
+        let rings = self.x.rings(slot);
         for first in (0..LANES).step_by(S::f64s::LEN) {
+            // Each vector fetches its share of the next keys' rows, in the order of memory.
+            for part in (first * rows..(first + S::f64s::LEN) * rows).step_by(MOST_LANES) {
+                let next = self.x.next_line(slot, line.wrapping_sub(rows - part / LANES));
+                prefetch_index::prefetch_index(next, part % LANES);
+            }
             let sum = self.sum(
                 simd,
                 #[inline(always)]
