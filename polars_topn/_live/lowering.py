@@ -287,8 +287,9 @@ class Lowering:
         read = {placeholder(place): node for place, node in enumerate(nodes)}
         read = {name: read[name] for name in term.columns()}
         op = {"meaning": canonical(term), "is_section": time is not None}
-        op |= native.stand_in(term, list(read.values()))
         node = self.graph.add("Host", op, list(read.values()), dtype, identity=term.identity)
+        if replacement := native.replacing(self.graph, term, node):
+            return replacement
         names = {name: self._titles.get(source, source.name) for name, source in read.items()}
         node.evaluator = node.evaluator or InPolars.of(evaluated or term, dtype, names, time)
         if any(holds(source.dtype, pl.Categorical) for source in read.values()):

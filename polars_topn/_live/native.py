@@ -60,10 +60,13 @@ def lower(
         return None
 
 
-def stand_in(term: Term, columns: Sequence[Node]) -> dict[str, str]:
-    """What Rust runs for an operation that snapshots know as one of Polars'."""
-    is_power = term.name == "Pow.Generic" and [node.dtype for node in columns] == [FLOAT, FLOAT]
-    return {"stand_in": "Power"} if is_power else {}
+def replacing(graph: Graph, term: Term, former: Node) -> Node | None:
+    """An operation that stored snapshots know as `former`, a node for Polars to evaluate."""
+    if term.name != "Pow.Generic" or [node.dtype for node in former.inputs] != [FLOAT, FLOAT]:
+        return None
+    node = graph.add("RowWise", "Power", former.inputs, FLOAT, identity=former)
+    node.former = former
+    return node
 
 
 def wrap(graph: Graph, node: Node, dtype: pl.DataType) -> Node:

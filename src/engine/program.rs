@@ -423,7 +423,7 @@ impl Builder<'_> {
     fn value(&mut self, id: NodeId, frame: usize) -> Value {
         let node = &self.plan.nodes[id];
         let (mut source, mut inner) = (frame, Vec::new());
-        let mut value = loop {
+        let value = loop {
             let Frame { scope, waits, .. } = self.program.frames[source];
             self.count_rows(source);
             if let Some(&value) = self.values.get(&(id, source)) {
@@ -448,13 +448,25 @@ impl Builder<'_> {
             let task = self.task(work, source, Vec::new(), Vec::new());
             break self.output(task, id);
         };
-        for frame in inner.into_iter().rev() {
-            let filter = self.program.frames[frame].scope.expect("it lies within another");
-            let inputs = vec![value, self.passing(filter, frame)];
-            let task = self.task(Work::Compute(Box::new(Pick)), frame, inputs, Vec::new());
-            value = self.output(task, id);
+        // Columns share the numbers of the rows that pass several filters, and are picked only once.
+        let mut rows = None;
+        for between in inner {
+            let filter = self.program.frames[between].scope.expect("it lies within another");
+            rows = Some(match (self.values.get(&(filter, frame)).copied(), rows) {
+                (Some(known), _) => known,
+                (None, None) => self.passing(filter, between),
+                (None, Some(rows)) => {
+                    let passing = self.passing(filter, between);
+                    self.pick(filter, passing, rows, frame)
+                }
+            });
         }
-        value
+        rows.map_or(value, |rows| self.pick(id, value, rows, frame))
+    }
+
+    fn pick(&mut self, id: NodeId, value: Value, rows: Value, frame: usize) -> Value {
+        let task = self.task(Work::Compute(Box::new(Pick)), frame, vec![value, rows], Vec::new());
+        self.output(task, id)
     }
 
     /// Makes sure that the number of rows in a frame that is used can be found.

@@ -1,4 +1,4 @@
-//! Puts cheaper operators in the place of some nodes. None changes its place or fingerprint.
+//! Lets one operator do the work of several nodes. None changes its place or fingerprint.
 
 use super::{NodeId, Op, Plan};
 use crate::operators::row_wise::RowWise;
@@ -9,8 +9,6 @@ impl Plan {
         for (id, node) in plan.nodes.iter_mut().enumerate() {
             if let Some(inputs) = self.fills_nan(id) {
                 (node.op, node.inputs) = (Op::RowWise(RowWise::FillNan), inputs.into());
-            } else if let Op::Host { stand_in: Some(op), .. } = node.op {
-                node.op = Op::RowWise(op);
             }
         }
         plan

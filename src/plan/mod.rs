@@ -49,9 +49,6 @@ pub enum Op {
         is_section: bool,
         #[serde(skip_serializing)]
         callable: usize,
-        /// Has the host's bits. It runs in the host's place, and snapshots keep their fingerprints.
-        #[serde(default, skip_serializing)]
-        stand_in: Option<RowWise>,
     },
     /// Opens the scope of the rows where its input is true.
     Filter,

@@ -77,7 +77,6 @@ fn has_its_inputs(node: &Node, nodes: &[Node]) -> bool {
     let is_former = |former: NodeId| nodes[former].ty.kind == own;
     let takes = match (&node.op, &kinds[..]) {
         (Op::Input(_), []) => node.scope.is_none(),
-        (Op::Host { stand_in: Some(op), .. }, _) => row_wise(*op, &kinds) == Some(own),
         (Op::Constant(_), []) | (Op::Host { .. }, _) => true,
         (Op::Bars(_), [Int, ..]) => true,
         (Op::Groups, [Int | Wide, ..]) | (Op::Filter, [Int]) => true,
