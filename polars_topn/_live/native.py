@@ -60,6 +60,15 @@ def lower(
         return None
 
 
+def replacing(graph: Graph, term: Term, former: Node) -> Node | None:
+    """An operation that stored snapshots know as `former`, a node for Polars to evaluate."""
+    if term.name != "Pow.Generic" or [node.dtype for node in former.inputs] != [FLOAT, FLOAT]:
+        return None
+    node = graph.add("RowWise", "Power", former.inputs, FLOAT, identity=former)
+    node.former = former
+    return node
+
+
 def wrap(graph: Graph, node: Node, dtype: pl.DataType) -> Node:
     """Gives a 64-bit result the type `dtype`, wrapping around as Polars does."""
     bits, signed = (

@@ -29,8 +29,8 @@ impl Sum {
     #[inline(always)]
     fn add_value(&mut self, (mantissa, exponent): (i64, i32)) {
         let shift = (exponent - self.exponent - QUICK_SHIFT) as u32;
-        let sum =
-            (shift <= QUICK_ROOM).then(|| self.quick.checked_add(i128::from(mantissa) << shift));
+        let sum = (shift <= QUICK_ROOM)
+            .then(|| self.quick.checked_add(i128::from(mantissa) * i128::from(1_i64 << shift)));
         match sum.flatten() {
             Some(sum) => self.quick = sum,
             None if mantissa == 0 => {}
@@ -129,6 +129,19 @@ impl RunningTotals {
                 let exponent = x.1 * x_power as i32 + y.1 * y_power as i32;
                 sum.add(term, exponent, 53 * (x_power + y_power) as u32);
             }
+        }
+    }
+
+    /// Adds each valid value to its set.
+    pub fn add_floats(&mut self, sets: &[u32], values: &[f64], valid: &[bool]) {
+        let rows = sets.iter().zip(values).zip(valid).filter(|(_, valid)| **valid);
+        if self.powers != [[1, 0]] {
+            return rows.for_each(|((&set, &x), _)| self.add(set as usize, Scalar::Float(x), None));
+        }
+        let (tallies, sums) = (&mut self.tallies[..], &mut self.sums[..]);
+        for ((&set, &x), _) in rows {
+            tallies[set as usize].add(x, 1.0, 1);
+            sums[set as usize].add_value(narrow(Scalar::Float(x)).unwrap_or_default());
         }
     }
 

@@ -3,11 +3,13 @@
 //! A durable machine keeps a call on trial until Python has accepted it, as the last thing that it
 //! does. So whatever raises before that, the next call starts by undoing it.
 
+pub mod cluster;
 mod frames;
 mod grid;
 mod python_rows;
 mod query;
 mod refusals;
+mod soundness;
 mod wire;
 
 use std::sync::Arc;
@@ -61,7 +63,8 @@ impl Machine {
             callables,
             row_columns.0,
             row_columns.1,
-        );
+        )
+        .map_err(raise)?;
         let threads = Some(&*THREAD_POOL).filter(|pool| pool.current_num_threads() > 1);
         Self::of(
             Arc::new(query),

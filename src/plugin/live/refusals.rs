@@ -8,6 +8,7 @@ use super::wire::Label;
 use crate::engine::{Failure, Untimely};
 use crate::operators::Cause;
 use crate::plan::{NodeId, Plan};
+use crate::plugin::faults::legible;
 use crate::plugin::vectors::{show, to_series};
 use crate::plugin::{faults, raise};
 use crate::snapshot::{Damage, Refusal, VERSION};
@@ -39,12 +40,9 @@ pub fn failed(failure: Failure, plan: &Plan, labels: &[Label]) -> PyErr {
         Failure::WrongType { node } => {
             polars_err!(InvalidOperation: "an operator cannot take type {}", labels[plan.nodes[node].columns()[0]].dtype)
         }
-        Failure::Refused { node, cause } => {
-            let error = refused(cause, node, plan, labels);
-            labels[node]
-                .method
-                .as_ref()
-                .map_or(error.clone(), |method| faults::blame(method, &error))
+        Failure::Refused { node, cause } => refused(cause, None, node, plan, labels),
+        Failure::Foreseen { position, node, cause } => {
+            refused(cause, Some(position), node, plan, labels)
         }
     })
 }
@@ -56,7 +54,7 @@ fn untimely(
     time: &Vector,
     position: u64,
 ) -> PolarsError {
-    let value = value_at(time, 0, dtype);
+    let value = legible(value_at(time, 0, dtype));
     let cause = match untimely {
         Untimely::Null => format!(
             "is null at position {position}; drop or fill such rows, or take them with `on_late`"
@@ -65,7 +63,7 @@ fn untimely(
             "steps back at position {position}, from {} to {value}, so the row is late; \
             let rows wait with `lateness`, take late ones with `on_late`, or order them with \
             `sort(..., maintain_order=True)`. If the earlier stamp was wrong, `max_jump` keeps such out",
-            show(from, dtype)
+            legible(show(from, dtype))
         ),
         Untimely::SectionClosed => format!(
             "is {value} at position {position}, but that section has closed, so the row is late; \
@@ -78,7 +76,7 @@ fn untimely(
         Untimely::Jumps { from } => format!(
             "jumps at position {position}, from {} to {value}, which is more than `max_jump`, so the row \
             counts as late; take such rows with `on_late`, or call `advance` if the gap is real",
-            show(from, dtype)
+            legible(show(from, dtype))
         ),
     };
     polars_err!(ComputeError: "`time` (column {name:?}) {cause}")
@@ -94,31 +92,41 @@ pub fn reason(untimely: Untimely) -> &'static str {
     }
 }
 
-fn refused(cause: Cause, node: NodeId, plan: &Plan, labels: &[Label]) -> PolarsError {
+/// `arrival` is the row's position in the feed, where that in its group is not known yet.
+fn refused(
+    cause: Cause,
+    arrival: Option<u64>,
+    node: NodeId,
+    plan: &Plan,
+    labels: &[Label],
+) -> PolarsError {
     let input = plan.nodes[node].columns().first().copied().unwrap_or(node);
     let (name, dtype) = (plan.nodes[input].name.as_str(), &labels[input].dtype);
-    match cause {
+    let error = match cause {
         Cause::Message(message) => PolarsError::ComputeError(message.into()),
         Cause::Unfit => faults::unfit(&labels[node].dtype),
         Cause::OutOfOrder { row, value } => polars_err!(
             ComputeError: "`order_by` (column {name:?}) steps back within a key at row {row} of the batch, to {}; \
             rows cannot be reordered live, so put them in order first",
-            value_at(&value, 0, dtype)
+            legible(value_at(&value, 0, dtype))
         ),
         Cause::NoSuchTime { time } => polars_err!(
             ComputeError: "column {name:?} is {}, whose truncation is no time in its zone; truncate it in UTC",
-            value_at(&time, 0, dtype)
+            legible(value_at(&time, 0, dtype))
         ),
         Cause::Data { fault, position, values } => {
             let values = [0, 1].map(|row| value_at(&values, row, dtype));
             faults::explain(
                 fault,
                 &faults::culprit(fault).0.describe(name),
-                &faults::position(position),
+                &arrival.map_or(faults::position(position), |row| {
+                    format!("at position {row} of the feed")
+                }),
                 &values,
             )
         }
-    }
+    };
+    labels[node].method.as_ref().map_or(error.clone(), |method| faults::blame(method, &error))
 }
 
 pub fn not_loaded(refusal: Refusal, plan: &Plan, labels: &[Label]) -> PyErr {
