@@ -227,6 +227,7 @@ impl LaneTotals {
     }
 
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "these loops must unroll")]
     fn update_in<S: Simd, const FAMILY: usize>(
         &mut self,
         simd: S,
@@ -426,8 +427,9 @@ impl LaneTotals {
             store(result, results, lane);
             if (result.is_nan() | (a + b + c).is_nan() | n.simd_lt(fewest)).any_true() {
                 doubts |= ((a + b + c).is_nan() & n.simd_ge(fewest)).to_bitmask() << lane;
-                for lane in lane..lane + S::f64s::LEN {
-                    results[lane] = gaps.apply(self.count(first + lane), results[lane]);
+                for (result, slot) in results[lane..][..S::f64s::LEN].iter_mut().zip(first + lane..)
+                {
+                    *result = gaps.apply(self.count(slot), *result);
                 }
             }
         }
