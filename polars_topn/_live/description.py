@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
 
+from polars_topn import _arguments, _core
 from polars_topn._live import schemas
 from polars_topn._live.dtypes import describe_type, read_type
 from polars_topn._live.feed import Spans
@@ -82,3 +84,21 @@ def _check_keys(value: Any) -> None:
         value = list(value.values())
     for item in value if isinstance(value, list | tuple) else ():
         _check_keys(item)
+
+
+def checked_section_size(size: int | None, time: str | None) -> int | None:
+    size = None if size is None else _arguments.size("section_size", size)
+    if size is not None and time is None:
+        raise ValueError("`section_size` counts the rows of one timestamp; give `time` too")
+    return size
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Starts a message about stored state with its name."""
+    try:
+        yield
+    except _core.NeedsHistory:
+        raise
+    except ValueError as error:
+        raise ValueError(f"{name} {error}") from None

@@ -6,18 +6,17 @@ import itertools
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
-from polars_topn import _arguments, _core
+from polars_topn import _core
 from polars_topn._arguments import Span
 from polars_topn._live import explaining, feed, forgetting, format1, schemas
-from polars_topn._live.description import Description, as_position
+from polars_topn._live.description import Description, as_position, checked_section_size, naming
 from polars_topn._live.files import write_atomically
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
@@ -95,10 +94,8 @@ class Engine:
         spans: Mapping[str, Any],
         on_late: feed.OnLate | None,
     ) -> None:
-        if (size := description.section_size) is not None:
-            description = replace(description, section_size=_arguments.size("section_size", size))
-            if description.time is None:
-                raise ValueError("`section_size` counts the rows of one timestamp; give `time` too")
+        size = checked_section_size(description.section_size, description.time)
+        description = replace(description, section_size=size)
         schema, time = description.schema, description.time
         self._lowered = lower(steps, schema, time, description.nested)
         description = replace(description, nested=tuple(self._lowered.nested))
@@ -264,7 +261,7 @@ class Engine:
         snapshot, name = Path(path).read_bytes(), repr(os.fspath(path))
         if history is not None:
             schemas.lazy("history", history)
-        with _naming(name):
+        with naming(name):
             version, text = _core.describe_snapshot(snapshot)
             saved = Description.from_json(text)
         if options.pop("time", saved.time) != saved.time:
@@ -286,7 +283,7 @@ class Engine:
         machine, warmed = self._machine, None
         while True:
             try:
-                with _naming(name):
+                with naming(name):
                     machine.core.load(snapshot, warmed.core if warmed else None)
                 return machine.core.go_live()
             except _core.NeedsHistory as error:
@@ -324,17 +321,6 @@ def _feed(machine: Machine, history: Frame) -> None:
         machine.push(batch)
 
 
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    """Starts a message about a snapshot with its name."""
-    try:
-        yield
-    except _core.NeedsHistory:
-        raise
-    except ValueError as error:
-        raise ValueError(f"{name} {error}") from None
-
-
 def _record(query: Query, schema: pl.Schema, name: str) -> list[Step]:
     try:
         return record(query, schema)
@@ -355,5 +341,5 @@ def _from_format1(
             f"{name} was saved with a different query: {difference}. A snapshot of format 1 "
             "must be loaded with its own query; save it again, and then load the edited one"
         )
-    with _naming(name):
+    with naming(name):
         return format1.migrate(snapshot, steps, saved.schema, saved.time)

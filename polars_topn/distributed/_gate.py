@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from polars_topn import _arguments, _batches, _tree
+from polars_topn import _batches, _tree
 from polars_topn._live import feed
-from polars_topn._live.description import Description
+from polars_topn._live.description import Description, checked_section_size
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
 from polars_topn._live.query import Step
@@ -30,10 +30,7 @@ def describe(
     """Checks the options."""
     lower([], schema, time)
     feed.check_on_late(on_late, time, schema)
-    if section_size is not None:
-        section_size = _arguments.size("section_size", section_size)
-        if time is None:
-            raise ValueError("`section_size` counts the rows of one timestamp; give `time` too")
+    section_size = checked_section_size(section_size, time)
     return Description(schema, time, section_size, spans=feed.spans(time, schema, **spans))
 
 

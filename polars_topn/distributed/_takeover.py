@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import polars as pl
 
 from polars_topn import _core, _tree
 from polars_topn._live import format1, schemas
+from polars_topn._live.description import naming
 from polars_topn._live.engine import Frame
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
@@ -187,11 +188,5 @@ class Takeover:
             entries=entries,
         )
 
-    @contextmanager
-    def _naming(self) -> Iterator[None]:
-        try:
-            yield
-        except _core.NeedsHistory:
-            raise
-        except ValueError as error:
-            raise ValueError(f"`checkpoints` ({self._pool.root}) {error}") from None
+    def _naming(self) -> AbstractContextManager[None]:
+        return naming(f"`checkpoints` ({self._pool.root})")
