@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::rings::{Ring, Rings};
-use super::{Codec, NULL_WORD, Reach, Schedule, Track, Word, Words};
+use super::{Codec, NULL_WORD, Reach, Run, Schedule, Track, Word, Words};
 use crate::keys::Slot;
 use crate::stat::{LANES, Scalar};
 use crate::vector::{Type, Vector};
@@ -59,11 +59,16 @@ impl History {
         &self.rings[slot / LANES]
     }
 
+    #[inline(always)]
+    pub fn next_rings(&self, slot: usize) -> Option<&Rings> {
+        self.rings.get(slot / LANES + 1)
+    }
+
     /// Keys that tick together mostly have a row in the same line of their tiles. This fetches that
     /// line for the keys that come after those of `slot`.
     #[inline(always)]
     pub fn prefetch_next(&self, slot: usize, line: usize) {
-        if let Some(next) = self.rings.get(slot / LANES + 1) {
+        if let Some(next) = self.next_rings(slot) {
             next.prefetch_line(line);
         }
     }
@@ -71,7 +76,7 @@ impl History {
     /// That line, for fetching a little at a time: a burst of fetches is partly dropped.
     #[inline(always)]
     pub fn next_line(&self, slot: usize, line: usize) -> &[Word; LANES] {
-        let next = self.rings.get(slot / LANES + 1).filter(|next| next.is_tiled());
+        let next = self.next_rings(slot).filter(|next| next.is_tiled());
         next.map_or(&[NULL_WORD; LANES], |next| next.line(line))
     }
 
@@ -186,6 +191,9 @@ impl History {
                 self.refitted.push(slot / LANES);
             }
             rings.set(lane, now[slot] - 1, words[schedule.rows[done] as usize]);
+            if let Some(&Run { slot: later, .. }) = schedule.runs.get(done + 2 * KEYS_AHEAD) {
+                self.ring(later).prefetch(now[later as usize].wrapping_sub(1));
+            }
             done += 1;
         }
         done

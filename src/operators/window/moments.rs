@@ -148,7 +148,11 @@ impl Moments {
                 leaving[lane] = Codec::regular_float::<IS_FLOAT>(words[lane]);
             }
         } else {
+            let next = wave.next_moves.as_ref().zip(x.next_rings(wave.first));
             for lane in lanes_of(moves.mask) {
+                if let Some((rows, next)) = next {
+                    rows.iter().for_each(|rows| next.ring(lane).prefetch(rows[lane]));
+                }
                 entering[lane] = Codec::regular_float::<IS_FLOAT>(word(lane, moves.entering[lane]));
                 leaving[lane] = Codec::regular_float::<IS_FLOAT>(word(lane, moves.leaving[lane]));
             }

@@ -73,7 +73,10 @@ fn each_row<'a>(
         }
         if let Some(later) = runs.get(KEYS_AHEAD) {
             let first = seen[later.slot as usize] - u64::from(later.rows);
-            x.ring(later.slot).prefetch((first + 1).wrapping_sub(rows));
+            // In a tile each row is in a line of the cache, which neighbours mostly share.
+            let ring = x.ring(later.slot);
+            ring.prefetch((first + 1).wrapping_sub(rows));
+            ring.prefetch(first.wrapping_sub(rows.min(MOST_ROWS) * (later.slot as u64 % 8) / 8));
         }
         for (place, row) in run.places().zip(seen[slot] - u64::from(run.rows)..) {
             visit(Rows::One(place, x.ring(run.slot), row));

@@ -17,6 +17,8 @@ pub struct Wave {
     pub expiring: [u64; LANES],
     /// If all lanes are at work and their places are consecutive, the first.
     pub first_place: Option<usize>,
+    /// In a ragged round of plain windows: the rows that the next wave will take in and let go.
+    pub next_moves: Option<[[u64; LANES]; 2]>,
 }
 
 impl Default for Wave {
@@ -27,6 +29,7 @@ impl Default for Wave {
             places: [0; LANES],
             expiring: [NONE; LANES],
             first_place: None,
+            next_moves: None,
         }
     }
 }

@@ -56,6 +56,14 @@ impl Windows {
         slides
     }
 
+    /// What the keys after those from the slot `first` would take in and let go with one more row.
+    #[inline(always)]
+    pub fn next_moves(&self, first: usize) -> Option<[[u64; LANES]; 2]> {
+        let Start::Rows(size) = self.start else { return None };
+        let ends: &[u64; LANES] = self.ends.get(first + LANES..)?.first_chunk()?;
+        Some([*ends, ends.map(|end| end.wrapping_sub(size))])
+    }
+
     /// Moves the windows of a wave on, if each takes one row and lets at most one go.
     #[inline(always)]
     pub fn move_on(&mut self, batch: &Batch, wave: &mut Wave, mask: u64) -> bool {
