@@ -184,11 +184,9 @@ impl<S: Sorted> Group<S> {
 
     fn run_wave(&mut self, batch: &Batch, mask: u64) -> Result<(), Refusal> {
         let is_round = batch.rows == batch.partition.schedule.runs.len();
-        if is_round && mask.count_ones() > 8 && self.order.is_none() {
-            self.wave.next_moves = self.windows.next_moves(self.wave.first);
-        } else {
-            self.wave.next_moves = None;
-        }
+        let is_ragged = is_round && mask.count_ones() > 8 && self.order.is_none();
+        self.wave.next_size =
+            if is_ragged { self.windows.look_ahead(&mut self.wave) } else { None };
         let is_smooth =
             dispatch!(batch.level, _ => self.windows.move_on(batch, &mut self.wave, mask));
         let stepping = if is_smooth { mask } else { self.prepare_steps(batch, mask) };

@@ -148,10 +148,11 @@ impl Moments {
                 leaving[lane] = Codec::regular_float::<IS_FLOAT>(words[lane]);
             }
         } else {
-            let next = wave.next_moves.as_ref().zip(x.next_rings(wave.first));
+            let next = wave.next_size.zip(x.next_rings(wave.first));
             for lane in lanes_of(moves.mask) {
-                if let Some((rows, next)) = next {
-                    rows.iter().for_each(|rows| next.ring(lane).prefetch(rows[lane]));
+                if let Some((size, next)) = next {
+                    next.ring(lane).prefetch(wave.next_rows[lane]);
+                    next.ring(lane).prefetch(wave.next_rows[lane].wrapping_sub(size));
                 }
                 entering[lane] = Codec::regular_float::<IS_FLOAT>(word(lane, moves.entering[lane]));
                 leaving[lane] = Codec::regular_float::<IS_FLOAT>(word(lane, moves.leaving[lane]));

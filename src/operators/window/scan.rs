@@ -73,7 +73,7 @@ fn each_row<'a>(
         }
         if let Some(later) = runs.get(KEYS_AHEAD) {
             let first = seen[later.slot as usize] - u64::from(later.rows);
-            // In a tile each row is in a line of the cache, which neighbours mostly share.
+            // Neighbours in a tile mostly share lines of the cache, so each fetches another part.
             let ring = x.ring(later.slot);
             ring.prefetch((first + 1).wrapping_sub(rows));
             ring.prefetch(first.wrapping_sub(rows.min(MOST_ROWS) * (later.slot as u64 % 8) / 8));

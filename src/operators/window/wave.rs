@@ -17,8 +17,9 @@ pub struct Wave {
     pub expiring: [u64; LANES],
     /// If all lanes are at work and their places are consecutive, the first.
     pub first_place: Option<usize>,
-    /// In a ragged round of plain windows: the rows that the next wave will take in and let go.
-    pub next_moves: Option<[[u64; LANES]; 2]>,
+    /// In a ragged round of plain windows: their size, with the rows that the next wave will take in.
+    pub next_size: Option<u64>,
+    pub next_rows: [u64; LANES],
 }
 
 impl Default for Wave {
@@ -29,7 +30,8 @@ impl Default for Wave {
             places: [0; LANES],
             expiring: [NONE; LANES],
             first_place: None,
-            next_moves: None,
+            next_size: None,
+            next_rows: [0; LANES],
         }
     }
 }

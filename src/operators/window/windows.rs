@@ -56,12 +56,12 @@ impl Windows {
         slides
     }
 
-    /// What the keys after those from the slot `first` would take in and let go with one more row.
+    /// Notes the next row of each key after those of a wave, and returns the size of their windows.
     #[inline(always)]
-    pub fn next_moves(&self, first: usize) -> Option<[[u64; LANES]; 2]> {
+    pub fn look_ahead(&self, wave: &mut Wave) -> Option<u64> {
         let Start::Rows(size) = self.start else { return None };
-        let ends: &[u64; LANES] = self.ends.get(first + LANES..)?.first_chunk()?;
-        Some([*ends, ends.map(|end| end.wrapping_sub(size))])
+        wave.next_rows = *self.ends.get(wave.first + LANES..)?.first_chunk()?;
+        Some(size)
     }
 
     /// Moves the windows of a wave on, if each takes one row and lets at most one go.
