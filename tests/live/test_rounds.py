@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 import pytest
+from feeding import restored
 from polars import col
 from table import assert_same_bits
 
@@ -95,3 +96,39 @@ def test_cross_sections_whose_groups_come_and_go():
     engine = Engine(query, feed.schema, time="ts")
     found = [*map(engine.push, feed.partition_by("ts")), engine.flush()]
     assert_same_bits(pl.concat(found), feed.with_columns(query))
+
+
+@pytest.mark.parametrize("adjust", [False, True])
+def test_means_in_step_survive_refusals_snapshots_and_gaps(adjust):
+    rng, keys = np.random.default_rng(0), np.arange(70)
+    mean = col("x").ewm_mean(span=3, adjust=adjust, min_samples=4).over("key").alias("mean")
+    query = [mean, mean.ewm_mean(alpha=0.5).over("key").alias("twice"), col("n").cast(pl.Int8)]
+
+    def rows(keys):
+        return pl.DataFrame({"key": keys, "x": rng.normal(size=len(keys)), "n": 0})
+
+    unusual = {30: keys[1:], 50: np.tile(keys, 2), 170: np.arange(71)}
+    batches = [rows(unusual.get(number, keys)) for number in range(180)]
+    engine, results = Engine(query, batches[0].schema), []
+    for number, batch in enumerate(batches):
+        if number % 7 == 6:
+            with pytest.raises(pl.exceptions.InvalidOperationError):
+                engine.push(rows(keys).with_columns(n=pl.lit(1000, pl.Int32)))
+        if number % 11 == 10:
+            engine.peek(rows(keys))
+        engine = restored(engine, query) if number % 40 == 20 else engine
+        results.append(engine.push(batch))
+    feed, found = pl.concat(batches), pl.concat(results)
+    for key in (0, 5, 69):
+        assert_same_bits(found.filter(key=key), stream(feed.filter(key=key), query).collect())
+
+
+def test_columns_cross_many_filters():
+    def query(frame):
+        for step in range(2, 12):
+            kept = frame.filter(col("ts") % (step * 7) != col("key") % 5)
+            frame = kept.with_columns((col("walk") + step).cum_max().over("key").alias(f"f{step}"))
+        return frame.with_columns(last=col("f3") - col("f7"))
+
+    feed = panel(0).select("ts", "key", "walk").filter(col("key") < 20)
+    assert_same_bits(stream(feed, query).collect(), query(feed))
