@@ -57,7 +57,8 @@ jobs:
           python -m pip install "pip>=25.1"
           python -m pip install --group test dist/*.whl "polars${{ matrix.versions.polars }}"
           rm -r polars_topn
-          python -m pytest -q -n auto tests
+          # That one test reads the source package.
+          python -m pytest -q -n auto tests -k "not test_the_checked_in_methods_are_fresh"
 
   sdist:
     runs-on: ubuntu-latest
