@@ -59,7 +59,7 @@ def top_rows(
     count, rule = _arguments.size("top", top), _arguments.choice("ties", ties, Ties)
 
     # A prefix longer than any column's name cannot clash with one.
-    prefix = "_" * max(map(len, schema))
+    prefix = "_" * max(map(len, schema), default=0)
     named: dict[str, pl.Expr] = {
         f"{prefix}{place}": key for place, key in enumerate([*keys, *groups])
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 const EPOCH_DAYS: std::ops::RangeInclusive<i64> =
     NaiveDate::MIN.to_epoch_days() as i64..=NaiveDate::MAX.to_epoch_days() as i64;
-const SECONDS_PER_DAY: i64 = 86_400;
+pub const SECONDS_PER_DAY: i64 = 86_400;
 const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -27,6 +27,12 @@ impl From<Zone> for String {
     fn from(zone: Zone) -> Self {
         zone.0.name().to_owned()
     }
+}
+
+/// Whether a time of Polars can have so many ticks in a second.
+pub fn is_unit(ticks_per_second: i64, needs_clock: bool) -> bool {
+    matches!(ticks_per_second, 1000 | 1_000_000 | NANOSECONDS_PER_SECOND)
+        || (ticks_per_second == 0 && !needs_clock)
 }
 
 fn datetime(second: i64) -> Option<NaiveDateTime> {
@@ -118,6 +124,16 @@ impl Calendar {
     /// Whether a time that has no answer is an error, and not null.
     pub fn can_refuse(&self) -> bool {
         self.zone.is_some() && self.truncates()
+    }
+
+    /// Whether the unit is one of Polars', and has this part.
+    pub fn is_sound(&self) -> bool {
+        use Part::*;
+        let is_of_day = matches!(
+            self.part,
+            Time | Hour | Minute | Second | Millisecond | Microsecond | Nanosecond
+        );
+        is_unit(self.ticks_per_second, is_of_day || self.zone.is_some())
     }
 
     fn truncates(&self) -> bool {

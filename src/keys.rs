@@ -18,7 +18,7 @@ pub struct KeyTable {
     long: HashMap<Vec<u8>, Slot>,
     /// Slots by value, where the key is one small integer.
     small: Vec<Slot>,
-    keys: Vec<Option<Key>>,
+    keys: Vec<Option<Framed>>,
     free: Vec<Slot>,
     /// The slots given out since the last commit, and how many slots there were then.
     recent: Vec<Slot>,
@@ -27,13 +27,13 @@ pub struct KeyTable {
     retired: Vec<Slot>,
 }
 
-enum Key {
+enum Framed {
     /// Padded with zeros, which read as nulls.
     Short([u8; 16]),
     Long(Vec<u8>),
 }
 
-impl Key {
+impl Framed {
     fn bytes(&self) -> &[u8] {
         match self {
             Self::Short(bytes) => bytes,
@@ -142,7 +142,7 @@ impl KeyTable {
             Slot::try_from(self.keys.len() - 1).expect("memory runs out before four billion keys")
         });
         self.keys[slot as usize] =
-            Some(padded(key).map_or_else(|| Key::Long(key.to_vec()), Key::Short));
+            Some(padded(key).map_or_else(|| Framed::Long(key.to_vec()), Framed::Short));
         self.link(slot);
         self.recent.push(slot);
         slot
@@ -151,22 +151,22 @@ impl KeyTable {
     /// Lets lookups find the key of a slot.
     fn link(&mut self, slot: Slot) {
         match &self.keys[slot as usize] {
-            &Some(Key::Short(short)) => {
+            &Some(Framed::Short(short)) => {
                 self.short.insert(words(short), slot);
                 self.set_small(short, slot);
             }
-            Some(Key::Long(key)) => _ = self.long.insert(key.clone(), slot),
+            Some(Framed::Long(key)) => _ = self.long.insert(key.clone(), slot),
             None => {}
         }
     }
 
     fn unlink(&mut self, slot: Slot) {
         match &self.keys[slot as usize] {
-            &Some(Key::Short(short)) => {
+            &Some(Framed::Short(short)) => {
                 self.short.remove(&words(short));
                 self.set_small(short, UNKNOWN);
             }
-            Some(Key::Long(key)) => _ = self.long.remove(key),
+            Some(Framed::Long(key)) => _ = self.long.remove(key),
             None => {}
         }
     }

@@ -16,14 +16,14 @@ pub struct TopRows<K> {
     ties: Ties,
     groups: Vec<Leaders<K>>,
     /// For each group, the hint of its worst key: most rows are turned away by this alone.
-    bars: Vec<i64>,
+    thresholds: Vec<i64>,
     stored: usize,
     leading: usize,
 }
 
 impl<K: Ord + Clone + Send> TopRows<K> {
     pub fn new(count: usize, ties: Ties) -> Self {
-        Self { count, ties, groups: Vec::new(), bars: Vec::new(), stored: 0, leading: 0 }
+        Self { count, ties, groups: Vec::new(), thresholds: Vec::new(), stored: 0, leading: 0 }
     }
 
     /// The rows that may be admitted, by their hints: integers that never invert two keys. A group
@@ -35,17 +35,19 @@ impl<K: Ord + Clone + Send> TopRows<K> {
         room: &'a mut Vec<u32>,
     ) -> &'a [u32] {
         room.resize(groups.len(), 0);
-        let (rows, bars, mut count) = (&mut room[..], &self.bars[..], 0);
+        let (rows, thresholds, mut count) = (&mut room[..], &self.thresholds[..], 0);
         for ((&group, &hint), row) in groups.iter().zip(hints).zip(0..) {
             rows[count] = row;
-            count += usize::from(bars.get(group as usize).is_none_or(|&bar| hint <= bar));
+            count += usize::from(
+                thresholds.get(group as usize).is_none_or(|&threshold| hint <= threshold),
+            );
         }
         &rows[..count]
     }
 
     pub fn grow(&mut self, groups: usize) {
         self.groups.resize_with(groups, || Leaders::new(self.count, self.ties));
-        self.bars.resize(groups, i64::MAX);
+        self.thresholds.resize(groups, i64::MAX);
     }
 
     /// Offers a row to each of `groups`, and tells `keep` of those that are to be stored. `key`
@@ -71,7 +73,7 @@ impl<K: Ord + Clone + Send> TopRows<K> {
             if let Some(key) = key(row).filter(|key| leaders.admits(key.borrow())) {
                 self.leading += 1;
                 leaders.admit(key.borrow().to_owned(), self.stored, |_| self.leading -= 1);
-                self.bars[group_at(0)] = leaders.worst().map_or(i64::MAX, &hint);
+                self.thresholds[group_at(0)] = leaders.worst().map_or(i64::MAX, &hint);
                 self.stored += 1;
                 keep(row);
             }

@@ -17,7 +17,7 @@ from polars_topn._live.canonical import canonical
 from polars_topn._live.dtypes import no_rows
 from polars_topn._live.evaluators import InPolars, placeholder, refusing, with_exact_sums
 from polars_topn._live.graph import Graph, Node
-from polars_topn._live.query import refuse
+from polars_topn._live.reasons import refuse
 from polars_topn._live.schemas import cast_without_loss
 from polars_topn._live.steps import Grouping, Windows
 from polars_topn._live.times import NANOSECONDS_PER_DAY
@@ -84,11 +84,13 @@ class Bars:
                 f"group_by_dynamic({windows.index!r})",
                 "its column must be the feed's time, or after bars theirs; give it as `time`",
             )
+        zone = getattr(index.dtype, "time_zone", None)
         grid = {
             "lengths": windows.lengths,
             "closed": [windows.closed in (side, "both") for side in ("left", "right")],
             "start": _STARTS[windows.start_by],
             "labels_end": windows.label == "right",
+            "ends_can_fall": _ends_can_fall(windows, zone),
         }
         self.node = self._graph.add("Grid", grid, [index, *parts], pl.Null)
 
@@ -101,7 +103,7 @@ class Bars:
             self.columns[windows.index] = self._section("First", index)
         else:
             self.columns[windows.index] = bound("End" if windows.label == "right" else "Start")
-        if _labels_rise(windows, getattr(index.dtype, "time_zone", None), has_keys=bool(parts)):
+        if _labels_rise(windows, zone, has_keys=bool(parts)):
             self.time = windows.index
 
     def _section(self, op: object, x: Node, dtype: pl.DataType | None = None) -> Node:
@@ -200,16 +202,37 @@ class Bars:
 def _labels_rise(windows: Windows, zone: str | None, *, has_keys: bool) -> bool:
     """Whether bars that close later never have earlier labels."""
     every, period, _ = windows.lengths
-    is_local = zone not in (None, "UTC")
     if windows.label == "datapoint":
         if every != period or windows.closed == "both":
             return False
         # Windows overlap too if keys can have different ones.
         if windows.start_by != "window":
             return not has_keys or (every == "1w" and windows.start_by in _WEEKDAYS)
-        return not (has_keys and is_local and not _follows_clocks(every))
-    varies = _has_unit(period, "mo|q|y|d|w" if is_local else "mo|q|y")
-    return not (windows.start_by == "datapoint" and windows.label == "left" and has_keys and varies)
+        return not (has_keys and _is_local(zone) and not _follows_clocks(every))
+    if windows.label == "right":
+        return True
+    has_own_starts = windows.start_by == "datapoint" and has_keys
+    return not (_ends_can_fall(windows, zone) or (has_own_starts and _varies(period, zone)))
+
+
+def _ends_can_fall(windows: Windows, zone: str | None) -> bool:
+    """A month after 30 May at noon is later than one after 31 May at dawn. Clocks go back too."""
+    every, period, _ = windows.lengths
+    if not _varies(period, zone):
+        return False
+    step: int = pl.Series([0], dtype=pl.Datetime("us")).dt.offset_by(every).to_physical().item()
+    if not _has_unit(period, "mo|q|y"):
+        return 1000 * step < NANOSECONDS_PER_DAY // 24
+    drifts = _is_local(zone) and not _varies(every, zone)
+    return drifts or 1000 * step % NANOSECONDS_PER_DAY > 0
+
+
+def _varies(length: str, zone: str | None) -> bool:
+    return _has_unit(length, "mo|q|y|d|w" if _is_local(zone) else "mo|q|y")
+
+
+def _is_local(zone: str | None) -> bool:
+    return zone not in (None, "UTC")
 
 
 def _has_unit(length: str, units: str) -> bool:

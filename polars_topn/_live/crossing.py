@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_topn._live import schemas
-from polars_topn._live.dtypes import is_foreign, is_map
+from polars_topn._live.dtypes import entry_type, is_foreign, is_map
 
 Convert = Callable[[pl.Series], pl.Series]
 
@@ -38,16 +38,12 @@ def stored_type(dtype: Any) -> Any:
     if isinstance(dtype, pl.BaseExtension):
         return stored_type(dtype.ext_storage())
     if is_map(dtype):
-        return stored_type(_entries(dtype))
+        return stored_type(pl.List(entry_type(dtype)))
     if isinstance(dtype, pl.Struct):
         return pl.Struct({field.name: stored_type(field.dtype) for field in dtype.fields})
     if isinstance(dtype, pl.Array):
         return pl.Array(stored_type(dtype.inner), dtype.size)
     return pl.List(stored_type(dtype.inner))
-
-
-def _entries(dtype: Any) -> pl.List:
-    return pl.List(pl.Struct({"key": dtype.key, "value": dtype.value}))
 
 
 def _convert(column: pl.Series, dtype: Any) -> pl.Series:
@@ -63,9 +59,9 @@ def _converted(expr: Any, source: Any, target: Any) -> Any:
     if isinstance(target, pl.BaseExtension):
         return _converted(expr, source, target.ext_storage()).ext.to(target)
     if is_map(source):
-        return _converted(expr.map.entries(), _entries(source), target)
+        return _converted(expr.map.entries(), pl.List(entry_type(source)), target)
     if is_map(target):
-        return _converted(expr, source, _entries(target)).list.to_map()
+        return _converted(expr, source, pl.List(entry_type(target))).list.to_map()
     if isinstance(source, pl.Struct):
         pairs = zip(source.fields, target.fields, strict=True)
         return expr.struct.with_fields(

@@ -64,6 +64,10 @@ def is_map(dtype: Any) -> bool:
     return bool(dtype.base_type().__name__ == "Map")
 
 
+def entry_type(of_map: Any) -> pl.Struct:
+    return pl.Struct({"key": of_map.key, "value": of_map.value})
+
+
 def is_foreign(dtype: Any) -> bool:
     """Whether the type holds a Map, an extension or an Object, which our Rust cannot be given."""
     return any(

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_topn._live.query import refuse
+from polars_topn._live.reasons import refuse
 from polars_topn._live.times import NANOSECONDS_PER_DAY, nanoseconds_per_tick
 from polars_topn._tree import Term
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,9 @@ from polars_topn._live.description import Description, as_position, checked_sect
 from polars_topn._live.files import write_atomically
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
-from polars_topn._live.query import Query, Step, record
+from polars_topn._live.query import Query, record
+from polars_topn._live.steps import Step
+from polars_topn._live.turns import Turns
 
 T = TypeVar("T")
 Frame = pl.DataFrame | pl.LazyFrame
@@ -104,20 +105,20 @@ class Engine:
         self._steps, self._description = steps, description
         self._lowered.refuse_endless_bars()
         self._lowered.refuse_keys_of_codes()
+        self._turns, self._calls = Turns(), itertools.count()
         self._machine = Machine(
             self._lowered,
             section_size=description.section_size,
             durable=True,
             enum_order=description.enum_order,
             spans=description.spans,
-            on_late=on_late,
+            on_late=self._turns.guarded(on_late),
         )
-        self._lock, self._calls = threading.Lock(), itertools.count()
 
     @property
     def rows_seen(self) -> int:
         """How many rows have been accepted: where to resume a feed."""
-        with self._lock:
+        with self._turns.lock:
             return self._machine.core.rows_seen()
 
     @property
@@ -131,7 +132,7 @@ class Engine:
         schemas.require(frame.collect_schema(), self._machine.inputs)
         before = warmed = None
         try:
-            with self._lock:
+            with self._turns.lock:
                 before = self._machine
                 if before.core.holds_rows():
                     raise ValueError(
@@ -184,7 +185,7 @@ class Engine:
         Late rows are left out as by `push`, but `on_late` is not called.
         """
         rows = self._machine.nothing if frame is None else self._frame("frame", frame)
-        with self._lock:
+        with self._turns.lock:
             try:
                 return self._machine.peek(rows)
             finally:
@@ -209,7 +210,7 @@ class Engine:
 
     def explain(self) -> str:
         """Each step, what is shared, what runs in Polars, the history needed, the state's size."""
-        with self._lock:
+        with self._turns.lock:
             return explaining.explain(self._steps, self._machine)
 
     def save(self, path: str | os.PathLike[str], position: Any = None) -> None:
@@ -223,9 +224,9 @@ class Engine:
             Any JSON value, such as a broker's offsets. It comes back as `position`.
         """
         description = replace(self._description, position=as_position(position))
-        with self._lock:
+        with self._turns.lock:
             snapshot = self._machine.core.save(description.to_json())
-        write_atomically(Path(path), snapshot)
+        write_atomically(Path(path).expanduser(), snapshot)
         self._description = description
 
     @classmethod
@@ -258,7 +259,7 @@ class Engine:
             Replace the saved `section_size`, `lateness`, `max_jump` and `idle`. A snapshot cannot
             hold `on_late`, so give it again.
         """
-        snapshot, name = Path(path).read_bytes(), repr(os.fspath(path))
+        snapshot, name = Path(path).expanduser().read_bytes(), repr(os.fspath(path))
         if history is not None:
             schemas.lazy("history", history)
         with naming(name):
@@ -305,13 +306,13 @@ class Engine:
     def _change(self, change: Callable[[Machine, Any], T], argument: object) -> T:
         call = next(self._calls)
         try:
-            with self._lock:
+            with self._turns.lock:
                 result = change(self._machine, argument)
                 self._machine.core.accept(call)
                 return result
         except BaseException:
             # Ctrl-C can strike even after the call was accepted.
-            with self._lock:
+            with self._turns.lock:
                 self._machine.core.reject(call)
             raise
 

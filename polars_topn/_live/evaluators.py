@@ -13,7 +13,7 @@ import polars as pl
 from polars_topn import _tree
 from polars_topn._live import options, steady
 from polars_topn._live.dtypes import no_rows
-from polars_topn._live.query import refuse
+from polars_topn._live.reasons import refuse
 from polars_topn._live.schemas import cast_without_loss
 from polars_topn._methods import topn
 from polars_topn._tree import Term

@@ -6,18 +6,14 @@ from collections.abc import Sequence
 
 from polars_topn._live.evaluators import InPolars
 from polars_topn._live.machine import Machine
-from polars_topn._live.query import Step
+from polars_topn._live.steps import Step
 
 _MOST_NAMES = 8
 
 
 def explain(steps: Sequence[Step], machine: Machine) -> str:
     shared, needs, state_bytes = machine.core.explain()
-    in_polars = [
-        node.evaluator
-        for node in machine.nodes
-        if isinstance(node.evaluator, InPolars) and "stand_in" not in node.options
-    ]
+    in_polars = [node.evaluator for node in machine.nodes if isinstance(node.evaluator, InPolars)]
     needed = dict(zip(machine.outputs, needs, strict=True))
     lines = [
         "Steps",

@@ -24,9 +24,7 @@ def parts_to_forget(
     meant = {name: _meaning(name, every_key, lowered) for name in frame.columns}
     found = {}
     for table in tables:
-        # The first input of a grid is its time, which is no key.
-        parts = table.inputs[table.kind == "Grid" :]
-        names = {part: _columns(part, meant, lowered) for part in parts}
+        names = {part: _columns(part, meant, lowered) for part in table.key_parts}
         if meant and {name for each in names.values() for name in each.values()} == meant.keys():
             found[table] = {
                 part: _values(part, each, frame) for part, each in names.items() if each

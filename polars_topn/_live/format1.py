@@ -16,7 +16,7 @@ from polars_topn._live.evaluators import placeholder
 from polars_topn._live.graph import Graph, Node
 from polars_topn._live.lowering import Context, Key, Lowering
 from polars_topn._live.machine import Machine
-from polars_topn._live.query import Step
+from polars_topn._live.steps import Step
 from polars_topn._tree import Term
 
 # Options of a TopN method that format 1 could not have.

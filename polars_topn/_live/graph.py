@@ -45,6 +45,11 @@ class Node:
     def constant(self) -> Term | None:
         return self.formula if self.kind == "Literal" else None
 
+    @property
+    def key_parts(self) -> tuple[Node, ...]:
+        """For a node of keys or of bars. The first input of a grid is its time, which is no key."""
+        return self.inputs[self.kind == "Grid" :]
+
 
 class Graph:
     def __init__(self, schema: pl.Schema) -> None:

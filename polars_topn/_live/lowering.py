@@ -34,8 +34,8 @@ from polars_topn._live.evaluators import (
     with_exact_sums,
 )
 from polars_topn._live.graph import Graph, Node
-from polars_topn._live.query import Step, refuse
-from polars_topn._live.steps import Grouping
+from polars_topn._live.reasons import refuse
+from polars_topn._live.steps import Grouping, Step
 from polars_topn._tree import Term
 
 _WITHIN_SECTIONS = ("RowWise", "IsIn", "JointKey", "Host", "Section", "TopN")
@@ -168,9 +168,6 @@ class Lowering:
 
     def is_time(self, node: Node) -> bool:
         return times.is_column(node.formula, self.time)
-
-    def rises(self, node: Node) -> bool:
-        return self.clocks(node) is not None
 
     def clocks(self, node: Node) -> dict[str, Any] | None:
         """If the node rises with the time: the zones that it does so in, and the time's unit."""

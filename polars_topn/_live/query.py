@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, NoReturn, TypeAlias, cast
@@ -15,7 +16,8 @@ from polars_topn import _tree
 from polars_topn._expressions import all_expressions, conditions, expressions, flattened
 from polars_topn._live.dtypes import no_rows
 from polars_topn._live.frame_advice import advice
-from polars_topn._live.steps import Grouping, Join, Windows
+from polars_topn._live.reasons import refuse
+from polars_topn._live.steps import Grouping, Join, Step, Windows
 from polars_topn._tree import Term
 
 Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame] | pl.Expr | Sequence[pl.Expr]
@@ -27,32 +29,6 @@ _VARIADIC = frozenset(
     StringExpr.ConcatHorizontal""".split()
 )
 _BOTH = _tree.read(pl.col("a") & pl.col("b"))
-
-
-@dataclass(frozen=True)
-class Step:
-    """Keeps the rows where `predicate` holds; or gives `columns`, with the rest if it `adds`."""
-
-    method: str
-    columns: Mapping[str, Term] = field(default_factory=dict)
-    predicate: Term | None = None
-    # For bars, whose `columns` are the aggregates, and for a join: all the columns that it gives.
-    dtypes: Mapping[str, pl.DataType] = field(default_factory=dict)
-    grouping: Grouping | None = None
-    join: Join | None = None
-
-    @property
-    def adds(self) -> bool:
-        return self.method in ("with_columns", "filter")
-
-    def terms(self) -> list[Term]:
-        return [self.predicate] if self.predicate else list(self.columns.values())
-
-
-def refuse(what: object, reason: str) -> NoReturn:
-    text = str(what)
-    text = text if len(text) < 300 else f"{text[:150]} ... {text[-150:]}"
-    raise ValueError(f"`{text}` cannot run live: {reason}")
 
 
 def record(query: Query, schema: pl.Schema) -> list[Step]:
@@ -211,7 +187,8 @@ class _Recorder:
         by = options.get("group_by")
         keys = {} if by is None else self._outputs(list(expressions([by])))[1]
         # Polars checks the units only when it runs.
-        groups.agg().collect()
+        with _refusing_panics():
+            groups.agg().collect()
         return _Groups(self, groups, Grouping(keys, windows))
 
     def join(self, other: Any, on: Any = None, how: str = "inner", **options: Any) -> _Recorder:
@@ -224,7 +201,7 @@ class _Recorder:
         table = _table(other)
         dtypes = _schema(self._frame.join(table.lazy(), on, cast(Any, how), **options))
         left, right = self._sides(table, on, options.get("left_on"), options.get("right_on"))
-        added = self._added(dtypes, options.get("suffix", "_right"))
+        added = self._added(dtypes, options.get("suffix", "_right"), table, right)
         join = Join(how, left, right, table, added, options.get("nulls_equal", False))
         return _Recorder(dtypes, (*self.steps, Step("join", dtypes=dtypes, join=join)))
 
@@ -233,7 +210,8 @@ class _Recorder:
             refuse("join_asof", 'its `strategy` must be "backward"')
         table, get = _table(other), options.get
         options["check_sortedness"] = False
-        dtypes = dict(self._frame.join_asof(table.clear().lazy(), **options).collect().schema)
+        with _refusing_panics():
+            dtypes = dict(self._frame.join_asof(table.clear().lazy(), **options).collect().schema)
         left, right = self._sides(table, get("by"), get("by_left"), get("by_right"))
         left_on, right_on = self._sides(table, get("on"), get("left_on"), get("right_on"))
         join = Join(
@@ -241,7 +219,7 @@ class _Recorder:
             left + left_on,
             right + right_on,
             table,
-            self._added(dtypes, get("suffix", "_right")),
+            self._added(dtypes, get("suffix", "_right"), table, right + right_on),
             takes_equal=get("allow_exact_matches", True),
             tolerance=get("tolerance"),
         )
@@ -253,10 +231,19 @@ class _Recorder:
         left, right = (left, right) if both is None else (both, both)
         return self._terms(left), _Recorder(dict(table.schema), ())._terms(right)
 
-    def _added(self, names: Iterable[str], suffix: str) -> dict[str, str]:
+    def _added(
+        self, names: Iterable[str], suffix: str, table: pl.DataFrame, keys: Sequence[Term]
+    ) -> dict[str, str]:
         """The table's own name for each new column of a join."""
-        new = {name: name.removesuffix(suffix) for name in names if name not in self._dtypes}
-        return {name: own if own in self._dtypes else name for name, own in new.items()}
+        named = {key.output_name() for key in keys if key.name == "Column"}
+
+        def source(name: str) -> str:
+            short = name.removesuffix(suffix)
+            # The table may have a name that ends in the suffix. If that is a key, it may have gone.
+            is_own = name in table and (name not in named or short in named)
+            return short if short in self._dtypes and short in table and not is_own else name
+
+        return {name: source(name) for name in names if name not in self._dtypes}
 
     def _terms(self, exprs: Any) -> list[Term]:
         given = () if exprs is None else expressions([exprs])
@@ -382,8 +369,14 @@ def _read(expr: pl.Expr) -> Term:
 
 
 def _schema(frame: pl.LazyFrame) -> dict[str, pl.DataType]:
-    try:
+    with _refusing_panics():
         return dict(frame.collect_schema())
+
+
+@contextmanager
+def _refusing_panics() -> Iterator[None]:
+    try:
+        yield
     except pl.exceptions.PanicException as error:
         raise ValueError(
             f"an expression cannot run live: Polars fails on it ({error}); "

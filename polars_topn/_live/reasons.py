@@ -1,6 +1,8 @@
-"""Why each of Polars' other operations cannot run live, and what to use instead."""
+"""Refusals: why each of Polars' other operations cannot run live, and what to use instead."""
 
 from __future__ import annotations
+
+from typing import NoReturn
 
 from polars_topn._tree import Term
 
@@ -44,6 +46,12 @@ _BY_REASON = {
     "only Polars can see what it stands for; call the function yourself": "PipeWithDtype",
 }
 _REASONS = {name: reason for reason, names in _BY_REASON.items() for name in names.split()}
+
+
+def refuse(what: object, reason: str) -> NoReturn:
+    text = str(what)
+    text = text if len(text) < 300 else f"{text[:150]} ... {text[-150:]}"
+    raise ValueError(f"`{text}` cannot run live: {reason}")
 
 
 def why_not(term: Term) -> str:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import polars as pl
 
 from polars_topn._live import row_values
-from polars_topn._live.dtypes import is_map
+from polars_topn._live.dtypes import entry_type, is_map
 from polars_topn._live.schemas import cast_without_loss, require
 
 _FLOAT_CODES: dict[Any, str] = {pl.Float16: "<e", pl.Float32: "<f", pl.Float64: "<d"}
@@ -110,8 +110,7 @@ def _list(value: Any, dtype: Any) -> pl.Series:
         if not isinstance(value, Mapping):
             _refuse(value, dtype)
         entries = [{"key": key, "value": item} for key, item in value.items()]
-        entry = pl.Struct({"key": dtype.key, "value": dtype.value})
-        return _column(entries, entry).implode().list.to_map()
+        return _column(entries, entry_type(dtype)).implode().list.to_map()
     if not isinstance(value, Collection | pl.Series) or isinstance(
         value, (str, Mapping, Set, *_BYTES)
     ):

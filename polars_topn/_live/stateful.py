@@ -11,7 +11,7 @@ import polars as pl
 from polars_topn._live import durations, native, options
 from polars_topn._live.graph import Graph, Node
 from polars_topn._live.native import FLOAT, INT
-from polars_topn._live.query import refuse
+from polars_topn._live.reasons import refuse
 from polars_topn._tree import Term
 
 _LINEAR = {"Cast", "Len", "Minus", "Multiply", "Negate", "Plus"}

@@ -1,9 +1,9 @@
-"""What a step of bars or a join says, beyond the columns that it gives."""
+"""A query as its steps, each with the terms that it computes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -43,3 +43,23 @@ class Join:
     # For an as-of join.
     takes_equal: bool | None = None
     tolerance: Any = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """Keeps the rows where `predicate` holds; or gives `columns`, with the rest if it `adds`."""
+
+    method: str
+    columns: Mapping[str, Term] = field(default_factory=dict)
+    predicate: Term | None = None
+    # For bars, whose `columns` are the aggregates, and for a join: all the columns that it gives.
+    dtypes: Mapping[str, pl.DataType] = field(default_factory=dict)
+    grouping: Grouping | None = None
+    join: Join | None = None
+
+    @property
+    def adds(self) -> bool:
+        return self.method in ("with_columns", "filter")
+
+    def terms(self) -> list[Term]:
+        return [self.predicate] if self.predicate else list(self.columns.values())

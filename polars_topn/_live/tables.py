@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from polars_topn._live import native
 from polars_topn._live.canonical import canonical
 from polars_topn._live.graph import Graph, Node
 from polars_topn._live.native import BOOLEAN, FLOAT, INT
-from polars_topn._live.query import refuse
+from polars_topn._live.reasons import refuse
 from polars_topn._live.schemas import cast_without_loss
 from polars_topn._live.steps import Join
 from polars_topn._live.times import nanoseconds_per_tick
@@ -33,10 +34,7 @@ def join(graph: Graph, step: Join, left: Sequence[Node]) -> dict[str, Node]:
         return node
 
     if step.tolerance is not None:
-        kind = FLOAT if left[-1].dtype.is_float() else INT
-        gap = graph.row_wise("Subtract", kind, left[-1], read("", keys[-1], row))
-        most = graph.literal(_tolerance(step.tolerance, left[-1].dtype), kind)
-        is_near = graph.row_wise("LessOrEqual", BOOLEAN, gap, most)
+        is_near = _is_near(graph, left[-1], read("", keys[-1], row), step.tolerance)
         row = graph.row_wise("Choose", INT, is_near, row, graph.literal(None, INT))
     if step.how != "left":
         is_missing = graph.row_wise("IsNull", BOOLEAN, row)
@@ -44,6 +42,24 @@ def join(graph: Graph, step: Join, left: Sequence[Node]) -> dict[str, Node]:
             is_missing if step.how == "anti" else graph.row_wise("Not", BOOLEAN, is_missing)
         )
     return {name: read(column, table[column], row) for name, column in step.added.items()}
+
+
+def _is_near(graph: Graph, value: Node, found: Node, tolerance: Any) -> Node:
+    kind = FLOAT if value.dtype.is_float() else INT
+    gap = graph.row_wise("Subtract", kind, value, found)
+    most = graph.literal(_tolerance(tolerance, value.dtype), kind)
+    plain = graph.row_wise("LessOrEqual", BOOLEAN, gap, most)
+    if value.dtype == pl.Float32:
+        gap, most = (graph.row_wise("ToFloat32", FLOAT, node) for node in (gap, most))
+    elif kind == INT and (found.table[0].to_physical() < 0).any():
+        # Such a gap can take more than 63 bits.
+        value, found, most = (graph.row_wise("ToWide", pl.Int128, n) for n in (value, found, most))
+        gap = graph.row_wise("Subtract", pl.Int128, value, found)
+    else:
+        return plain
+    node = graph.row_wise("LessOrEqual", BOOLEAN, gap, most)
+    node.former = plain
+    return node
 
 
 def _keys_and_rows(step: Join, left: Sequence[Node]) -> tuple[list[pl.Series], pl.DataFrame]:
@@ -55,7 +71,6 @@ def _keys_and_rows(step: Join, left: Sequence[Node]) -> tuple[list[pl.Series], p
         ordered = keys[:, -1]
         if not (ordered.dtype.is_numeric() or ordered.dtype.is_temporal()):
             refuse(f"join_asof(on={step.left[-1]})", "it must be on numbers or times")
-        keys = keys.filter(ordered.is_not_nan()) if ordered.dtype.is_float() else keys
         keys = keys.sort(ordered.name, maintain_order=True)
     elif step.how in ("left", "inner") and (twice := keys.drop("row").is_duplicated()).any():
         raise ValueError(
@@ -74,14 +89,14 @@ def _like(key: pl.Series, dtype: pl.DataType) -> pl.Series:
     return cast_without_loss(key, INT if native.is_integer(dtype) else dtype)
 
 
-def _tolerance(tolerance: object, dtype: pl.DataType) -> object:
-    """In the units that the column stores."""
+def _tolerance(tolerance: Any, dtype: pl.DataType) -> object:
+    """In the units that the column stores. Polars ignores its sign."""
     if not (dtype.is_float() or dtype.is_temporal() or native.is_integer(dtype)):
         refuse("join_asof", f"a `tolerance` cannot take type {dtype}; cast it to Int64 or Float64")
     if isinstance(tolerance, timedelta):
-        tolerance = f"{tolerance // timedelta(microseconds=1)}us"
+        tolerance = f"{abs(tolerance) // timedelta(microseconds=1)}us"
     if not isinstance(tolerance, str):
-        return tolerance
+        return abs(tolerance)
     epoch = pl.Series([datetime(1970, 1, 1)], dtype=pl.Datetime("ns"))
-    nanoseconds = epoch.dt.offset_by(tolerance).to_physical().item()
+    nanoseconds = epoch.dt.offset_by(tolerance.removeprefix("-")).to_physical().item()
     return nanoseconds // nanoseconds_per_tick(dtype)

@@ -14,17 +14,20 @@ import json
 import shutil
 import uuid
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from polars_topn._live.files import sync_folder, write_atomically
 from polars_topn.distributed import _packing
 
 VERSION = 3
 _PREFIX = "generation-"
+# Where a zip has the number of its members, in two bytes.
+_COUNT_FROM_END = 12
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,24 @@ class Generation:
         write_atomically(self._entry(entry), buffer.getvalue())
 
     def read(self, entry: int, member: str) -> bytes | None:
-        try:
-            with zipfile.ZipFile(self._entry(entry)) as archive:
-                return archive.read(member) if member in archive.namelist() else None
-        except zipfile.BadZipFile as error:
-            raise ValueError(
-                f"{self._entry(entry)} is damaged ({error}); restore the folder from a copy"
-            ) from None
+        with self._entry(entry).open("rb") as file:
+            try:
+                archive = zipfile.ZipFile(file)
+                if member in archive.namelist():
+                    return archive.read(member)
+                _check_names(archive, file)
+            except (
+                zipfile.BadZipFile,
+                EOFError,
+                OSError,
+                RuntimeError,
+                ValueError,
+                zlib.error,
+            ) as error:
+                raise ValueError(
+                    f"{file.name} is damaged ({error!r}); restore the folder from a copy"
+                ) from None
+        return None
 
     def unpack(self, entry: int, name: str) -> Any:
         return _packing.unpack(name, partial(self.read, entry))
@@ -83,6 +97,16 @@ class Generation:
 
     def _entry(self, entry: int) -> Path:
         return self.folder / f"{entry}.entry"
+
+
+def _check_names(archive: zipfile.ZipFile, file: BinaryIO) -> None:
+    """No checksum covers the list of members, and one that it lacks would pass for no rows."""
+    file.seek(-_COUNT_FROM_END, io.SEEK_END)
+    if int.from_bytes(file.read(2), "little") != min(len(archive.infolist()), 0xFFFF):
+        raise zipfile.BadZipFile("its list of members is cut short")
+    for member in archive.infolist():
+        # This compares its name in the list with the one beside its contents.
+        archive.open(member).close()
 
 
 def read_manifest(root: Path) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -165,9 +166,8 @@ def _postponed(
     """After bars, keys are forgotten once the bars that were open have gone on."""
     later = []
     for place, (_, keys) in enumerate(forgets):
-        marks = [max(each) for each in zip(*(r.marks[place] for r in replies), strict=True)]
-        for mark in {tuple(mark) for mark in marks}:
-            later.append(
-                Forget(level, [*mark], keys.filter(pl.Series([m == [*mark] for m in marks])))
-            )
+        rows = defaultdict(list)
+        for row, marks in enumerate(zip(*(r.marks[place] for r in replies), strict=True)):
+            rows[tuple(max(marks))].append(row)
+        later += [Forget(level, [*mark], keys[own]) for mark, own in rows.items()]
     return replace(state, forgets=[*state.forgets, *later])

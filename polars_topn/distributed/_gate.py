@@ -12,7 +12,7 @@ from polars_topn._live import feed
 from polars_topn._live.description import Description, checked_section_size
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
-from polars_topn._live.query import Step
+from polars_topn._live.steps import Step
 from polars_topn.distributed._layout import Layout
 from polars_topn.distributed._stages import ROW, TIME
 

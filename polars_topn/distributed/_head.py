@@ -24,7 +24,7 @@ _NO_GENERATION = "empty"
 _MOST_ATTEMPTS = 1000
 
 
-class Position(NamedTuple):
+class Commit(NamedTuple):
     generation: Generation | None = None
     entries: int = 0
 
@@ -40,20 +40,20 @@ class Head:
     def is_owned(self) -> bool:
         return self._owned_file() is not None
 
-    def take_over(self, check: Callable[[Generation], None]) -> Position:
+    def take_over(self, check: Callable[[Generation], None]) -> Commit:
         """Stops the present owner, unless `check` raises, and returns where it stopped."""
         self._prepare()
         checked = None
         for _ in range(_MOST_ATTEMPTS):
             with suppress(FileNotFoundError):
                 for file in list(self._folder.glob("[!.]*.*.*")):
-                    position = self._position(file)
-                    if position.generation and position.generation != checked:
-                        check(position.generation)
-                        checked = position.generation
+                    commit = self._commit_of(file)
+                    if commit.generation and commit.generation != checked:
+                        check(commit.generation)
+                        checked = commit.generation
                     self._taken_from = file
-                    self._rename(file, self._folder / self._name(position))
-                    return position
+                    self._rename(file, self._folder / self._name(commit))
+                    return commit
         raise _checkpoints.lost_files(self._root)
 
     def give_back(self) -> None:
@@ -62,11 +62,11 @@ class Head:
             with suppress(FileNotFoundError):
                 self._rename(file, self._taken_from)
 
-    def move(self, position: Position) -> bool:
-        """Commits to `position`. Returns False if another engine has taken over."""
+    def move(self, commit: Commit) -> bool:
+        """Makes `commit` count. Returns False if another engine has taken over."""
         if file := self._owned_file():
             with suppress(FileNotFoundError):
-                self._rename(file, self._folder / self._name(position))
+                self._rename(file, self._folder / self._name(commit))
                 return True
         return False
 
@@ -75,21 +75,21 @@ class Head:
         manifest = _checkpoints.read_manifest(self._root)
         if not self._folder.exists():
             if manifest is None:
-                self._create(Position())
+                self._create(Commit())
             elif "generation" in manifest:
                 generation = Generation(self._root / manifest["generation"])
                 # The manifest goes first, so that no older release writes behind the head's back.
                 _checkpoints.write_manifest(self._root, manifest)
-                self._create(Position(generation, generation.last_push()))
+                self._create(Commit(generation, generation.last_push()))
         if manifest is None:
             _checkpoints.write_manifest(self._root, None)
 
-    def _create(self, position: Position) -> None:
+    def _create(self, commit: Commit) -> None:
         """A rename cannot replace a folder with a file in it, so a rival's head stays."""
         draft = self._root / f".head.{self._owner}.tmp"
         draft.mkdir(parents=True)
         try:
-            (draft / self._name(position)).touch()
+            (draft / self._name(commit)).touch()
             sync_folder(draft)
             self._rename(draft, self._folder)
         except OSError:
@@ -101,13 +101,13 @@ class Head:
     def _owned_file(self) -> Path | None:
         return next(self._folder.glob(f"*.{self._owner}"), None)
 
-    def _name(self, position: Position) -> str:
-        generation = position.generation.folder.name if position.generation else _NO_GENERATION
-        return f"{generation}.{position.entries}.{self._owner}"
+    def _name(self, commit: Commit) -> str:
+        generation = commit.generation.folder.name if commit.generation else _NO_GENERATION
+        return f"{generation}.{commit.entries}.{self._owner}"
 
-    def _position(self, file: Path) -> Position:
+    def _commit_of(self, file: Path) -> Commit:
         name, entries, _ = file.name.split(".")
-        return Position(
+        return Commit(
             None if name == _NO_GENERATION else Generation(self._root / name), int(entries)
         )
 

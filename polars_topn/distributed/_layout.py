@@ -18,7 +18,7 @@ from polars_topn._live.description import Description
 from polars_topn._live.graph import Node
 from polars_topn._live.lowering import Lowering, lower
 from polars_topn._live.machine import Machine
-from polars_topn._live.query import Step
+from polars_topn._live.steps import Step
 from polars_topn.distributed._stages import ROW, Splitting
 
 
@@ -154,7 +154,7 @@ class Layout:
         """What the whole query forgets, in a stage's nodes. Both have the very same terms."""
         tables = self.whole.key_tables
         found = forgetting.parts_to_forget(self.whole, self._running, keys)
-        by_parts = {(t.kind, frozenset(_parts(t))): parts for t, parts in found.items()}
+        by_parts = {(t.kind, frozenset(t.key_parts)): parts for t, parts in found.items()}
         whole = {key.term: key.node for ways in tables.values() for way in ways for key in way}
         own = {}
         for table, ways in lowered.key_tables.items():
@@ -177,11 +177,6 @@ class Layout:
         """Whether there are cross-sections between a stage and the bars before it."""
         since = takewhile(lambda stage: not stage.has_bars, reversed(self.stages[:number]))
         return any(stage.has_sections for stage in since)
-
-
-def _parts(table: Node) -> Sequence[Node]:
-    """The first input of a grid is its time, which is no key."""
-    return table.inputs[table.kind == "Grid" :]
 
 
 def _place_behind(part: Node, bars: Node) -> int | None:

@@ -11,8 +11,7 @@ from typing import Any
 import polars as pl
 
 from polars_topn._live.dtypes import describe_type, read_type
-from polars_topn._live.query import Step
-from polars_topn._live.steps import Grouping, Join, Windows
+from polars_topn._live.steps import Grouping, Join, Step, Windows
 from polars_topn._tree import Term
 
 _KIND = "__topn_kind__"

@@ -12,8 +12,8 @@ import polars as pl
 from polars_topn import _core, _tree
 from polars_topn._live import format1
 from polars_topn._live.canonical import canonical
-from polars_topn._live.description import Description
-from polars_topn._live.query import Step
+from polars_topn._live.description import Description, naming
+from polars_topn._live.steps import Step
 from polars_topn._tree import Term
 from polars_topn.distributed import _packing
 from polars_topn.distributed._checkpoints import VERSION, Generation
@@ -49,10 +49,8 @@ class Saved:
     def read(cls, generation: Generation) -> Saved:
         settings = generation.settings()
         text = settings.get("description") or json.dumps(settings | {"section_size": None})
-        try:
+        with naming(str(generation.folder)):
             description = Description.from_json(text)
-        except ValueError as error:
-            raise ValueError(f"{generation.folder} {error}") from None
         if isinstance(settings["query"], dict):
             return cls(generation, settings | {"format": 1}, replace(description, nested=None))
         return cls(generation, {"format": 2} | settings, description)
@@ -77,7 +75,7 @@ class Saved:
         return (
             (self.settings["shards"], old.schema, old.spans.idle)
             == (shards, new.schema, new.spans.idle)
-            and self.has_query(layout.steps)
+            and self._has_query_and_types(layout.steps)
             and self.has_stages(layout)
             and all(map(pl.DataFrame.equals, tables, self._tables()))
         )
@@ -85,7 +83,7 @@ class Saved:
     def layout(self, steps: Sequence[Step]) -> Layout:
         """That of the engine which wrote the log. `steps` are those of the one that takes over."""
         advice = "open them with their own query first, which empties the log"
-        if not self.has_query(steps):
+        if not self._has_query_and_types(steps):
             steps = self.generation.unpack(0, "steps")
         if steps is None:
             raise self._unreplayable("it has a callback or a plugin, which is never stored", advice)
@@ -99,6 +97,11 @@ class Saved:
                 "open them with the release that wrote them first, which empties the log",
             )
         return layout
+
+    def _has_query_and_types(self, steps: Sequence[Step]) -> bool:
+        """A table's types are no part of the query's text, and `equals` does not compare them."""
+        schemas = [step.join.table.schema for step in steps if step.join]
+        return self.has_query(steps) and schemas == [table.schema for table in self._tables()]
 
     def _tables(self) -> Any:
         return self.generation.unpack(0, "tables") or []

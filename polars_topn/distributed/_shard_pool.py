@@ -17,7 +17,7 @@ from polars_topn.distributed import _cluster
 from polars_topn.distributed._checkpoints import Generation
 from polars_topn.distributed._layout import Layout
 from polars_topn.distributed._shard import Shard
-from polars_topn.distributed._shard_tasks import Logged, Order
+from polars_topn.distributed._shard_tasks import Logged, Request
 from polars_topn.distributed._state import State
 
 T = TypeVar("T")
@@ -45,17 +45,17 @@ class ShardPool:
         self, state: State, number: int, actions: Mapping[int, Callable[[Shard], T]]
     ) -> tuple[State, list[T]]:
         """If a worker is lost, Dask runs its task on another."""
-        orders, token = defaultdict(list), uuid.uuid4().hex
+        requests, token = defaultdict(list), uuid.uuid4().hex
         for place, action in actions.items():
-            order = Order(place, state.tokens.get((number, place)), action)
-            orders[self._owners.get(place)].append(order)
+            request = Request(place, state.tokens.get((number, place)), action)
+            requests[self._owners.get(place)].append(request)
         task = Logged(self.root, number, state.generation, state.entries).carry_out
         outcomes: list[T] = []
         # The layout is large, and needed only to rebuild a shard.
         for layout in (None, self.pickled_layout):
             futures = {
                 worker: _cluster.submit(self.client, task, each, token, layout, worker=worker)
-                for worker, each in orders.items()
+                for worker, each in requests.items()
             }
             for future in futures.values():
                 # Waits, so that no task still runs when one's error is raised.
@@ -63,7 +63,9 @@ class ShardPool:
             replies = self.client.gather([*futures.values()]) if futures else []  # type: ignore[no-untyped-call]
             for worker, reply in zip(futures, replies, strict=True):
                 if reply is not None:
-                    self._owners.update((order.shard, reply[0]) for order in orders.pop(worker))
+                    self._owners.update(
+                        (request.shard, reply[0]) for request in requests.pop(worker)
+                    )
                     outcomes += reply[1]
         tokens = {(number, place): token for place in actions}
         return replace(state, tokens={**state.tokens, **tokens}), outcomes

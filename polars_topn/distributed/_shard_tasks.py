@@ -22,7 +22,7 @@ from polars_topn.distributed._shard import Shard, Turn
 _SHARDS: dict[tuple[Path, int, int], tuple[str, Shard]] = {}
 
 
-class Order(NamedTuple):
+class Request(NamedTuple):
     shard: int
     expected_token: str | None
     action: Callable[[Shard], Any]
@@ -37,11 +37,11 @@ class Logged(NamedTuple):
     entries: int
 
     def carry_out(
-        self, orders: Sequence[Order], token: str, pickled_layout: bytes | None
+        self, requests: Sequence[Request], token: str, pickled_layout: bytes | None
     ) -> tuple[str, list[Any]] | None:
         """Returns this worker's address and each outcome; or None, if it needs the layout."""
         layout, outcomes = None, []
-        for place, expected_token, action in orders:
+        for place, expected_token, action in requests:
             # Taken out, so that no other task finds it half changed.
             found, shard = _SHARDS.pop(key := (self.root, self.number, place), ("", None))
             if shard is None or found != expected_token:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,10 +18,11 @@ from polars_topn._live import feed, schemas
 from polars_topn._live.description import as_position
 from polars_topn._live.engine import Frame, Rows
 from polars_topn._live.query import Query, record
+from polars_topn._live.turns import Turns
 from polars_topn.distributed import _checkpoints, _cluster, _gate, _settings, _shard_tasks
 from polars_topn.distributed._checkpoints import Generation
 from polars_topn.distributed._driver import Arrival, Driver, Outcome
-from polars_topn.distributed._head import Head, Position
+from polars_topn.distributed._head import Commit, Head
 from polars_topn.distributed._layout import Layout
 from polars_topn.distributed._settings import Saved
 from polars_topn.distributed._shard import last_mark, rows_up_to
@@ -94,7 +94,8 @@ class ShardedEngine:
         spans = {"lateness": lateness, "max_jump": max_jump, "idle": idle}
         self._given = _gate.describe(schema, time, on_late, spans, section_size)
         self._steps, self._root = record(query, schema), Path(folder).resolve()
-        self._on_late, self._lock = on_late, threading.Lock()
+        self._turns = Turns()
+        self._on_late = self._turns.guarded(on_late)
         self._late: list[pl.DataFrame] = []
         self._saved: Saved | None = None
         if is_new := not self._root.exists():
@@ -114,19 +115,19 @@ class ShardedEngine:
     @property
     def rows_seen(self) -> int:
         """How many rows have been accepted: where to resume a feed."""
-        with self._lock:
+        with self._turns.lock:
             return self._state.rows_seen
 
     @property
     def position(self) -> Any:
         """The last that a call was given, by this engine or by one that it took over from."""
-        with self._lock:
+        with self._turns.lock:
             return json.loads(self._state.position)
 
     @property
     def last_results(self) -> pl.DataFrame:
         """Those of the last `push`, `flush` or `advance`, even if its client died in that call."""
-        with self._lock:
+        with self._turns.lock:
             results = self._state.results
             return self._layout.outputs.to_frame() if results is None else results.clone()
 
@@ -152,7 +153,7 @@ class ShardedEngine:
             state = replace(outcome.state, is_pushed=False, results=None)
             return self._renew(self._settled(state).logged(outcome.log, 0))
 
-        with self._lock:
+        with self._turns.lock:
             self._transact(warm)
 
     def push(self, frame: Rows, *, position: Any = None) -> pl.DataFrame:
@@ -216,7 +217,7 @@ class ShardedEngine:
 
     def close(self) -> None:
         """Frees the workers' memory. The checkpoints stay."""
-        with self._lock:
+        with self._turns.lock:
             self._remove_replaced()
         _cluster.run_on_workers(self._pool.client, _shard_tasks.release, self._root)
 
@@ -258,8 +259,9 @@ class ShardedEngine:
 
     def _settled(self, state: State) -> State:
         """The last step before a state is written. If `on_late` raises, the call is refused."""
-        for late in self._late if self._on_late else ():
-            self._on_late(late.drop(ROW))  # type: ignore[misc]
+        if self._on_late:
+            for late in self._late:
+                self._on_late(late.drop(ROW))
         return replace(state, gate=self._gate.core.save(""))
 
     def _commit(self, call: Callable[[State], Outcome], *, gives_results: bool) -> Outcome:
@@ -270,7 +272,7 @@ class ShardedEngine:
             rows = state.rows_seen - before.rows_seen
             return state.logged(outcome.log | state.members(), rows), outcome
 
-        with self._lock:
+        with self._turns.lock:
             state = self._state
             if state.entries >= BATCHES_PER_GENERATION or state.logged_rows >= ROWS_PER_GENERATION:
                 self._transact(self._renew)
@@ -369,8 +371,8 @@ class ShardedEngine:
         self._state, self._is_midway = state, False
 
 
-def _committed(state: State) -> Position:
-    return Position(state.generation, state.entries)
+def _committed(state: State) -> Commit:
+    return Commit(state.generation, state.entries)
 
 
 def _at(state: State, position: Any) -> State:

@@ -11,7 +11,7 @@ from polars_topn import _core, _tree
 from polars_topn._live import times
 from polars_topn._live.graph import Node
 from polars_topn._live.lowering import Key, Lowering, lower
-from polars_topn._live.query import Step
+from polars_topn._live.steps import Step
 from polars_topn._tree import Term
 
 # Columns that go with the rows, to route them and to put them back in order.

@@ -14,7 +14,7 @@ from polars_topn._live.description import naming
 from polars_topn._live.engine import Frame
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
-from polars_topn._live.query import Step
+from polars_topn._live.steps import Step
 from polars_topn._tree import Term
 from polars_topn.distributed import _cluster, _gate, _shard_tasks
 from polars_topn.distributed._checkpoints import Generation

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Bars, Cursor, Cut, Grid, Window};
+use super::Bars;
 use crate::engine::Failure;
-use crate::vector::{Numeric, Shape, Vector};
+use crate::plan::{Cursor, Division, Grid, Window};
+use crate::vector::{Numeric, Shape, Vector, has_null};
 
 /// The rows of a batch that lie in a window.
 pub struct Piece {
@@ -36,19 +37,19 @@ impl Bars {
     ) -> Result<(), Failure> {
         self.find_keys(columns, rows);
         let piece = |value, rows| Piece { window: Window::at(value), rows: Members::Run(rows) };
-        if let Cut::Never = self.cut {
+        if let Division::Never = self.division {
             self.pieces.push(piece(0, 0..rows));
             return Ok(());
         }
         let times = &i64::slice(columns[0])[..rows];
-        if let Cut::Period(_) = self.cut {
+        if let Division::Period(_) = self.division {
             let mut end = 0;
             self.pieces.extend(times.chunk_by(i64::eq).map(|equals| {
                 end += equals.len();
                 piece(equals[0], end - equals.len()..end)
             }));
             let is_open = |piece: &Piece| i128::from(piece.window.last) >= floor;
-            if !self.pieces.iter().all(is_open) || columns[0].valid[..rows].contains(&false) {
+            if !self.pieces.iter().all(is_open) || has_null(&columns[0].valid[..rows]) {
                 return Err(self.refusal(
                     "the period of a bar is null, or steps back to one that has closed; check \
                     the unit of the time, or take the period in UTC",
@@ -96,7 +97,7 @@ impl Bars {
     }
 
     fn cut_by_grid(&mut self, times: &[i64]) -> Option<()> {
-        let Self { cut: Cut::Grid(grid), origins, keys, slots, pieces, .. } = self else {
+        let Self { division: Division::Grid(grid), origins, keys, slots, pieces, .. } = self else {
             return None;
         };
         if grid.is_universal {

@@ -2,9 +2,9 @@
 
 use hashbrown::HashMap;
 
-use super::{Bars, Cut, Window};
+use super::Bars;
 use crate::keys::{Slot, frame_parts};
-use crate::plan::Fingerprint;
+use crate::plan::{Division, Fingerprint, Window};
 use crate::vector::{Vector, frames};
 
 /// Keys that nothing needs are dropped once there are about so many.
@@ -51,10 +51,10 @@ impl Bars {
 
     /// As [`Self::end`], if rows of any keys came at `now`.
     pub fn end_with(&self, now: i128) -> Option<i128> {
-        let grid = match &self.cut {
-            Cut::Grid(grid) => grid,
-            Cut::Period(_) => return self.end().max(now.checked_add(1)),
-            Cut::Never => return Some(Window::at(0).end()),
+        let grid = match &self.division {
+            Division::Grid(grid) => grid,
+            Division::Period(_) => return self.end().max(now.checked_add(1)),
+            Division::Never => return Some(Window::at(0).end()),
         };
         let (now, mut end) = (i64::try_from(now).ok()?, self.end());
         for start in self.origins.phases.iter().copied().chain(grid.origin(now)) {

@@ -2,15 +2,15 @@
 
 use fearless_simd::Level;
 
-use super::Rows;
+use super::Inputs;
 use super::contenders::Contenders;
 use super::summary::{Summary, encode};
-use crate::column;
+use crate::column::Rows;
 use crate::operators::Refusal;
 use crate::operators::kernels::Operand;
 use crate::operators::section::Aggregate;
 use crate::operators::window::{Call, Measure, Role};
-use crate::select::{Keys, Leaders, NO_KEY, Rule, Skip, Top};
+use crate::select::{Keys, Leaders, NO_KEY, Rule};
 use crate::stat::{Moment, Statistic};
 use crate::state::Schedule;
 use crate::vector::{Kind, Numeric, Type, Value, Vector};
@@ -97,12 +97,7 @@ impl Kept {
     fn shortlist(&self) -> Option<(Rule, usize, usize)> {
         let Some(Aggregate::Whole(call)) = &self.aggregate else { return None };
         let rule = call.rule?;
-        let (Top::Count(top), [Skip::Count(best), Skip::Count(worst)]) = (rule.top, rule.skip)
-        else {
-            return None;
-        };
-        let count = top.saturating_add(best).saturating_add(worst).max(rule.min_samples);
-        Some((rule, call.input(Role::By)?, count))
+        Some((rule, call.input(Role::By)?, rule.deciding_rows()?))
     }
 
     fn prune(&mut self) {
@@ -110,7 +105,7 @@ impl Kept {
         let (schedule, mut keys, mut staying) = (self.by_bar(), Vec::new(), Vec::new());
         let operand = Operand::new(&self.columns[by], &self.types[by]);
         Keys::new(operand.column(), rule.ascending, self.level)
-            .load(&column::Rows::Run(0..self.bars.len()), &mut keys);
+            .load(&Rows::Run(0..self.bars.len()), &mut keys);
         let mut leaders = Leaders::new(count, rule.ties);
         for run in &schedule.runs {
             leaders.clear();
@@ -160,7 +155,7 @@ impl Summary for Kept {
         self.lengths.iter_mut().for_each(|lengths| lengths.resize(bars, 0));
     }
 
-    fn fold(&mut self, bars: &[u32], rows: Rows) {
+    fn fold(&mut self, bars: &[u32], rows: Inputs) {
         if let Some(lengths) = &mut self.lengths {
             for &bar in bars {
                 self.columns[0].push_bytes(Some(&lengths[bar as usize].to_le_bytes()));

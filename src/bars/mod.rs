@@ -6,7 +6,6 @@
 mod contenders;
 mod cutting;
 mod forgetting;
-mod grid;
 mod kept;
 mod origins;
 mod sheet;
@@ -17,60 +16,29 @@ use std::collections::VecDeque;
 
 use cutting::{Members, Piece};
 use fearless_simd::Level;
-use grid::Cursor;
-pub use grid::{Grid, Start, Steps, Window};
 use origins::Origins;
-use serde::{Deserialize, Serialize};
 use sheet::Sheet;
-pub use stored::{Silences, StoredBars};
+pub use stored::{Silences, StoredBars, Unrestored, are_columns};
 
-use crate::calendar::Zone;
 use crate::engine::Failure;
 use crate::keys::{KeyTable, Slot};
 use crate::operators::section::Aggregate;
-use crate::plan::{Fingerprint, Node, NodeId, Op, Plan, ROOT};
+use crate::plan::{BarPart, Division, Fingerprint, Node, NodeId, Op, Plan, ROOT, Window};
 use crate::state::TimeSpan;
 use crate::vector::{Kind, Numeric, Shape, Vector};
 
 /// A log is folded once it has so many rows, which spreads the cost of a fold over single rows.
 const LOGGED_ROWS: usize = 64;
 
-/// What cuts the feed into bars. The inputs of its node are what it reads, and then the keys.
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Cut {
-    /// It reads the time.
-    Grid(Grid),
-    /// It reads a value that rises with the time.
-    Period(#[serde(skip_serializing)] Clocks),
-    /// It reads a constant, and its bars close at the end.
-    Never,
-}
-
-/// The zones in whose local time a period is found, and the unit of the time.
-#[derive(Clone, Deserialize)]
-pub struct Clocks {
-    pub zones: Vec<Zone>,
-    pub ticks_per_second: i64,
-}
-
-/// What a bar gives beside aggregates.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Part {
-    Start,
-    End,
-    /// Its rows of one column.
-    List,
-}
-
 /// The rows of an aggregate's inputs, from `start` on.
 #[derive(Clone, Copy)]
-pub struct Rows<'a> {
+pub struct Inputs<'a> {
     columns: &'a [&'a Vector],
     reads: &'a [usize],
     start: usize,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> Inputs<'a> {
     fn column(&self, input: usize) -> &'a Vector {
         self.columns[self.reads[input]]
     }
@@ -124,7 +92,7 @@ impl Cohort {
 
 /// The bars that have closed.
 #[derive(Default)]
-pub struct Closed {
+pub struct ClosedBars {
     /// One for each of [`Bars::results`], unless there is no bar.
     pub columns: Vec<Vector>,
     pub windows: Vec<Window>,
@@ -132,8 +100,8 @@ pub struct Closed {
 
 pub struct Bars {
     pub node: NodeId,
-    pub cut: Cut,
-    /// The nodes that it reads, with that of the cut first.
+    pub division: Division,
+    /// The nodes that it reads, with that of the division first.
     pub sources: Vec<NodeId>,
     pub results: Vec<NodeId>,
     /// For each result that is a bound of the window, which one.
@@ -155,7 +123,7 @@ pub struct Bars {
 
 impl Bars {
     pub fn new(plan: &Plan, node: NodeId, results: Vec<NodeId>, level: Level) -> Self {
-        let Op::Bars(cut) = &plan.nodes[node].op else { unreachable!("a stage ends in bars") };
+        let Op::Bars(division) = &plan.nodes[node].op else { unreachable!("a stage ends in bars") };
         let mut sources = Vec::new();
         let mut place = |&node: &NodeId| {
             sources.iter().position(|&known| known == node).unwrap_or_else(|| {
@@ -170,7 +138,8 @@ impl Bars {
         for result in results.iter().map(|&result| &plan.nodes[result]) {
             let types = result.columns().iter().map(|&input| plan.nodes[input].ty.clone());
             let summary = summary::build(&result.op, types.collect(), &result.ty, level);
-            bounds.push(summary.is_none().then(|| matches!(result.op, Op::Bar(Part::End)).into()));
+            bounds
+                .push(summary.is_none().then(|| matches!(result.op, Op::Bar(BarPart::End)).into()));
             summaries.extend(summary.zip(Some(result.columns().iter().map(&mut place).collect())));
         }
         let fingerprints = |&part: &NodeId| {
@@ -184,7 +153,7 @@ impl Bars {
         Self {
             part_fingerprints: plan.nodes[node].inputs[1..].iter().map(fingerprints).collect(),
             node,
-            cut: cut.clone(),
+            division: division.clone(),
             sources,
             results,
             bounds,
@@ -206,7 +175,7 @@ impl Bars {
     }
 
     fn has_origins(&self) -> bool {
-        matches!(&self.cut, Cut::Grid(grid) if !grid.is_universal)
+        matches!(&self.division, Division::Grid(grid) if !grid.is_universal)
     }
 
     /// Takes rows of the sources, and gives the bars that end before `now`: a time or a period.
@@ -216,13 +185,13 @@ impl Bars {
         columns: &[&Vector],
         rows: usize,
         [before, now]: [i128; 2],
-    ) -> Result<Closed, Failure> {
+    ) -> Result<ClosedBars, Failure> {
         self.pieces.clear();
         if rows > 0 {
             self.cut_up(columns, rows, before)?;
         }
         self.origins.reach(now, &self.keys);
-        let (mut closed, mut pieces) = (Closed::default(), std::mem::take(&mut self.pieces));
+        let (mut closed, mut pieces) = (ClosedBars::default(), std::mem::take(&mut self.pieces));
         let has_ended = |window: Window| i128::from(window.last) < now;
         // Windows that lie within this batch share a sheet, so that small bars cost little each.
         let mut shared: Option<Sheet> = None;
@@ -274,7 +243,7 @@ impl Bars {
         Cohort { window, sheet, log: Vec::new(), log_slots: Vec::new(), committed: None }
     }
 
-    fn close_first(&mut self, closed: &mut Closed) -> Result<(), Failure> {
+    fn close_first(&mut self, closed: &mut ClosedBars) -> Result<(), Failure> {
         let Some(cohort) = self.open.pop_front() else { return Ok(()) };
         let window = cohort.window;
         let sheet = if cohort.committed.is_some() {
@@ -288,20 +257,23 @@ impl Bars {
     }
 
     /// Adds the results of a sheet, whose windows are the last.
-    fn finish(&self, sheet: Option<Sheet>, closed: &mut Closed) -> Result<(), Failure> {
+    fn finish(&self, sheet: Option<Sheet>, closed: &mut ClosedBars) -> Result<(), Failure> {
         let Some(sheet) = sheet else { return Ok(()) };
         let windows = &closed.windows[closed.windows.len() - sheet.members.len()..];
         let mut summaries = sheet.summaries.into_iter();
         for (place, (&node, bound)) in self.results.iter().zip(&self.bounds).enumerate() {
-            let values = match (bound, &self.cut) {
-                (&Some(bound), cut) => {
+            let values = match (bound, &self.division) {
+                (&Some(bound), division) => {
                     let mut values = Vector::new(Kind::Int);
                     let (times, valid) = i64::blank(&mut values, windows.len());
                     valid.fill(true);
                     for (time, window) in times.iter_mut().zip(windows) {
                         let bound = window.bounds[bound];
-                        *time =
-                            if let Cut::Grid(grid) = cut { grid.in_column(bound) } else { bound };
+                        *time = if let Division::Grid(grid) = division {
+                            grid.in_column(bound)
+                        } else {
+                            bound
+                        };
                     }
                     values
                 }
@@ -318,7 +290,11 @@ impl Bars {
 
     /// No bar that ends at `now` or later has an earlier label than this.
     pub fn least_label(&self, now: i128) -> Option<i128> {
-        let Cut::Grid(grid) = &self.cut else { return Some(now) };
+        let Division::Grid(grid) = &self.division else { return Some(now) };
+        if grid.labels_end && grid.ends_can_fall {
+            // The next window to start need not be the next to end.
+            return Some(now);
+        }
         let now = i64::try_from(now).ok()?;
         let label = |start, time| Some(grid.label(grid.reaching(start, time)?.1).into());
         let phases = &self.origins.phases;

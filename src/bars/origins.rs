@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cursor, Grid};
 use crate::keys::{KeyTable, Slot};
+use crate::plan::{Cursor, Grid};
 use crate::state::TimeSpan;
 use crate::vector::Vector;
 

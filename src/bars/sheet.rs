@@ -1,6 +1,6 @@
 //! Some bars, in the order of their first rows, with a summary for each aggregate.
 
-use super::Rows;
+use super::Inputs;
 use super::summary::Summary;
 use crate::keys::{Slot, UNKNOWN};
 use crate::vector::Vector;
@@ -45,8 +45,10 @@ impl Sheet {
         if self.places.is_empty() {
             self.first_slot = least;
         } else if least < self.first_slot {
-            self.places.splice(..0, (least..self.first_slot).map(|_| UNKNOWN));
-            self.first_slot = least;
+            // At least twice the room, so that keys in falling order do not move it all each time.
+            let first = least.min(self.first_slot.saturating_sub(self.places.len() as Slot));
+            self.places.splice(..0, (first..self.first_slot).map(|_| UNKNOWN));
+            self.first_slot = first;
         }
         let room = most.checked_sub(self.first_slot).map_or(0, |last| last as usize + 1);
         self.places.resize(room.max(self.places.len()), UNKNOWN);
@@ -72,7 +74,7 @@ impl Sheet {
     pub fn fold(&mut self, slots: &[Slot], columns: &[&Vector], start: usize) {
         self.enter(slots);
         for (summary, reads) in &mut self.summaries {
-            summary.fold(&self.bars, Rows { columns, reads, start });
+            summary.fold(&self.bars, Inputs { columns, reads, start });
         }
     }
 

@@ -8,13 +8,32 @@ use serde::{Deserialize, Serialize};
 use super::kept::stored_columns;
 use super::origins::{Awaited, Origin, Silence};
 use super::summary::Summary;
-use super::{Bars, Cursor, Cut, Part, Rows, Window};
-use crate::engine::{Engine, Host, Settings};
-use crate::plan::{Fingerprint, Node, NodeId, Op, Plan, fingerprint};
-use crate::snapshot::{Damage, Refusal, are_columns};
+use super::{Bars, Inputs};
+use crate::engine::{Engine, Failure, Host, Settings};
+use crate::plan::{
+    BarPart, Cursor, Division, Fingerprint, Node, NodeId, Op, Plan, Window, fingerprint,
+};
 use crate::vector::{Kind, Type, Vector};
 
-const DAMAGED: Refusal = Refusal::Damaged(Damage::CutOrChanged);
+/// Why stored bars cannot go on.
+pub enum Unrestored {
+    Damaged,
+    /// The history lacks some of their rows.
+    ShortHistory,
+    Failed(Failure),
+}
+
+impl From<Failure> for Unrestored {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// Whether stored vectors are whole, and have one length.
+pub fn are_columns<'a>(mut columns: impl Iterator<Item = &'a Vector> + Clone) -> bool {
+    let rows = columns.clone().next().map_or(0, Vector::rows);
+    columns.all(|column| column.is_whole() && column.rows() == rows)
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct StoredBars {
@@ -76,7 +95,7 @@ impl StoredCohort {
     fn rows(&self, plan: &Plan, bars: NodeId, column: NodeId) -> Option<(Vector, Vec<u32>)> {
         let Type { name, kind, .. } = &plan.nodes[column].ty;
         let list = Type { name: format!("[\"List\", {name}]"), ..Type::plain(Kind::Bytes) };
-        let list = Node::new(Op::Bar(Part::List), vec![bars, column], None, list);
+        let list = Node::new(Op::Bar(BarPart::List), vec![bars, column], None, list);
         let (mut values, mut places) = (Vector::new(*kind), Vec::new());
         for (bar, state) in (0..).zip(self.states(fingerprint::of(&list, &plan.nodes))?) {
             stored_columns(state, std::slice::from_mut(&mut values))?;
@@ -92,7 +111,7 @@ impl StoredCohort {
         summary: &mut dyn Summary,
         settings: Settings,
         host: Host,
-    ) -> Result<bool, Refusal> {
+    ) -> Result<bool, Failure> {
         let (bars, outputs) = (plan.nodes[node].inputs[0], plan.nodes[node].columns().to_vec());
         let (mut own, mut given, mut waiting) = (plan.clone(), HashMap::new(), outputs.clone());
         let mut is_seen = vec![false; plan.nodes.len()];
@@ -120,7 +139,7 @@ impl StoredCohort {
         if engine.run(places.len(), false, host)? > 0 {
             let columns = engine.outputs();
             let reads: Vec<_> = (0..columns.len()).collect();
-            summary.fold(&places, Rows { columns: &columns, reads: &reads, start: 0 });
+            summary.fold(&places, Inputs { columns: &columns, reads: &reads, start: 0 });
         }
         Ok(true)
     }
@@ -173,15 +192,15 @@ impl Bars {
         (stored, now): (&StoredBars, Option<i128>),
         (donor, is_cold): (Option<&StoredBars>, bool),
         host: Host,
-    ) -> Result<Vec<NodeId>, Refusal> {
-        self.restore_origins(plan, stored, now).ok_or(DAMAGED)?;
+    ) -> Result<Vec<NodeId>, Unrestored> {
+        self.restore_origins(plan, stored, now).ok_or(Unrestored::Damaged)?;
         let (nodes, mut missing) = (self.summarised(), Vec::new());
         for stored in &stored.cohorts {
             let mut cohort = self.cohort(stored.window);
             let slots = stored.keys.iter().map(|key| self.keys.assign_framed(key));
             cohort.sheet.enter(&slots.collect::<Vec<_>>());
             if !self.may_follow(stored) || cohort.sheet.members.len() != stored.keys.len() {
-                return Err(DAMAGED);
+                return Err(Unrestored::Damaged);
             }
             for (&node, (summary, _)) in nodes.iter().zip(&mut cohort.sheet.summaries) {
                 let (fingerprint, borrowed) = (plan.nodes[node].fingerprint, &mut None);
@@ -194,22 +213,22 @@ impl Bars {
                         continue;
                     }
                     (_, Some(donor)) => borrowed
-                        .insert(stored.borrow(fingerprint, donor).ok_or(Refusal::ShortHistory)?),
+                        .insert(stored.borrow(fingerprint, donor).ok_or(Unrestored::ShortHistory)?),
                 };
                 for (bar, state) in (0..).zip(states) {
-                    summary.load(bar, state).ok_or(DAMAGED)?;
+                    summary.load(bar, state).ok_or(Unrestored::Damaged)?;
                 }
             }
             self.open.push_back(cohort);
         }
         let is_whole = !self.has_origins() || self.origins.keys.len() == self.keys.slots();
-        is_whole.then_some(missing).ok_or(DAMAGED)
+        is_whole.then_some(missing).ok_or(Unrestored::Damaged)
     }
 
     /// Whether a cohort is whole, and of a window that comes after those that are open.
     fn may_follow(&self, StoredCohort { window, keys, summaries }: &StoredCohort) -> bool {
-        let own = match &self.cut {
-            Cut::Grid(grid) => grid.window(Cursor::at(window.bounds[0])),
+        let own = match &self.division {
+            Division::Grid(grid) => grid.window(Cursor::at(window.bounds[0])),
             _ => Some(Window::at(window.last)),
         };
         own == Some(*window)

@@ -4,14 +4,14 @@ use ethnum::I256;
 use fearless_simd::Level;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::Inputs;
 use super::kept::Kept;
-use super::{Part, Rows};
 use crate::operand::is_null;
 use crate::operators::Refusal;
 use crate::operators::row_wise::better;
 use crate::operators::section::Aggregate;
 use crate::operators::window::{Call, Measure, Rolling};
-use crate::plan::Op;
+use crate::plan::{BarPart, Op};
 use crate::stat::{Gaps, RunningTotals, Scalar, Statistic};
 use crate::vector::{Data, Kind, Numeric, Type, Value, Vector, with_kind};
 
@@ -20,7 +20,7 @@ pub trait Summary: Send + Sync {
     fn copy(&self) -> Box<dyn Summary>;
     fn grow(&mut self, bars: usize);
     /// Adds some rows of the aggregate's inputs, each to its bar.
-    fn fold(&mut self, bars: &[u32], rows: Rows);
+    fn fold(&mut self, bars: &[u32], rows: Inputs);
     fn finish(self: Box<Self>) -> Result<Vector, Refusal>;
     /// The state of each bar.
     fn save(&mut self) -> Vec<Vec<u8>>;
@@ -33,7 +33,7 @@ pub trait Summary: Send + Sync {
 pub fn build(op: &Op, inputs: Vec<Type>, output: &Type, level: Level) -> Option<Box<dyn Summary>> {
     let aggregate = match op {
         Op::Section(aggregate) => aggregate,
-        Op::Bar(Part::List) => return Some(Box::new(Kept::new(None, inputs, output, level))),
+        Op::Bar(BarPart::List) => return Some(Box::new(Kept::new(None, inputs, output, level))),
         _ => return None,
     };
     let kind = inputs[0].kind;
@@ -92,7 +92,7 @@ impl<T: Copy + Send + Sync + 'static> Shared for T {}
 /// Steps the state of each row's bar by the row's number, and whether that is valid.
 fn by_value<S, T: Numeric>(
     step: impl Fn(&mut S, T, bool) + Shared,
-) -> impl Fn(&mut [S], &[u32], Rows) + Shared {
+) -> impl Fn(&mut [S], &[u32], Inputs) + Shared {
     move |states, bars, rows| {
         let x = rows.column(0);
         let values = T::slice(x)[rows.start..].iter().zip(&x.valid[rows.start..]);
@@ -105,7 +105,7 @@ fn by_value<S, T: Numeric>(
 /// As [`by_value`], for steps that read any kind or few rows.
 fn by_row<S>(
     step: impl Fn(&mut S, &Vector, usize) + Shared,
-) -> impl Fn(&mut [S], &[u32], Rows) + Shared {
+) -> impl Fn(&mut [S], &[u32], Inputs) + Shared {
     move |states, bars, rows| {
         let x = rows.column(0);
         for (&bar, row) in bars.iter().zip(rows.start..) {
@@ -136,7 +136,7 @@ pub fn encode(state: &impl Serialize) -> Vec<u8> {
 }
 
 fn each<S, T: Value>(
-    fold: impl Fn(&mut [S], &[u32], Rows) + Shared,
+    fold: impl Fn(&mut [S], &[u32], Inputs) + Shared,
     result: fn(S) -> Option<T>,
 ) -> Box<dyn Summary>
 where
@@ -155,7 +155,7 @@ struct Each<S, F, T> {
 impl<S, F, T: Value> Summary for Each<S, F, T>
 where
     S: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static,
-    F: Fn(&mut [S], &[u32], Rows) + Shared,
+    F: Fn(&mut [S], &[u32], Inputs) + Shared,
 {
     fn copy(&self) -> Box<dyn Summary> {
         Box::new(self.clone())
@@ -165,7 +165,7 @@ where
         self.states.resize(bars, S::default());
     }
 
-    fn fold(&mut self, bars: &[u32], rows: Rows) {
+    fn fold(&mut self, bars: &[u32], rows: Inputs) {
         (self.fold)(&mut self.states, bars, rows);
     }
 
@@ -209,7 +209,7 @@ impl Summary for Moments {
         self.totals.grow(bars);
     }
 
-    fn fold(&mut self, bars: &[u32], rows: Rows) {
+    fn fold(&mut self, bars: &[u32], rows: Inputs) {
         let x = rows.column(0);
         let present = bars.iter().zip(rows.start..).filter(|&(_, row)| x.valid[row]);
         match &x.data {

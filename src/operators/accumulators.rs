@@ -85,12 +85,7 @@ impl Accumulator {
                     best.clone()
                 })
             }
-            Self::CumExtreme { greatest } => {
-                with_kind!(kind, T => stepping(move |best: &mut Option<T>, value| {
-                *best = better(*best, Some(value?), |best, value| if greatest { best < value } else { best > value });
-                *best
-            }), None?)
-            }
+            Self::CumExtreme { greatest } => with_kind!(kind, T => extreme::<T>(greatest), None?),
             Self::CumCount => per_key(|counts: &mut [i64], batch, out| {
                 let rows = batch.partition.schedule.slots.iter().zip(&batch.input(0).valid);
                 i64::write(
@@ -119,18 +114,24 @@ impl Accumulator {
             }
             Self::CheckTimes => {
                 let sign = if input.unsigned { i128::MIN } else { 0 };
-                checking(move |progress, batch, row| {
-                    check_time(progress, batch.input(0), row, sign)
-                })
+                checking(move |checked, batch, row| check_time(checked, batch.input(0), row, sign))
             }
             Self::CheckWeights => {
                 let unsigned = input.unsigned;
-                checking(move |progress, batch, row| {
-                    check_weight(progress, batch.input(0), row, unsigned)
+                checking(move |checked, batch, row| {
+                    check_weight(checked, batch.input(0), row, unsigned)
                 })
             }
         })
     }
+}
+
+fn extreme<T: Numeric>(greatest: bool) -> Box<dyn Operator> {
+    stepping(move |best: &mut Option<T>, value| {
+        let is_beaten = |best, value| if greatest { best < value } else { best > value };
+        *best = better(*best, Some(value?), is_beaten);
+        *best
+    })
 }
 
 fn product<T: Numeric>(
@@ -169,8 +170,8 @@ fn decay_by_time(
     Ok(())
 }
 
-/// How many rows a key has had, and its latest time.
-pub type Progress = (u64, Option<i128>);
+/// The state of a check: how many rows a key has had, and its latest time.
+pub type Checked = (u64, Option<i128>);
 
 fn refuse(
     fault: Fault,
@@ -188,7 +189,7 @@ fn refuse(
 
 #[inline(always)]
 fn check_time(
-    (rows, latest): &mut Progress,
+    (rows, latest): &mut Checked,
     times: &Vector,
     row: usize,
     sign: i128,
@@ -205,7 +206,7 @@ fn check_time(
 
 #[inline(always)]
 fn check_weight(
-    (rows, _): &mut Progress,
+    (rows, _): &mut Checked,
     weights: &Vector,
     row: usize,
     unsigned: bool,
@@ -230,21 +231,21 @@ pub struct Direction {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Part {
+enum Ordinal {
     Number(i128),
     Text(Vec<u8>),
 }
 
 /// The first part is apart, so that the usual single number needs no allocation.
-type Place = (Option<Part>, Vec<Option<Part>>);
+type Place = (Option<Ordinal>, Vec<Option<Ordinal>>);
 
 impl Direction {
     fn check(&self, latest: &mut Option<Place>, batch: &Batch, row: usize) -> Result<(), Cause> {
         let part = |input: &Vector| match &input.data {
             _ if !input.valid[row] => None,
-            Data::Float(values) => Some(Part::Number(Number::sort_key(values[row], 0).into())),
-            Data::Bytes { .. } => Some(Part::Text(input.bytes(row).to_vec())),
-            Data::Int(_) | Data::Wide(_) => input.integer(row).map(Part::Number),
+            Data::Float(values) => Some(Ordinal::Number(Number::sort_key(values[row], 0).into())),
+            Data::Bytes { .. } => Some(Ordinal::Text(input.bytes(row).to_vec())),
+            Data::Int(_) | Data::Wide(_) => input.integer(row).map(Ordinal::Number),
         };
         let place: Place = (part(batch.input(0)), batch.all_inputs().skip(1).map(part).collect());
         if let Some(latest) = latest {
@@ -262,7 +263,7 @@ impl Direction {
         Ok(())
     }
 
-    fn compare(&self, (earlier, later): (&Option<Part>, &Option<Part>)) -> Ordering {
+    fn compare(&self, (earlier, later): (&Option<Ordinal>, &Option<Ordinal>)) -> Ordering {
         let reversed =
             if earlier.is_some() && later.is_some() { self.descending } else { self.nulls_last };
         if reversed { later.cmp(earlier) } else { earlier.cmp(later) }

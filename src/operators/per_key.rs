@@ -72,10 +72,10 @@ type Advance<S> = dyn Fn(&mut [S], &Batch, &mut Vector) -> Result<(), Cause> + S
 
 pub struct PerKey<S> {
     advance: Box<Advance<S>>,
-    pub states: Vec<S>,
+    states: Vec<S>,
     /// The state at the last commit of each key that the partition touched in `transaction`.
-    pub before: Vec<S>,
-    pub transaction: u64,
+    before: Vec<S>,
+    transaction: u64,
 }
 
 impl<S> PerKey<S> {
@@ -83,6 +83,15 @@ impl<S> PerKey<S> {
         advance: impl Fn(&mut [S], &Batch, &mut Vector) -> Result<(), Cause> + Send + Sync + 'static,
     ) -> Self {
         Self { advance: Box::new(advance), states: Vec::new(), before: Vec::new(), transaction: 0 }
+    }
+
+    pub fn states(&self) -> &[S] {
+        &self.states
+    }
+
+    /// Sets the state of every key, and the one from before `transaction`, which touched each in turn.
+    pub fn replace(&mut self, [states, before]: [Vec<S>; 2], transaction: u64) {
+        (self.states, self.before, self.transaction) = (states, before, transaction);
     }
 }
 

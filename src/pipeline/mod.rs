@@ -8,7 +8,7 @@ mod period;
 mod queue;
 mod stage;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 pub use gate::{Gate, Marks, Rules};
 pub use stage::{Forget, Pending, Reached, Stage};
@@ -253,11 +253,13 @@ impl Pipeline {
     fn forget_at(&mut self, index: usize, forget: Forget) {
         self.stages[index].forget(&forget);
         let Some(ends) = self.ends_of(index, &forget) else { return };
-        for end in BTreeSet::from_iter(&ends) {
-            let rows = (0..ends.len()).filter(|&row| ends[row] == *end);
+        let mut by_end: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        ends.into_iter().zip(0..).for_each(|(end, row)| by_end.entry(end).or_default().push(row));
+        for (end, rows) in by_end {
+            let rows = rows.iter().copied();
             let parts = forget.parts.iter().map(|(part, all)| (*part, all.gather(rows.clone())));
             let forget = Forget { keys: forget.keys, parts: parts.collect() };
-            match *end {
+            match end {
                 Some(mark) => self.stages[index + 1].postpone(Pending { mark, equals: 0, forget }),
                 None => self.forget_at(index + 1, forget),
             }

@@ -1,13 +1,14 @@
 //! The least period that rows from some time on can have. Periods fall when a zone's clocks change.
 
-use crate::bars::Clocks;
+use crate::calendar;
 use crate::engine::{Engine, Failure, Host};
+use crate::plan::Clocks;
 use crate::vector::{Kind, Value};
 
-const SECONDS_PER_DAY: i128 = 86_400;
+const SECONDS_PER_DAY: i128 = calendar::SECONDS_PER_DAY as i128;
 
-pub struct Period {
-    /// Finds the period of a time.
+pub struct PeriodFinder {
+    /// Its input is the time, and its output the period.
     engine: Engine,
     clocks: Clocks,
     /// Each time at which the period may fall, with its period, for the days around `day`.
@@ -28,7 +29,7 @@ pub fn first_passing(
     last
 }
 
-impl Period {
+impl PeriodFinder {
     pub fn new(engine: Engine, clocks: Clocks) -> Self {
         Self { engine, clocks, falls: Vec::new(), day: None }
     }

@@ -4,11 +4,11 @@ mod outlook;
 
 use serde::{Deserialize, Serialize};
 
-use super::period::{Period, first_passing};
+use super::period::{PeriodFinder, first_passing};
 use super::{Arrival, Ending};
-use crate::bars::{Bars, Closed, Cut};
+use crate::bars::{Bars, ClosedBars};
 use crate::engine::{Engine, Failure, Host, Settings};
-use crate::plan::Fingerprint;
+use crate::plan::{Division, Fingerprint};
 use crate::vector::Vector;
 
 /// Those of some keys that agree with a row of some of their parts.
@@ -54,7 +54,7 @@ pub struct Stage {
     /// In order of mark.
     pub pending: Vec<Pending>,
     pub reached: Reached,
-    period: Option<Period>,
+    period: Option<PeriodFinder>,
     committed: Option<Reached>,
     committed_pending: Option<Vec<Pending>>,
 }
@@ -74,10 +74,10 @@ impl Stage {
     pub fn new(engine: Engine, mut bars: Option<Bars>) -> Result<Self, Failure> {
         bars.iter_mut().for_each(|bars| bars.set_idle(engine.plan.idle.clone()));
         let period = bars.as_ref().and_then(|bars| {
-            let Cut::Period(clocks) = &bars.cut else { return None };
+            let Division::Period(clocks) = &bars.division else { return None };
             let plan = engine.plan.only(vec![bars.sources[0]], None);
             let own = Engine::new(plan, Settings::plain(engine.settings.level));
-            Some(own.map(|own| Period::new(own, clocks.clone())))
+            Some(own.map(|own| PeriodFinder::new(own, clocks.clone())))
         });
         Ok(Self {
             engine,
@@ -118,7 +118,7 @@ impl Stage {
         promise: Option<i128>,
         ends: bool,
         host: Host,
-    ) -> Result<(Closed, i128), Failure> {
+    ) -> Result<(ClosedBars, i128), Failure> {
         self.committed.get_or_insert(self.reached);
         let before = self.reached.now.map_or(i128::MIN, |[_, now]| now);
         if let Some(time) = promise.max(self.engine.progress.clock.latest)
@@ -145,7 +145,8 @@ impl Stage {
 
     fn in_terms_of_bars(&mut self, time: i128, host: Host) -> Result<i128, Failure> {
         let Some(period) = &mut self.period else {
-            let is_cut = self.bars.as_ref().is_some_and(|bars| !matches!(bars.cut, Cut::Never));
+            let is_cut =
+                self.bars.as_ref().is_some_and(|bars| !matches!(bars.division, Division::Never));
             return Ok(if is_cut { time } else { i128::MIN });
         };
         period.least_from(time, host)

@@ -1,13 +1,16 @@
 //! Lets one operator do the work of several nodes. None changes its place or fingerprint.
 
+use std::borrow::Cow;
+
 use super::{NodeId, Op, Plan};
 use crate::operators::row_wise::RowWise;
 
 impl Plan {
-    pub fn fused(&self) -> Self {
-        let mut plan = self.clone();
-        for (id, node) in plan.nodes.iter_mut().enumerate() {
+    pub fn fused(&self) -> Cow<'_, Self> {
+        let mut plan = Cow::Borrowed(self);
+        for id in 0..self.nodes.len() {
             if let Some(inputs) = self.fills_nan(id) {
+                let node = &mut plan.to_mut().nodes[id];
                 (node.op, node.inputs) = (Op::RowWise(RowWise::FillNan), inputs.into());
             }
         }

@@ -1,19 +1,22 @@
 //! A live query as typed nodes, each known by a fingerprint of what it computes.
 
+mod division;
 pub mod fingerprint;
 mod fusing;
+mod grid;
 mod identity;
 mod needs;
 mod stages;
 
+pub use division::{BarPart, Clocks, Division};
 pub use fingerprint::{Fingerprint, ROOT};
+pub use grid::{Cursor, Grid, Start, Steps, Window};
 use hashbrown::HashMap;
 pub use identity::Identity;
 pub use needs::Need;
 use serde::{Deserialize, Serialize};
 pub use stages::AfterBars;
 
-use crate::bars::{Cut, Part};
 use crate::operators::accumulators::Accumulator;
 use crate::operators::row_wise::{JointKey, RowWise};
 use crate::operators::section::Aggregate;
@@ -64,8 +67,8 @@ pub enum Op {
     /// Of a cross-section, or of bars.
     Section(Aggregate),
     /// As `Groups`, and it opens the scope whose rows are the bars. No engine runs it.
-    Bars(Cut),
-    Bar(Part),
+    Bars(Division),
+    Bar(BarPart),
     Table(Table),
 }
 

@@ -1,6 +1,6 @@
 //! Cuts a plan into parts that engines of their own can run. All keep the numbers of the nodes.
 
-use super::{Node, NodeId, Op, Plan};
+use super::{Node, NodeId, Op, Plan, Scope};
 use crate::operators::accumulators::Accumulator;
 use crate::state::TimeSpan;
 
@@ -73,7 +73,7 @@ impl Plan {
     }
 
     /// A plan of just these nodes, which need no other row, for the rows of a scope.
-    pub fn only(&self, outputs: Vec<NodeId>, last_scope: super::Scope) -> Self {
+    pub fn only(&self, outputs: Vec<NodeId>, last_scope: Scope) -> Self {
         let mut plan = Self {
             nodes: self.nodes.clone(),
             outputs,

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::family::{Family, Keys, Member};
+use super::family::{Family, KeyNumbers, Member};
 use super::{Latest, Snapshot};
 use crate::engine::{Engine, Failure, Host, Settings};
 use crate::keys::frame_parts;
@@ -23,7 +23,7 @@ pub struct Deriver<'a, 'h> {
     pub host: Host<'h>,
     pub snapshot: &'a Snapshot,
     pub families: &'a [Family<'a>],
-    pub keys: &'a HashMap<Fingerprint, Keys<'a>>,
+    pub keys: &'a HashMap<Fingerprint, KeyNumbers<'a>>,
     /// By family, node and rows; for extents of rows.
     reaches: HashMap<(usize, NodeId, u64), bool>,
     held: HashMap<(NodeId, Scope), Option<Vector>>,
@@ -46,7 +46,7 @@ impl<'a, 'h> Deriver<'a, 'h> {
         host: Host<'h>,
         snapshot: &'a Snapshot,
         families: &'a [Family<'a>],
-        keys: &'a HashMap<Fingerprint, Keys<'a>>,
+        keys: &'a HashMap<Fingerprint, KeyNumbers<'a>>,
     ) -> Self {
         let settings = Settings::plain(settings.level);
         Self {

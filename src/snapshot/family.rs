@@ -12,12 +12,12 @@ use crate::vector::Vector;
 
 /// Numbers the keys of all the stored partitions that have one fingerprint.
 #[derive(Default)]
-pub struct Keys<'a> {
+pub struct KeyNumbers<'a> {
     pub keys: Vec<&'a [u8]>,
     numbers: HashMap<&'a [u8], usize>,
 }
 
-impl<'a> Keys<'a> {
+impl<'a> KeyNumbers<'a> {
     /// The number of each of a partition's keys.
     pub fn add(&mut self, partition: &'a Partition) -> Vec<usize> {
         let number = |key: &'a Vec<u8>| {
@@ -38,7 +38,7 @@ fn without_padding(key: &[u8]) -> &[u8] {
     &key[..key.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
-/// A stored track, with everything that is by key spread over all the [`Keys`].
+/// A stored track, with everything that is by key spread over all the [`KeyNumbers`].
 pub struct Member<'a> {
     pub track: &'a Track,
     seen: Vec<u64>,
@@ -71,8 +71,11 @@ impl<'a> Member<'a> {
     }
 
     fn stands_alone(&self) -> bool {
-        self.track.lineage.is_private
-            || self.track.extents.iter().any(|(extent, _)| matches!(extent, Extent::Shortlist(..)))
+        self.track.lineage.is_private || self.is_shortlist()
+    }
+
+    fn is_shortlist(&self) -> bool {
+        self.track.extents.iter().any(|(extent, _)| matches!(extent, Extent::Shortlist(..)))
     }
 
     /// Whether its windows would give the same results had each key had so many rows.
@@ -147,11 +150,7 @@ impl<'a> Family<'a> {
     }
 
     pub fn is_shortlist(&self) -> bool {
-        self.members[0]
-            .track
-            .extents
-            .iter()
-            .any(|(extent, _)| matches!(extent, Extent::Shortlist(..)))
+        self.members[0].is_shortlist()
     }
 
     pub fn has_served(&self, window: Fingerprint) -> bool {

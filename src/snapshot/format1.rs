@@ -4,16 +4,16 @@
 use hashbrown::HashSet;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::load::{Refusal, load};
+use super::load::{NotLoaded, load};
 use super::{Column, Damage, HeldRows, Latest, Partition, Snapshot, Track, decode, encode, open};
 use crate::engine::{Clock, Host, Lineage, Settings};
 use crate::operand::is_null;
-use crate::operators::accumulators::{Accumulator, Progress};
+use crate::operators::accumulators::{Accumulator, Checked};
 use crate::operators::window::{Call, Measure, Role, Rolling};
 use crate::plan::{Fingerprint, NodeId, Op, Plan, Scope};
 use crate::stat::Statistic;
 use crate::state::{Extent, Periods};
-use crate::vector::{Kind, Value, Vector, frame, frames, with_kind};
+use crate::vector::{Kind, Value, Vector, frame, frames, has_null, with_kind};
 
 const DAMAGED: Damage = Damage::CutOrChanged;
 
@@ -22,14 +22,14 @@ const DAMAGED: Damage = Damage::CutOrChanged;
 pub struct Layout {
     /// Each table of keys, with its parts in their stored order.
     key_tables: Vec<(NodeId, Vec<NodeId>)>,
-    operators: Vec<Operator>,
+    operators: Vec<StoredOperator>,
     /// A filter that passes every row, at the step where format 1 held them; and the held columns.
     barrier: Option<NodeId>,
     held: Vec<NodeId>,
 }
 
 #[derive(Deserialize)]
-struct Operator {
+struct StoredOperator {
     key_table: usize,
     /// Each statistic of a `stats` is a node of its own now.
     nodes: Vec<NodeId>,
@@ -69,7 +69,7 @@ pub fn migrate(
     layout: &Layout,
     settings: Settings,
     host: Host,
-) -> Result<Snapshot, Refusal> {
+) -> Result<Snapshot, NotLoaded> {
     let File {
         description,
         rows_seen,
@@ -117,10 +117,7 @@ pub fn migrate(
     after.clock = Clock::default();
     let mut engine =
         load(from_barrier(plan, barrier, &held), settings, &after.checked()?, None, host)?;
-    let inputs: Vec<_> = (0..plan.nodes.len())
-        .filter(|&node| matches!(engine.plan.nodes[node].op, Op::Input(_)))
-        .collect();
-    for (place, input) in inputs.into_iter().enumerate() {
+    for (place, input) in engine.plan.inputs().into_iter().enumerate() {
         *engine.input(place) =
             held.iter().find(|(node, _)| *node == input).ok_or(DAMAGED)?.1.clone();
     }
@@ -215,7 +212,7 @@ fn respell(plan: &Plan, table: NodeId, parts: &[NodeId], key: &[u8]) -> Vec<u8> 
     spelled
 }
 
-impl Operator {
+impl StoredOperator {
     fn migrate(
         &self,
         plan: &Plan,
@@ -247,15 +244,15 @@ impl Operator {
         let rows = if self.inputs.is_empty() {
             rolling(plan, id, call, state)?
         } else {
-            let states: Vec<(Progress, Table)> = decode(state)?;
+            let states: Vec<(Checked, Packed)> = decode(state)?;
             for check in self.checks.iter().map(|&check| plan.merged[check]) {
                 let has_times =
                     matches!(plan.nodes[check].op, Op::Accumulate(Accumulator::CheckTimes));
-                let progress: Vec<Progress> = states
+                let checked: Vec<Checked> = states
                     .iter()
                     .map(|((rows, time), _)| (*rows, time.filter(|_| has_times)))
                     .collect();
-                partitions.push(accumulator(check, encode(&progress, Vec::new())));
+                partitions.push(accumulator(check, encode(&checked, Vec::new())));
             }
             self.topn(plan, id, &states)?
         };
@@ -285,7 +282,7 @@ impl Operator {
             && plan.nodes[positions].waits != plan.nodes[id].waits
         {
             let track = Track {
-                lineage: Lineage { is_counted: true, is_private: false },
+                lineage: Lineage::ORIGINAL,
                 windows: vec![plan.nodes[positions].fingerprint],
                 shows_count: true,
                 columns: Vec::new(),
@@ -311,7 +308,7 @@ impl Operator {
     }
 
     /// A row is a word of its position above eight bits of nulls, and then the words of its inputs.
-    fn topn(&self, plan: &Plan, id: NodeId, states: &[(Progress, Table)]) -> Result<Rows, Damage> {
+    fn topn(&self, plan: &Plan, id: NodeId, states: &[(Checked, Packed)]) -> Result<Rows, Damage> {
         let kind = |node: NodeId| plan.nodes[plan.merged[node]].ty.kind;
         let width = |node| [1, 1, 2, 0][kind(node) as usize];
         let stride = 1 + self.inputs.iter().map(|&(_, node)| width(node)).sum::<usize>();
@@ -359,10 +356,10 @@ impl Operator {
 }
 
 /// Finds a column's bytes for a row, given its number and its words.
-type Unpacker<'a> = &'a dyn Fn(&Table, usize, &[u64]) -> Option<Vec<u8>>;
+type Unpacker<'a> = &'a dyn Fn(&Packed, usize, &[u64]) -> Option<Vec<u8>>;
 
 /// Packed rows, and the values beside them that are no numbers.
-type Table = (Vec<u64>, Vec<Vec<u8>>);
+type Packed = (Vec<u64>, Vec<Vec<u8>>);
 
 /// What follows the ring in the state of a float sum, and for each operand of a moment.
 type Sum = (f64, f64, f64, i64, i32, i32);
@@ -408,7 +405,7 @@ fn rolling(plan: &Plan, id: NodeId, call: &Call, state: &[u8]) -> Result<Rows, D
                 rings::<[f64; 2], ([Side; 2], f64, i64, i64), _>(state, |row| float(&row[operand]))
             };
             columns.push((need.columns[1], operand(1)?));
-            is_made_up = columns[0].1.iter().any(|values| values.valid.contains(&false));
+            is_made_up = columns[0].1.iter().any(|values| has_null(&values.valid));
             operand(0)?
         }
         Rolling::Total(_) => {

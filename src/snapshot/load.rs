@@ -3,8 +3,9 @@
 use hashbrown::HashMap;
 
 use super::derive::Deriver;
-use super::family::{Family, Keys, Member};
+use super::family::{Family, KeyNumbers, Member};
 use super::{Damage, FREE_KEY, Latest, Partition, Snapshot};
+use crate::bars::Unrestored;
 use crate::engine::program::Work;
 use crate::engine::{Engine, Failure, Host, Settings};
 use crate::keys::Slot;
@@ -13,7 +14,7 @@ use crate::state::{Extent, Words};
 use crate::vector::Vector;
 
 #[derive(Debug)]
-pub enum Refusal {
+pub enum NotLoaded {
     Damaged(Damage),
     /// The state behind these outputs can be neither found nor derived.
     NeedsHistory(Vec<usize>),
@@ -24,19 +25,29 @@ pub enum Refusal {
     Failed(Failure),
 }
 
-impl From<Failure> for Refusal {
+impl From<Failure> for NotLoaded {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
 }
 
-impl From<Damage> for Refusal {
+impl From<Damage> for NotLoaded {
     fn from(damage: Damage) -> Self {
         Self::Damaged(damage)
     }
 }
 
-const DAMAGED: Refusal = Refusal::Damaged(Damage::CutOrChanged);
+impl From<Unrestored> for NotLoaded {
+    fn from(cause: Unrestored) -> Self {
+        match cause {
+            Unrestored::Damaged => DAMAGED,
+            Unrestored::ShortHistory => Self::ShortHistory,
+            Unrestored::Failed(failure) => Self::Failed(failure),
+        }
+    }
+}
+
+pub(super) const DAMAGED: NotLoaded = NotLoaded::Damaged(Damage::CutOrChanged);
 
 /// A stored partition, with the number of each of its keys.
 type Numbered<'a> = (&'a Partition, Vec<usize>);
@@ -49,9 +60,9 @@ pub fn load(
     snapshot: &Snapshot,
     warmed: Option<&mut Engine>,
     host: Host,
-) -> Result<Engine, Refusal> {
+) -> Result<Engine, NotLoaded> {
     let donor = warmed.map(|warmed| donor(warmed, snapshot, host)).transpose()?;
-    let mut keys: HashMap<Fingerprint, Keys> = HashMap::new();
+    let mut keys: HashMap<Fingerprint, KeyNumbers> = HashMap::new();
     let stored = snapshot.partitions.iter().chain(donor.iter().flat_map(|donor| &donor.partitions));
     let stored: Vec<Numbered> = stored
         .map(|partition| (partition, keys.entry(partition.fingerprint).or_default().add(partition)))
@@ -83,7 +94,7 @@ pub fn load(
     let mut engine = Engine::new(plan, settings)?;
     restore_held(&mut engine, &mut deriver, donor.as_ref(), &mut missing)?;
     if !missing.is_empty() {
-        return Err(Refusal::NeedsHistory(outputs_behind(&original, &missing)));
+        return Err(NotLoaded::NeedsHistory(outputs_behind(&original, &missing)));
     }
     engine.lineages = families.iter().map(Family::lineage).collect();
     (engine.progress.rows_seen, engine.progress.clock) =
@@ -98,22 +109,17 @@ pub fn load(
 }
 
 /// The state of an engine that was warmed up, as of the same row as the snapshot.
-fn donor(warmed: &mut Engine, snapshot: &Snapshot, host: Host) -> Result<Snapshot, Refusal> {
+fn donor(warmed: &mut Engine, snapshot: &Snapshot, host: Host) -> Result<Snapshot, NotLoaded> {
     let (latest, mut rows) = (warmed.progress.clock.latest, 0);
-    let inputs: Vec<_> = warmed
-        .plan
-        .nodes
-        .iter()
-        .filter(|node| matches!(node.op, Op::Input(_)))
-        .map(|node| (node.fingerprint, node.ty.kind))
-        .collect();
     // Parts that start cold start with the rows that are held.
     if let Some(held) = snapshot.held.first().filter(|_| warmed.progress.rows_seen == 0) {
         rows = held.columns.first().map_or(0, |(_, values)| values.rows());
     } else if latest.is_some() && latest > snapshot.clock.latest {
-        return Err(Refusal::WrongHistory);
+        return Err(NotLoaded::WrongHistory);
     }
-    for (place, (fingerprint, kind)) in inputs.into_iter().enumerate() {
+    for (place, input) in warmed.plan.inputs().into_iter().enumerate() {
+        let node = &warmed.plan.nodes[input];
+        let (fingerprint, kind) = (node.fingerprint, node.ty.kind);
         let known =
             snapshot.held.first().and_then(|held| snapshot.held_column(held.scope, fingerprint));
         let known = known.filter(|values| values.kind() == kind && rows > 0);
@@ -121,7 +127,7 @@ fn donor(warmed: &mut Engine, snapshot: &Snapshot, host: Host) -> Result<Snapsho
     }
     let is_behind = warmed.progress.rows_seen > 0 && latest < snapshot.clock.latest;
     if is_behind && warmed.plan.clock_scope.is_none() {
-        return Err(Refusal::WrongHistory);
+        return Err(NotLoaded::WrongHistory);
     }
     warmed.run(rows, snapshot.is_closed() || is_behind, host)?;
     let mut donor = Snapshot::of(warmed);
@@ -181,7 +187,7 @@ fn restore_held(
     deriver: &mut Deriver,
     donor: Option<&Snapshot>,
     missing: &mut Vec<NodeId>,
-) -> Result<(), Refusal> {
+) -> Result<(), NotLoaded> {
     if !deriver.snapshot.holds_rows() {
         return Ok(());
     }
@@ -194,7 +200,7 @@ fn restore_held(
         let values = deriver.held(node, scope)?.or_else(given);
         match values {
             Some(values) if *counts.entry(scope).or_insert(values.rows()) != values.rows() => {
-                Err(if donor.is_some() { Refusal::WrongHistory } else { DAMAGED })
+                Err(if donor.is_some() { NotLoaded::WrongHistory } else { DAMAGED })
             }
             values => Ok(values),
         }
@@ -233,7 +239,7 @@ fn restore_held(
 }
 
 /// Whether each held condition passes as many rows as its scope holds.
-fn are_nested(engine: &Engine, deriver: &mut Deriver) -> Result<bool, Refusal> {
+fn are_nested(engine: &Engine, deriver: &mut Deriver) -> Result<bool, NotLoaded> {
     for held in &engine.program.held {
         let Some(filter) = held
             .scope
@@ -258,7 +264,7 @@ fn restore_partition(
     index: usize,
     stored: &[Numbered],
     deriver: &mut Deriver,
-) -> Result<(), Refusal> {
+) -> Result<(), NotLoaded> {
     let (plan, program) = (&engine.plan, &mut engine.program);
     let (partition, own) = (&mut program.partitions[index], &program.partition_plans[index]);
     let (Some(node), Some(keys)) = (own.keys, deriver.keys.get(&own.fingerprint)) else {
@@ -335,7 +341,7 @@ fn restore_track(
     slots: &[Option<Slot>],
     room: usize,
     deriver: &mut Deriver,
-) -> Result<(), Refusal> {
+) -> Result<(), NotLoaded> {
     let program = &mut engine.program;
     let (track, own) = (&mut program.tracks[index], &program.track_plans[index]);
     let seen = &deriver.families[own.lineage].seen;

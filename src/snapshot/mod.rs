@@ -13,11 +13,12 @@ mod load;
 mod pipeline;
 mod save;
 
-pub use load::{Refusal, load};
+pub use load::{NotLoaded, load};
 pub use pipeline::{Regrouping, Share, load_pipeline};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::bars::are_columns;
 use crate::engine::{Clock, Lineage};
 use crate::plan::Fingerprint;
 use crate::state::{Extent, Forgetting, Periods};
@@ -192,11 +193,6 @@ impl Snapshot {
     fn holds_rows(&self) -> bool {
         self.held.iter().flat_map(|held| &held.columns).any(|(_, values)| values.rows() > 0)
     }
-}
-
-pub(crate) fn are_columns<'a>(mut columns: impl Iterator<Item = &'a Vector> + Clone) -> bool {
-    let rows = columns.clone().next().map_or(0, Vector::rows);
-    columns.all(|column| column.is_whole() && column.rows() == rows)
 }
 
 impl Track {

@@ -5,10 +5,10 @@ mod regroup;
 pub use regroup::{Regrouping, Share};
 use serde::{Deserialize, Serialize};
 
-use super::load::outputs_behind;
+use super::load::{DAMAGED, outputs_behind};
 use super::save::without_junk;
-use super::{Damage, Refusal, Snapshot, are_columns, load};
-use crate::bars::{Silences, StoredBars};
+use super::{NotLoaded, Snapshot, load};
+use crate::bars::{Silences, StoredBars, are_columns};
 use crate::engine::{Host, Settings};
 use crate::pipeline::{Ending, Marks, Pending, Pipeline, Reached, Rules, Stage};
 use crate::plan::{Fingerprint, NodeId, Plan};
@@ -82,8 +82,6 @@ impl Snapshot {
     }
 }
 
-const DAMAGED: Refusal = Refusal::Damaged(Damage::CutOrChanged);
-
 /// As [`load`], for a whole query.
 pub fn load_pipeline(
     (plan, rules): (&Plan, Rules),
@@ -91,7 +89,7 @@ pub fn load_pipeline(
     snapshot: &Snapshot,
     mut warmed: Option<&mut Pipeline>,
     host: Host,
-) -> Result<Pipeline, Refusal> {
+) -> Result<Pipeline, NotLoaded> {
     let (around, mut missing) = (&snapshot.around, Vec::new());
     let is_cold = warmed.as_ref().is_some_and(|warmed| warmed.rows_seen() == 0);
     let mut pipeline = Pipeline::new(plan, rules, settings)?;
@@ -108,7 +106,7 @@ pub fn load_pipeline(
             let warmed = warmed.as_deref_mut().map(|warmed| &mut warmed.stages[index].engine);
             match load(own, settings, stored, warmed, host) {
                 Ok(engine) => stage.engine = engine,
-                Err(Refusal::NeedsHistory(outputs)) => {
+                Err(NotLoaded::NeedsHistory(outputs)) => {
                     missing.extend(outputs.iter().map(|&output| stage.engine.plan.outputs[output]))
                 }
                 Err(refusal) => return Err(refusal),
@@ -136,7 +134,7 @@ pub fn load_pipeline(
         restore(stage, index + 1, &Snapshot::from_bytes(&later.engine)?, &mut missing, host)?;
     }
     if !missing.is_empty() {
-        return Err(Refusal::NeedsHistory(outputs_behind(plan, &missing)));
+        return Err(NotLoaded::NeedsHistory(outputs_behind(plan, &missing)));
     }
     let mut pending = pipeline.stages.iter().flat_map(|stage| &stage.pending);
     if !pending.all(|pending| are_columns(pending.forget.parts.iter().map(|(_, part)| part))) {
@@ -154,11 +152,11 @@ fn catch_up(
     snapshot: &Snapshot,
     plan: &Plan,
     host: Host,
-) -> Result<Snapshot, Refusal> {
+) -> Result<Snapshot, NotLoaded> {
     let marks = &snapshot.around.marks;
     warmed.gate.begin(&warmed.stages[0].engine);
     if warmed.gate.marks.latest > marks.latest.max(snapshot.clock.latest) {
-        return Err(Refusal::WrongHistory);
+        return Err(NotLoaded::WrongHistory);
     }
     marks.passed.max(marks.closed).into_iter().for_each(|time| warmed.promise(time));
     (0..warmed.first().program.inputs.len()).for_each(|input| warmed.input(input).truncate(0));
@@ -173,7 +171,7 @@ fn restore_waiting(
     donor: Option<&Around>,
     is_cold: bool,
     missing: &mut Vec<NodeId>,
-) -> Result<(), Refusal> {
+) -> Result<(), NotLoaded> {
     let Some(rows) = around.waiting.first().map(|(_, values)| values.rows()) else { return Ok(()) };
     let (plan, mut columns, mut times) = (&pipeline.first().plan, Vec::new(), None);
     for input in plan.inputs() {
@@ -183,7 +181,7 @@ fn restore_waiting(
             Some((_, values)) if !values.is_whole() || values.kind() != node.ty.kind => {
                 Err(DAMAGED)?
             }
-            Some((_, values)) if values.rows() != rows => Err(Refusal::WrongHistory)?,
+            Some((_, values)) if values.rows() != rows => Err(NotLoaded::WrongHistory)?,
             Some((_, values)) => values.clone(),
             None => {
                 missing.extend((!is_cold).then_some(input));

@@ -1,5 +1,6 @@
 """An engine goes on from the checkpoints of another, whenever that one stops."""
 
+import itertools
 import re
 import runpy
 import shutil
@@ -119,6 +120,28 @@ def test_checkpoints_that_have_lost_files_are_refused(client, tmp_path, lost):
     shutil.rmtree(next(tmp_path.glob(lost)))
     with pytest.raises(ValueError, match="lost files"):
         sharded(TOTAL, client, tmp_path)
+
+
+def test_a_damaged_entry_never_passes_for_one_with_no_rows(tmp_path):
+    generation, path, outcomes = Generation(tmp_path), tmp_path / "1.entry", set()
+    generation.write(1, {"stage 1": b"some", "stage 2": b"rows", "gate": b""})
+    whole = path.read_bytes()
+    assert generation.read(1, "stage 3") is None
+    for place, bit in itertools.product(range(len(whole)), (1, 8)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ bit]) + whole[place + 1 :])
+        try:
+            outcomes.add(generation.read(1, "stage 2"))
+        except ValueError as error:
+            outcomes.add("is damaged" in str(error))
+    assert outcomes == {b"rows", True}
+
+
+def test_on_late_that_uses_its_own_engine_refuses_the_batch(client, tmp_path):
+    options = {"client": client, "shards": 2, "checkpoints": tmp_path, "time": "ts"}
+    engine = ShardedEngine(TOTAL, TICKS.schema, on_late=lambda _: engine.position, **options)
+    with pytest.raises(RuntimeError, match="cannot use its own engine"):
+        engine.push(TICKS.reverse())
+    assert_goes_on_from(engine, 0)
 
 
 def test_an_engine_that_is_refused_leaves_the_old_one_in_charge(client, tmp_path):
@@ -270,6 +293,7 @@ EDITS = {
         ["symbol", "ts", "size", "sum"],
     ),
     "newer table": (chain(with_lot(1), LOTS), chain(with_lot(100), LOTS), []),
+    "table of another type": (chain(with_lot(1), LOTS), chain(with_lot(1.0), LOTS), ["lots"]),
 }
 
 

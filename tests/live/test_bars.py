@@ -434,3 +434,58 @@ def test_a_short_month_or_a_skipped_hour_moves_no_later_window(zone, options, st
     cuts = range(frame.height)
     found = feed(frame, query, cuts, reload_at=cuts[::5], time="ts")["ts"]
     assert found.dt.to_string("%d %H" if zone else "%m-%d").to_list() == starts
+
+
+def in_paris(*times):
+    return pl.DataFrame({"ts": times}).with_columns(col("ts").dt.replace_time_zone("Europe/Paris"))
+
+
+def counts(**options):
+    return lambda frame: frame.group_by_dynamic("ts", **options).agg(pl.len())
+
+
+@pytest.mark.parametrize(
+    ("every", "period"), [("7h", "1mo"), ("7h", "1d"), ("1d", "9h"), ("1d", "1w"), ("1mo", "2mo")]
+)
+def test_windows_of_the_calendar_go_on_after_a_gap(every, period):
+    rows = in_paris(datetime(2024, 1, 9, 5), datetime(2024, 6, 12, 5), datetime(2031, 12, 20, 5))
+    query = counts(every=every, period=period)
+    bars = feed(rows, query, [1, 2], time="ts")
+    assert_frame_equal(bars.sort("ts"), query(rows.lazy()).collect())
+
+
+@pytest.mark.parametrize("label", ["left", "right"])
+@pytest.mark.parametrize(
+    ("start", "every", "period"),
+    [(datetime(2024, 5, 29), "7h", "1mo"), (datetime(2024, 10, 26, 20), "20m", "1d")],
+)
+def test_a_later_window_may_end_first(start, every, period, label):
+    times = pl.datetime_range(
+        start, start + timedelta(40), every, time_zone="Europe/Paris", eager=True
+    )
+    rows = times.head(130).dt.offset_by("1m").to_frame("ts")
+    bars = counts(every=every, period=period, label=label)
+
+    def later(frame):
+        """Only right labels stay a time."""
+        if label == "left":
+            return frame
+        return frame.group_by_dynamic("ts", every="1h").agg(col("len").sum())
+
+    # Polars marks these labels as sorted, which a shuffle undoes.
+    expected = bars(rows.lazy()).collect().sample(fraction=1, shuffle=True).sort("ts")
+    results = feed(rows, lambda frame: later(bars(frame)), range(rows.height), time="ts")
+    assert_frame_equal(results.sort("ts"), later(expected))
+
+
+def test_a_gap_is_not_crossed_window_by_window():
+    rows = in_paris(datetime(2024, 1, 9))
+    engine = Engine(counts(every="1s", period="1mo"), rows.schema, time="ts")
+    engine.push(rows)
+    assert engine.advance(rows.item().replace(year=9999))["len"].to_list() == [1]
+
+
+def test_an_offset_of_more_windows_than_a_duration_holds_is_refused():
+    rows = in_paris(datetime(2024, 1, 9))
+    with pytest.raises(pl.exceptions.ComputeError, match="that its type or zone does not have"):
+        Engine(counts(every="2h", offset="300y"), rows.schema, time="ts").push(rows)

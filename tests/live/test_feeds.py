@@ -241,3 +241,13 @@ def test_rows_as_users_hold_them():
     assert engine.peek(frame)["x"].to_list() == [11, 12]
     with pytest.raises(TypeError, match=r"not numpy\.ndarray"):
         engine.push(frame.to_numpy())
+
+
+@pytest.mark.parametrize(
+    "use", [lambda e: e.rows_seen, lambda e: e.push(rows(9)), lambda e: e.peek(), Engine.explain]
+)
+def test_on_late_that_uses_its_own_engine_refuses_the_batch(use):
+    engine = Engine(X.cum_sum(), SCHEMA, time="t", on_late=lambda _: use(engine))
+    with pytest.raises(RuntimeError, match="cannot use its own engine"):
+        engine.push(rows(2, 1))
+    assert engine.push(rows(1, 2))["x"].to_list() == [1, 2]

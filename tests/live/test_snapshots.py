@@ -88,6 +88,14 @@ def test_a_snapshot_names_no_path():
     assert b"polars_topn" not in snapshot(golden_engine())
 
 
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    Engine(pl.col("x"), {"x": pl.Int64}).save("~/state", position=7)
+    assert (tmp_path / "state").exists()
+    assert Engine.load("~/state", pl.col("x")).position == 7
+
+
 def test_a_cut_or_damaged_file_is_refused(tmp_path):
     whole, path = GOLDEN.read_bytes(), tmp_path / "state"
     cut = [whole[:length] for length in [*range(24), *range(24, len(whole), 997), len(whole) - 1]]

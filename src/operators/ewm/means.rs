@@ -16,6 +16,8 @@ pub struct Means {
     keys: PerKey<Average>,
     /// After the latest round in step, and before it.
     in_step: Option<[Round; 2]>,
+    /// That of the latest round in step.
+    transaction: u64,
 }
 
 #[derive(Clone)]
@@ -38,20 +40,20 @@ impl Means {
             #[inline(always)]
             move |average, value| decay.mean(average, value),
         );
-        Self { decay, keys, in_step: None }
+        Self { decay, keys, in_step: None, transaction: 0 }
     }
 
     /// Whether a batch has a value for each key in turn, and is the first since a commit.
     fn is_full_round(&self, batch: &Batch) -> bool {
         let Partition { table, schedule, first_fresh, .. } = batch.partition;
-        (table.slots(), self.keys.states.len(), *first_fresh) == (batch.rows, batch.rows, 0)
+        (table.slots(), self.keys.states().len(), *first_fresh) == (batch.rows, batch.rows, 0)
             && batch.rows > 1
             && schedule.is_plain_round()
             && !has_null(&batch.input(0).valid)
     }
 
     fn fall_in_step(&self) -> Option<[Round; 2]> {
-        let (states, fewest) = (&self.keys.states, self.decay.min_samples.max(1));
+        let (states, fewest) = (self.keys.states(), self.decay.min_samples.max(1));
         let common = Average { count: 1, ..states[0] };
         let is_alike = |state: &Average| state.weight == common.weight && state.count >= fewest;
         let means = states.iter().all(is_alike).then(|| states.iter().map(|state| state.mean))?;
@@ -62,10 +64,11 @@ impl Means {
     /// Gives each key its own state again, and the one to go back to.
     fn apart(&mut self) -> &mut PerKey<Average> {
         if let Some(rounds) = self.in_step.take() {
-            let first = &self.keys.states;
-            [self.keys.states, self.keys.before] = rounds.map(|round| {
+            let first = self.keys.states();
+            let states = rounds.map(|round| {
                 (0..first.len()).filter_map(|slot| round.state(first, slot)).collect()
             });
+            self.keys.replace(states, self.transaction);
         }
         &mut self.keys
     }
@@ -81,7 +84,7 @@ impl Operator for Means {
             return self.apart().run(batch, outputs);
         };
         std::mem::swap(now, before);
-        (now.common, self.keys.transaction) = (before.common, batch.partition.transaction);
+        (now.common, self.transaction) = (before.common, batch.partition.transaction);
         let weights = self.decay.advance(&mut now.common, Some(0.0));
         let (results, valid) = f64::blank(&mut outputs[0], batch.rows);
         valid.fill(true);
@@ -101,7 +104,7 @@ impl Operator for Means {
 
     fn save(&self, slots: &[Slot]) -> Vec<u8> {
         match &self.in_step {
-            Some([now, _]) => per_key::save(slots, |slot| now.state(&self.keys.states, slot)),
+            Some([now, _]) => per_key::save(slots, |slot| now.state(self.keys.states(), slot)),
             None => self.keys.save(slots),
         }
     }

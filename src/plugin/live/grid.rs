@@ -7,7 +7,8 @@ use polars_arrow::legacy::time_zone::Tz;
 use polars_time::Duration;
 use serde::Deserialize;
 
-use crate::bars::{Grid, Start, Steps};
+use crate::plan::{Grid, Start, Steps};
+use crate::plugin::span::{NANOSECONDS_PER_DAY, nanoseconds_in};
 
 /// Polars' calendar panics far beyond this many seconds from 1970.
 const MOST_SECONDS: i128 = 3_000_000_000_000;
@@ -19,6 +20,7 @@ pub struct WireGrid {
     closed: [bool; 2],
     start: Start,
     labels_end: bool,
+    ends_can_fall: bool,
 }
 
 struct PolarsSteps {
@@ -28,17 +30,32 @@ struct PolarsSteps {
     zone: Option<Tz>,
 }
 
+/// In nanoseconds, whatever its sign, if a month has so many days.
+fn magnitude(length: &Duration, days_per_month: i128) -> i128 {
+    let [months, weeks, days, nanoseconds] = parts(length).map(|part| i128::from(part).abs());
+    (days_per_month * months + 7 * weeks + days) * i128::from(NANOSECONDS_PER_DAY) + nanoseconds
+}
+
+fn parts(length: &Duration) -> [i64; 4] {
+    let parts = [length.months(), length.weeks(), length.days(), length.nanoseconds()];
+    parts.map(|part| if length.negative() { part.wrapping_neg() } else { part })
+}
+
+/// Polars lets the product wrap around.
+fn multiple(length: Duration, count: i64) -> Option<Duration> {
+    parts(&length).iter().all(|part| part.checked_mul(count).is_some()).then(|| length * count)
+}
+
 impl PolarsSteps {
     fn nanoseconds(&self) -> i64 {
-        crate::plugin::span::nanoseconds_in(self.unit)
+        nanoseconds_in(self.unit)
     }
 
     /// Whether a time can move by so much, either way.
     fn has_room(&self, time: i64, length: &Duration) -> bool {
-        let days = 31 * length.months() + 7 * length.weeks() + length.days() + 2;
         let reach = i128::from(time).abs() * i128::from(self.nanoseconds())
-            + i128::from(days) * 86_400_000_000_000
-            + i128::from(length.nanoseconds());
+            + magnitude(length, 31)
+            + 2 * i128::from(NANOSECONDS_PER_DAY);
         reach / i128::from(self.nanoseconds()) < i128::from(i64::MAX)
             && reach / 1_000_000_000 < MOST_SECONDS
     }
@@ -82,7 +99,8 @@ impl Steps for PolarsSteps {
         };
         let mut start = self.add(start, offset)?;
         while start > latest {
-            start = self.add(start, every * -((start - latest + longest - 1) / longest))?;
+            let windows = start.abs_diff(latest).div_ceil(longest.try_into().ok()?);
+            start = self.add(start, multiple(every, -i64::try_from(windows).ok()?)?)?;
         }
         Some(start)
     }
@@ -92,14 +110,14 @@ impl Steps for PolarsSteps {
     }
 
     fn start(&self, origin: i64, windows: i64) -> Option<i64> {
-        self.add(origin, self.lengths[0] * windows)
+        self.add(origin, multiple(self.lengths[0], windows)?)
     }
 
     fn are_alike(&self, [earlier, later]: [i64; 2], windows: i64) -> bool {
         let every = self.lengths[0];
         // A time that a zone skips or repeats is placed by the origin's own summer time.
         let is_whole_days =
-            earlier.abs_diff(later) % (86_400_000_000_000 / self.nanoseconds()) as u64 == 0;
+            earlier.abs_diff(later) % (NANOSECONDS_PER_DAY / self.nanoseconds()) as u64 == 0;
         let adds_up = every.months_only() || (every.months() == 0 && every.nanoseconds() == 0);
         (windows == 0 || (adds_up && is_whole_days))
             && self.start(earlier, windows) == Some(later)
@@ -128,33 +146,31 @@ impl WireGrid {
             unit,
             zone: zone.map(TimeZone::to_chrono).transpose()?,
         };
-        let [every_ticks, period_ticks] = [every, period].map(|length| match unit {
-            TimeUnit::Nanoseconds => length.duration_ns(),
-            TimeUnit::Microseconds => length.duration_us(),
-            TimeUnit::Milliseconds => length.duration_ms(),
+        let [every_ticks, period_ticks] = [every, period].map(|length| {
+            i64::try_from(magnitude(&length, 28) / i128::from(steps.nanoseconds())).unwrap_or(0)
         });
         polars_ensure!(
             every_ticks > 0 && period_ticks > 0 && !every.negative() && !period.negative(),
-            InvalidOperation: "`every` and `period` must be at least one unit of {dtype}, but are {every} and {period}"
+            InvalidOperation: "`every` and `period` must be at least one unit of {dtype} and fit that type, but are {every} and {period}"
         );
         let is_fixed = lengths.map(|length| length.is_constant_duration(zone));
-        let overlaps = period_ticks + i64::from(self.closed == [true; 2]) > every_ticks;
+        let overlaps = period_ticks > every_ticks - i64::from(self.closed == [true; 2]);
         // Zones differ from UTC by quarters of an hour.
         let ignores_zone =
             zone.is_none() || 900_000_000_000 / steps.nanoseconds() % every_ticks == 0;
         let is_regular = is_fixed == [true; 3] && ignores_zone;
         let is_monthly =
             zone.is_none() && every.months_only() && period == every && offset.is_zero();
-        let parts = |length: Duration| {
-            let parts = [length.months(), length.weeks(), length.days(), length.nanoseconds()];
-            parts.map(|part| if length.negative() { -part } else { part })
-        };
         Ok(Grid {
-            lengths: lengths.map(parts),
+            lengths: lengths.each_ref().map(parts),
             closed: self.closed,
             labels_end: self.labels_end,
+            ends_can_fall: self.ends_can_fall,
             scale,
             fixed: [is_fixed[0].then_some(every_ticks), is_fixed[1].then_some(period_ticks)],
+            // Neither a long month nor a change of the clocks doubles a length.
+            longest: [(every_ticks, is_fixed[0]), (period_ticks, is_fixed[1])]
+                .map(|(ticks, is_fixed)| if is_fixed { ticks } else { ticks.saturating_mul(2) }),
             start: self.start,
             is_universal: self.start == Start::Window && !overlaps && (is_regular || is_monthly),
             steps: Some(Arc::new(steps)),

@@ -29,7 +29,7 @@ use crate::engine::Settings;
 use crate::keys;
 use crate::pipeline::{Ending, Forget, Pipeline};
 use crate::plan::NodeId;
-use crate::snapshot::{self, Refusal, Snapshot, format1};
+use crate::snapshot::{self, NotLoaded, Snapshot, format1};
 use crate::vector::Vector;
 
 #[pyclass(module = "polars_topn._core")]
@@ -257,7 +257,7 @@ impl Machine {
         );
         let host = &mut query.host();
         let migrate = || {
-            Ok::<_, Refusal>(
+            Ok::<_, NotLoaded>(
                 format1::migrate(
                     bytes,
                     &query.plan,

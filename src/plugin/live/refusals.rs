@@ -11,7 +11,7 @@ use crate::plan::{NodeId, Plan};
 use crate::plugin::faults::legible;
 use crate::plugin::vectors::{show, to_series};
 use crate::plugin::{faults, raise};
-use crate::snapshot::{Damage, Refusal, VERSION};
+use crate::snapshot::{Damage, NotLoaded, VERSION};
 use crate::vector::Vector;
 
 pyo3::create_exception!(
@@ -129,17 +129,17 @@ fn refused(
     labels[node].method.as_ref().map_or(error.clone(), |method| faults::blame(method, &error))
 }
 
-pub fn not_loaded(refusal: Refusal, plan: &Plan, labels: &[Label]) -> PyErr {
+pub fn not_loaded(refusal: NotLoaded, plan: &Plan, labels: &[Label]) -> PyErr {
     match refusal {
-        Refusal::Damaged(damage) => damaged(damage),
-        Refusal::NeedsHistory(outputs) => NeedsHistory::new_err((outputs,)),
-        Refusal::WrongHistory => PyValueError::new_err(
+        NotLoaded::Damaged(damage) => damaged(damage),
+        NotLoaded::NeedsHistory(outputs) => NeedsHistory::new_err((outputs,)),
+        NotLoaded::WrongHistory => PyValueError::new_err(
             "does not end where `history` does; give the latest rows that the engine had seen, and no later one",
         ),
-        Refusal::ShortHistory => PyValueError::new_err(
+        NotLoaded::ShortHistory => PyValueError::new_err(
             "has open bars that `history` does not cover; give all the rows since they began",
         ),
-        Refusal::Failed(failure) => failed(failure, plan, labels),
+        NotLoaded::Failed(failure) => failed(failure, plan, labels),
     }
 }
 

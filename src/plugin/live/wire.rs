@@ -7,16 +7,16 @@ use serde::Deserialize;
 
 use super::grid::WireGrid;
 use super::soundness::is_sound;
-use crate::bars::Cut;
 use crate::operators::section::Aggregate;
 use crate::operators::table::{Index, Table};
 use crate::operators::window::{Call, Measure, Role, Span};
 use crate::pipeline::Rules;
-use crate::plan::{AfterBars, Node, NodeId, Op, Plan, Scope};
+use crate::plan::{AfterBars, Division, Node, NodeId, Op, Plan, Scope};
 use crate::plugin::span;
 use crate::plugin::spec::{Product, Spec, WindowSpec};
 use crate::plugin::{results, vectors};
 use crate::state::{Closed, TimeSpan};
+use crate::vector::Kind;
 
 #[derive(Deserialize)]
 pub struct WirePlan {
@@ -100,6 +100,11 @@ impl WirePlan {
         let is_whole = |(id, node): (usize, &WireNode)| {
             let (inputs, mut others) = (node.inputs.len(), node.scope.iter().chain(&node.former));
             let has_parts = match &node.op {
+                // These have forms of their own, which bring what JSON cannot hold.
+                WireOp::Core(Op::Bars(Division::Grid(_)) | Op::Table(_)) => false,
+                WireOp::Core(Op::Window(call) | Op::Section(Aggregate::Whole(call))) => {
+                    call.rule.is_none() && !matches!(call.span, Span::Time(_))
+                }
                 WireOp::Core(_) => true,
                 WireOp::Literal(value) => has(value) && literals[*value].len() == 1,
                 WireOp::IsIn { values, .. } | WireOp::Read { values, .. } => has(values),
@@ -148,15 +153,23 @@ impl WirePlan {
                 WireOp::IsIn { values, nulls_equal } => {
                     Op::IsIn { values: framed(values)?, nulls_equal }
                 }
-                WireOp::Grid(grid) => Op::Bars(Cut::Grid(grid.read(&labels[inputs[0]].dtype)?)),
+                WireOp::Grid(grid) => {
+                    Op::Bars(Division::Grid(grid.read(&labels[inputs[0]].dtype)?))
+                }
                 WireOp::Find { name, literals: columns, rows, takes_equal } => {
                     let part = |(&column, &input): (&usize, &NodeId)| {
                         let node: &Node = &nodes[input];
-                        Ok((vectors::to_vector(&literals[column])?, node.ty.shape.clone()))
+                        let values = vectors::to_vector(&literals[column])?;
+                        (values.kind() == node.ty.kind)
+                            .then_some((values, &node.ty))
+                            .ok_or_else(unsound)
                     };
                     let mut parts =
                         columns.iter().zip(&inputs).map(part).collect::<PolarsResult<Vec<_>>>()?;
-                    let order = takes_equal.and_then(|_| parts.pop()).map(|(values, _)| values);
+                    let order = takes_equal.and_then(|_| parts.pop());
+                    if order.as_ref().is_some_and(|(_, ty)| ty.kind == Kind::Bytes) {
+                        return Err(unsound());
+                    }
                     let index = Some(Arc::new(Index::new(parts, order, rows)));
                     Op::Table(Table::Find { name, takes_equal: takes_equal == Some(true), index })
                 }
@@ -201,6 +214,10 @@ impl WirePlan {
             ..Plan::default()
         };
         let plan = is_sound(&plan).then(|| plan.share()).ok_or_else(unsound)?;
+        let keeps_kind = |(label, &node): (&Label, &NodeId)| {
+            vectors::kind_of(&label.dtype) == plan.nodes[node].ty.kind
+        };
+        labels.iter().zip(&plan.merged).all(keeps_kind).then_some(()).ok_or_else(unsound)?;
         let mut merged = vec![Label { dtype: DataType::Int64, method: None }; plan.nodes.len()];
         labels.into_iter().zip(&plan.merged).rev().for_each(|(label, &node)| merged[node] = label);
         Ok((plan, merged, Rules { lateness, max_jump, sets_aside: self.sets_aside }))

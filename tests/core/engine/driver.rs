@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use polars_topn::engine::{Engine, Failure, HostError, Settings};
 use polars_topn::plan::Op;
 use polars_topn::simd::levels;
-use polars_topn::snapshot::{self, Refusal, Snapshot};
+use polars_topn::snapshot::{self, NotLoaded, Snapshot};
 use polars_topn::vector::Vector;
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
@@ -58,7 +58,7 @@ impl Driver {
         bytes: &[u8],
         warmed: Option<&mut Self>,
         rng: &mut TestRng,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, NotLoaded> {
         let (snapshot, warmed) = (Snapshot::from_bytes(bytes)?, warmed.map(|w| &mut w.engine));
         let mut engine =
             snapshot::load(query.plan(), random_settings(rng), &snapshot, warmed, &mut no_host)?;

@@ -1,7 +1,7 @@
 use polars_topn::operators::row_wise::RowWise;
 use polars_topn::operators::window::{Call, Measure, Role, Rolling, Span};
 use polars_topn::select::Top;
-use polars_topn::snapshot::Refusal;
+use polars_topn::snapshot::NotLoaded;
 use polars_topn::stat::Statistic;
 use polars_topn::vector::Kind;
 use proptest::prelude::*;
@@ -158,7 +158,7 @@ proptest! {
         };
         match Driver::load(&new, &stopped.bytes, None, rng) {
             Ok(loaded) => assert_same(&new, &stopped.go_on(&new, loaded, rng), &stopped.expected(&new, 0)),
-            Err(Refusal::NeedsHistory(outputs)) => {
+            Err(NotLoaded::NeedsHistory(outputs)) => {
                 for output in outputs.into_iter().map(|output| &new.outputs[output]) {
                     assert!(may_lack_rows(output), "{output:?} from {old:?}");
                 }
@@ -186,7 +186,7 @@ proptest! {
                 assert_same(&new, &stopped.go_on(&new, loaded, rng), &never_stopped);
                 Vec::new()
             }
-            Err(Refusal::NeedsHistory(outputs)) => outputs,
+            Err(NotLoaded::NeedsHistory(outputs)) => outputs,
             Err(refusal) => panic!("{refusal:?} from {old:?} to {new:?}"),
         };
         let (first_held, holds_rows) = (stopped.first_held(), stopped.driver.engine.holds_rows());

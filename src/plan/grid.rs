@@ -45,12 +45,18 @@ pub struct Grid {
     pub start: Start,
     #[serde(skip)]
     pub labels_end: bool,
+    /// Whether a window can end before one that starts earlier.
+    #[serde(skip)]
+    pub ends_can_fall: bool,
     /// Its ticks in one of the time column's.
     #[serde(skip)]
     pub scale: i64,
     /// `every` and `period` in ticks, each unless it follows the calendar.
     #[serde(skip)]
     pub fixed: [Option<i64>; 2],
+    /// The same, or else as many ticks as they never exceed.
+    #[serde(skip)]
+    pub longest: [i64; 2],
     /// Whether a key's windows are the same wherever its first row lies.
     #[serde(skip)]
     pub is_universal: bool,
@@ -108,9 +114,15 @@ impl Grid {
 
     #[inline]
     pub fn next(&self, cursor: Cursor) -> Option<Cursor> {
+        self.after(cursor, 1)
+    }
+
+    #[inline]
+    fn after(&self, cursor: Cursor, windows: i128) -> Option<Cursor> {
+        let add = |count: i64, more: i128| i64::try_from(i128::from(count) + more).ok();
         match self.fixed[0] {
-            Some(every) => cursor.origin.checked_add(every).map(Cursor::at),
-            None => Some(Cursor { windows: cursor.windows + 1, ..cursor }),
+            Some(every) => add(cursor.origin, windows * i128::from(every)).map(Cursor::at),
+            None => Some(Cursor { windows: add(cursor.windows, windows)?, ..cursor }),
         }
     }
 
@@ -133,14 +145,11 @@ impl Grid {
     #[inline]
     pub fn reaching(&self, mut cursor: Cursor, time: i64) -> Option<(Cursor, Window)> {
         let mut window = self.window(cursor)?;
-        if let ([Some(every), Some(_)], true) = (self.fixed, window.last < time) {
-            let gap = i128::from(time.checked_mul(self.scale)?) - i128::from(window.bounds[1]);
-            let skipped = gap.max(0) / i128::from(every) * i128::from(every);
-            cursor = Cursor::at((i128::from(cursor.origin) + skipped).try_into().ok()?);
-            window = self.window(cursor)?;
-        }
         while window.last < time {
-            cursor = self.next(cursor)?;
+            // So many windows, from this one on, are sure to have ended.
+            let [every, period] = self.longest.map(i128::from);
+            let gap = i128::from(time.checked_mul(self.scale)?) - i128::from(window.bounds[0]);
+            cursor = self.after(cursor, ((gap - period) / every).max(1))?;
             window = self.window(cursor)?;
         }
         Some((cursor, window))
