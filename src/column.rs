@@ -164,12 +164,19 @@ impl Validity<'_> {
     }
 }
 
+/// Without a branch on each flag.
+#[inline(always)]
+pub fn are_all(flags: &[bool], wanted: bool) -> bool {
+    bytemuck::cast_slice(flags).iter().fold(0, |any, flag: &u8| any | (flag ^ u8::from(wanted)))
+        == 0
+}
+
 /// An Arrow validity bitmap in which a row is valid if its flag equals `valid`, unless all are.
 pub fn bitmap(flags: &[bool], valid: bool) -> Option<Vec<u8>> {
-    let (flags, valid): (&[u8], _) = (bytemuck::cast_slice(flags), u8::from(valid));
-    if flags.iter().fold(0, |any, flag| any | (flag ^ valid)) == 0 {
+    if are_all(flags, valid) {
         return None;
     }
+    let (flags, valid): (&[u8], _) = (bytemuck::cast_slice(flags), u8::from(valid));
     // The product moves the low bit of each of eight bytes into the top byte.
     let pack = |flags| {
         (u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8

@@ -15,6 +15,7 @@ pub mod error;
 pub mod keys;
 pub mod operand;
 pub mod operators;
+mod pages;
 pub mod pipeline;
 pub mod plan;
 #[cfg(feature = "plugin")]

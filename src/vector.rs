@@ -111,7 +111,7 @@ impl Shape {
 
 #[inline(always)]
 pub fn has_null(valid: &[bool]) -> bool {
-    bytemuck::cast_slice(valid).iter().fold(1, |all, valid: &u8| all & valid) == 0
+    !crate::column::are_all(valid, true)
 }
 
 #[inline(always)]
@@ -151,6 +151,30 @@ impl Vector {
                 Data::Wide(values) => size_of_val(&values[..]),
                 Data::Bytes { ends, bytes } => size_of_val(&ends[..]) + bytes.len(),
             }
+    }
+
+    /// Makes room for so many more rows, which are expected to come.
+    pub fn reserve(&mut self, rows: usize) {
+        fn reserve<T>(values: &mut Vec<T>, rows: usize) {
+            values.reserve_exact(rows);
+            crate::pages::populate(values.spare_capacity_mut());
+        }
+        self.valid.reserve_exact(rows);
+        match &mut self.data {
+            Data::Float(values) => reserve(values, rows),
+            Data::Int(values) => reserve(values, rows),
+            Data::Wide(values) => reserve(values, rows),
+            Data::Bytes { ends, .. } => reserve(ends, rows),
+        }
+    }
+
+    /// Of integers that never fall: how many rows each value has.
+    pub fn runs(&self) -> Vec<usize> {
+        match &self.data {
+            Data::Int(values) => values.chunk_by(i64::eq).map(<[_]>::len).collect(),
+            Data::Wide(values) => values.chunk_by(i128::eq).map(<[_]>::len).collect(),
+            _ => vec![self.rows()],
+        }
     }
 
     /// Appends consecutive rows of a vector of the same kind.
@@ -269,11 +293,19 @@ impl Vector {
 
     /// Replaces the contents with the one row of `source`, so many times.
     pub fn repeat(&mut self, source: &Self, rows: usize) {
+        self.spread(source, &[0, rows]);
+    }
+
+    /// Replaces the contents with each row of `source`, repeated from one offset to the next.
+    pub fn spread(&mut self, source: &Self, offsets: &[usize]) {
+        let spans = offsets.windows(2).map(|ends| ends[0]..ends[1]).enumerate();
         with_kind!(source.kind(), T => {
-            let (values, valid) = T::blank(self, rows);
-            values.fill(T::slice(source)[0]);
-            valid.fill(source.valid[0]);
-        }, *self = source.gather(std::iter::repeat_n(0, rows)));
+            let (values, valid) = T::blank(self, offsets[offsets.len() - 1]);
+            for (row, span) in spans {
+                values[span.clone()].fill(T::slice(source)[row]);
+                valid[span].fill(source.valid[row]);
+            }
+        }, *self = source.gather(spans.flat_map(|(row, span)| span.map(move |_| row))));
     }
 
     pub fn gather(&self, rows: impl Iterator<Item = usize> + Clone) -> Self {

@@ -22,16 +22,25 @@ impl Held {
     }
 
     /// Moves the first so many rows to `released`.
-    pub fn release(&mut self, rows: usize, released: &mut Vector) {
+    pub fn release(&mut self, rows: usize, released: &mut Vector, is_durable: bool) {
         released.truncate(0);
         if rows == 0 {
             return;
         }
-        self.before.get_or_insert_with(|| (self.values.gather(0..self.committed), self.is_known));
+        if is_durable && self.before.is_none() {
+            let mut before = Vector::new(self.values.kind());
+            before.append(&self.values, 0..self.committed);
+            self.before = Some((before, self.is_known));
+        }
         released.append(&self.values, rows..self.values.rows());
         std::mem::swap(released, &mut self.values);
         released.truncate(rows);
         self.is_known = true;
+    }
+
+    pub fn drop_all_but(&mut self, latest: usize, is_durable: bool) {
+        let rows = self.values.rows().saturating_sub(latest);
+        self.release(rows, &mut Vector::new(self.values.kind()), is_durable);
     }
 
     pub fn commit(&mut self) {

@@ -99,7 +99,7 @@ pub struct Engine {
     /// After so many rows, it looks for keys to free.
     next_expiry: u64,
     input_nodes: Vec<NodeId>,
-    long_run: usize,
+    runs: batches::Runs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -129,7 +129,7 @@ impl Engine {
         Ok(Self {
             next_expiry: expiry::LEAST_ROWS,
             input_nodes: plan.inputs(),
-            long_run: batches::long_run(&program),
+            runs: batches::Runs::of(&plan, &program),
             plan,
             settings,
             progress: Progress::default(),
@@ -209,7 +209,7 @@ impl Engine {
         self.progress.clock.is_closed |= self.holds_rows();
         self.progress.owed.clear();
         for held in &mut self.program.held {
-            held.release(held.values.rows(), &mut Vector::new(held.values.kind()));
+            held.drop_all_but(0, self.settings.is_durable);
         }
         self.program.partitions.iter_mut().for_each(|partition| partition.forget_waiting());
         rows

@@ -539,8 +539,9 @@ impl Builder<'_> {
             let (task, partition) =
                 (self.task(work, frame, inputs, after), self.program.partitions.len());
             self.program.tasks[task].partition = partition;
-            let shapes =
-                keys.inputs.iter().map(|&part| plan.nodes[part].ty.shape.clone()).collect();
+            // The first input of groups is the time, which is no part of their keys.
+            let parts = &keys.inputs[usize::from(!is_lasting)..];
+            let shapes = parts.iter().map(|&part| plan.nodes[part].ty.shape.clone()).collect();
             self.program.partitions.push(Partition::new(
                 shapes,
                 period,

@@ -107,10 +107,7 @@ impl Engine {
             let (scope, values) = (held[times].scope, &held[times].values);
             let open = values.rows() - self.progress.clock.closed_rows(values);
             for held in held.iter_mut().filter(|held| held.scope == scope) {
-                held.release(
-                    held.values.rows().saturating_sub(open),
-                    &mut Vector::new(held.values.kind()),
-                );
+                held.drop_all_but(open, self.settings.is_durable);
             }
         }
         partitions.iter_mut().for_each(|partition| partition.forget_waiting());
@@ -194,7 +191,7 @@ impl Engine {
                         .for_each(|&history| histories[history].grow(partition.table.slots()));
                 }
             }
-            Work::Groups => partition.group(&inputs()),
+            Work::Groups => partition.group(input(0), &inputs()[1..]),
             Work::Advance => track.advance(&partition.schedule),
             Work::Record(history) => {
                 dispatch!(settings.level, _ => histories[*history].record(input(0), &partition.schedule, track));
@@ -203,7 +200,9 @@ impl Engine {
                 .expire(*starts, &partition.schedule, histories)
                 .map_err(|message| Failure::message(task.nodes[0], message))?,
             Work::Hold(index) => held[*index].values.append(input(0), 0..rows),
-            Work::Release(index) => held[*index].release(rows, &mut registers[task.outputs[0]]),
+            Work::Release(index) => {
+                held[*index].release(rows, &mut registers[task.outputs[0]], settings.is_durable);
+            }
             Work::Compute(_) => {
                 task.take_outputs(registers);
                 let (level, is_durable) = (settings.level, settings.is_durable);

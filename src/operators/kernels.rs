@@ -43,10 +43,11 @@ impl<'a> Operand<'a> {
             Data::Int(values) => Values::I64(values),
             Data::Wide(values) if self.ty.unsigned => Values::U128(bytemuck::cast_slice(values)),
             Data::Wide(values) => Values::I128(values),
-            Data::Bytes { .. } => Values::I64(
-                self.ranks
-                    .get_or_init(|| text_keys(self.vector.rows(), |row| self.vector.bytes(row))),
-            ),
+            Data::Bytes { .. } => Values::I64(self.ranks.get_or_init(|| {
+                text_keys(self.vector.rows(), usize::MAX, Level::new(), |row| {
+                    self.vector.bytes(row)
+                })
+            })),
         };
         let validity = self.bitmap.as_deref().map(|bytes| Validity { bytes, offset: 0 });
         Column { values, validity, scale: self.ty.scale }

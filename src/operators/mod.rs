@@ -8,6 +8,7 @@ mod distinct;
 mod ewm;
 pub(crate) mod kernels;
 mod per_key;
+mod ranks;
 pub mod row_wise;
 pub mod section;
 pub mod table;

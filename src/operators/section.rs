@@ -1,19 +1,16 @@
 //! What a cross-section computes in Rust. Its groups are the runs of a partition that lasts one batch.
 
-use std::hint::select_unpredictable as select;
-
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 use serde::{Deserialize, Serialize};
 
 use super::kernels::{self, Job, Operand};
+use super::ranks::rank;
 use super::row_wise::better;
 use super::window::{Call, Measure, RankMethod, Role};
 use super::{Batch, Operator, Refusal, Written};
-use crate::column::{Number, Rows};
+use crate::column::Number;
 use crate::error::Fault;
-use crate::select::{Keys, NO_KEY, Ranking};
-use crate::state::Schedule;
-use crate::vector::{Data, Kind, Numeric, Type, Value, Vector, with_kind};
+use crate::vector::{Kind, Numeric, Type, Value, Vector, has_null, with_kind};
 use crate::window::{Groups, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,8 +56,7 @@ impl Aggregate {
 
     pub fn build(&self, inputs: Vec<Type>, output: Type) -> Box<dyn Operator> {
         let by_group = inputs.iter().map(|ty| Vector::new(ty.kind)).collect();
-        let (ranking, keys, ties) = Default::default();
-        Box::new(Section { aggregate: self.clone(), inputs, output, by_group, ranking, keys, ties })
+        Box::new(Section { aggregate: self.clone(), inputs, output, by_group })
     }
 
     /// One result for each group of rows, which lie between two offsets.
@@ -76,8 +72,10 @@ impl Aggregate {
         let (mut results, count) = (Vector::default(), groups.len());
         match self {
             Self::Count => {
-                let counts = groups
-                    .map(|rows| Some(x.valid[rows].iter().map(|&valid| i64::from(valid)).sum()));
+                let counts = groups.map(|rows| match &x.valid[rows] {
+                    valid if has_null(valid) => Some(valid.iter().map(|&it| i64::from(it)).sum()),
+                    valid => Some(valid.len() as i64),
+                });
                 i64::write(&mut results, count, counts);
             }
             Self::First => results = x.gather(groups.map(|rows| rows.start)),
@@ -108,10 +106,6 @@ struct Section {
     inputs: Vec<Type>,
     output: Type,
     by_group: Vec<Vector>,
-    ranking: Ranking,
-    keys: Vec<i64>,
-    /// By rank: how many keys are lower, how many are equal, and how many distinct ones are lower.
-    ties: Vec<[u32; 3]>,
 }
 
 impl Operator for Section {
@@ -130,7 +124,7 @@ impl Operator for Section {
             inputs = by_group.iter().collect();
         }
         if let Aggregate::Rank { method, descending } = self.aggregate {
-            self.rank(batch, inputs[0], method, descending, &mut outputs[0]);
+            rank(batch, (inputs[0], &self.inputs[0]), method, descending, &mut outputs[0]);
         } else {
             let starts = schedule.runs.iter().map(|run| run.start as usize);
             let offsets: Vec<_> = starts.chain([batch.rows]).collect();
@@ -141,65 +135,14 @@ impl Operator for Section {
                 &offsets,
                 batch.level,
             )?;
-            if let [_] = schedule.runs[..] {
-                outputs[0].repeat(&results, batch.rows);
+            if schedule.shuffle().is_none() {
+                outputs[0].spread(&results, &offsets);
             } else {
                 outputs[0].pick(&results, &schedule.slots);
             }
         }
         self.by_group = by_group;
         Ok(())
-    }
-}
-
-impl Section {
-    fn rank(
-        &mut self,
-        batch: &Batch,
-        x: &Vector,
-        method: RankMethod,
-        descending: bool,
-        out: &mut Vector,
-    ) {
-        if let Data::Float(values) = &x.data {
-            let flip = -i64::from(descending);
-            // NaN is the greatest value.
-            let key = |(&value, &valid): (&f64, &bool)| {
-                if valid { value.sort_key(0).min(NO_KEY - 1) ^ flip } else { NO_KEY }
-            };
-            self.keys.resize(1 + values.len(), NO_KEY);
-            let slots = self.keys[1..].iter_mut().zip(values.iter().zip(&x.valid));
-            dispatch!(batch.level, _ => for (slot, row) in slots { *slot = key(row) });
-        } else {
-            let operand = Operand::new(x, &self.inputs[0]);
-            Keys::new(operand.column(), !descending, batch.level)
-                .load(&Rows::Run(0..x.rows()), &mut self.keys);
-        }
-        let Schedule { runs, rows, .. } = &batch.partition.schedule;
-        let (ranks, valid) = f64::blank(out, x.rows());
-        valid.copy_from_slice(&batch.input(0).valid);
-        for run in runs {
-            let (keys, rows) = (&self.keys[1..][run.places()], &rows[run.places()]);
-            self.ranking.sort(batch.level, keys, false);
-            let (Ranking { positions, ranks: places, .. }, ties) = (&self.ranking, &mut self.ties);
-            // Without a branch, since ties come at random.
-            ties.resize(keys.len(), [0; 3]);
-            let (mut start, mut distinct, mut last) = (0, 0, keys[positions[0] as usize]);
-            for ((tie, &position), place) in ties.iter_mut().zip(positions).zip(0..) {
-                let is_new = std::mem::replace(&mut last, keys[position as usize]) != last;
-                (start, distinct) = (select(is_new, place, start), distinct + u32::from(is_new));
-                *tie = [start, 0, distinct];
-            }
-            let mut end = keys.len() as u32;
-            for (place, tie) in ties.iter_mut().enumerate().rev() {
-                tie[1] = end - tie[0];
-                end = select(tie[0] == place as u32, tie[0], end);
-            }
-            for (&row, &place) in rows.iter().zip(places) {
-                let [below, equal, distinct] = ties[place as usize].map(|count| count as usize);
-                ranks[row as usize] = method.of(below, place as usize - below, equal, || distinct);
-            }
-        }
     }
 }
 

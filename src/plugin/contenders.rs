@@ -7,7 +7,7 @@ use polars::prelude::*;
 use polars_arrow::array::Array;
 
 use super::keys;
-use crate::select::{Contenders, Keys};
+use crate::select::{Contenders, Keys, Text};
 use crate::window::Groups;
 
 /// The rows that are ever among the best `count` of their group, unless there are many.
@@ -27,14 +27,16 @@ pub fn find(
     let texts = texts.downcast_as_array();
     let (views, validity) = (&texts.views()[..], texts.validity());
     let is_valid = |row| validity.is_none_or(|validity| validity.get_bit(row));
+    // A view has the first four bytes, which often spare a look at the rest.
+    let text = |row: usize| (views[row].prefix.swap_bytes(), Text(texts.value(row)));
     Ok(if texts.data_buffers().is_empty() {
         let flip = if ascending { 0 } else { u128::MAX };
         let key = |row| keys::of_short_text(&views[row]) ^ flip;
         Contenders::find(groups, count, |row| is_valid(row).then(|| key(row)))
     } else if ascending {
-        Contenders::find(groups, count, |row| is_valid(row).then(|| texts.value(row)))
+        Contenders::find(groups, count, |row| is_valid(row).then(|| text(row)))
     } else {
-        Contenders::find(groups, count, |row| is_valid(row).then(|| Reverse(texts.value(row))))
+        Contenders::find(groups, count, |row| is_valid(row).then(|| Reverse(text(row))))
     })
 }
 
@@ -44,13 +46,14 @@ fn of_numbers(
     count: usize,
     level: Level,
 ) -> PolarsResult<Option<Vec<usize>>> {
-    let is_cheap = |key: &Series| !(key.dtype().is_string() || key.dtype().is_binary());
-    let leading = keys.iter().take(2).take_while(|(key, _)| is_cheap(key));
-    let numbers = leading.map(|(key, _)| keys::numbers(key)).collect::<PolarsResult<Vec<_>>>()?;
+    let leading = keys.iter().take(2).take_while(|(key, _)| !keys::is_text(key));
+    let numbers = leading
+        .map(|(key, _)| keys::numbers(key, usize::MAX, level))
+        .collect::<PolarsResult<Vec<_>>>()?;
     let keys = numbers
         .iter()
         .zip(keys)
         .map(|(key, &(_, ascending))| Ok(Keys::new(key.column()?, ascending, level)));
     let keys = keys.collect::<PolarsResult<Vec<_>>>()?;
-    Ok(Contenders::of_numbers(groups, count, &keys[0], keys.get(1)))
+    Ok(Contenders::of_numbers(groups, count, &keys[0], keys.get(1), level))
 }

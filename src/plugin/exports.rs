@@ -8,12 +8,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice::from_raw_parts;
 
 use polars::prelude::*;
-use polars_arrow::ffi::{ArrowSchema, export_field_to_c, import_field_from_c};
+use polars_arrow::ffi::{
+    ArrowArray, ArrowSchema, export_field_to_c, import_array_from_c, import_field_from_c,
+};
 use polars_core::error::to_compute_err;
-use polars_ffi::version_0::{CallerContext, SeriesExport, export_series, import_series_buffer};
+use polars_ffi::version_0::{CallerContext, SeriesExport, export_series, import_series};
 
-use super::expression;
 use super::spec::Spec;
+use super::{categories, expression};
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
@@ -29,6 +31,33 @@ fn read_spec(pickled: &[u8]) -> PolarsResult<Spec> {
     let kwargs: Kwargs =
         serde_pickle::from_slice(pickled, Default::default()).map_err(to_compute_err)?;
     serde_json::from_str(&kwargs.spec).map_err(to_compute_err)
+}
+
+/// How a [`SeriesExport`] starts. Its fields are private, but fixed by version 0 of the interface.
+#[repr(C)]
+struct Exported {
+    field: *const ArrowSchema,
+    chunks: *const *const ArrowArray,
+    chunk_count: usize,
+}
+
+/// # Safety
+///
+/// Polars must have made `export`, and its chunks must not be used again.
+unsafe fn import(export: SeriesExport) -> PolarsResult<Series> {
+    // SAFETY: both types have C's layout. As in `import_series`, each chunk is moved out once, and
+    // dropping `export` frees only the places where they were.
+    unsafe {
+        let Exported { field, chunks, chunk_count } = (&raw const export).cast::<Exported>().read();
+        let arrow = import_field_from_c(&*field)?;
+        let field = Field::from(&arrow);
+        if !categories::is_list_of_them(&field.dtype) {
+            return import_series(export);
+        }
+        let chunks = from_raw_parts(chunks, chunk_count).iter();
+        let chunks = chunks.map(|chunk| import_array_from_c(chunk.read(), arrow.dtype.clone()));
+        categories::lists(&field, &chunks.collect::<PolarsResult<Vec<_>>>()?)
+    }
 }
 
 /// Polars asks for the last error when it finds that `result` was left empty.
@@ -91,7 +120,8 @@ unsafe extern "C" fn _polars_plugin_topn(
     answer(result, || {
         // SAFETY: see above.
         let (inputs, kwargs) = unsafe {
-            (import_series_buffer(inputs, input_count)?, from_raw_parts(kwargs, kwargs_length))
+            let inputs = (0..input_count).map(|input| import(inputs.add(input).read()));
+            (inputs.collect::<PolarsResult<Vec<_>>>()?, from_raw_parts(kwargs, kwargs_length))
         };
         Ok(export_series(&expression::topn(&read_spec(kwargs)?, &inputs)?))
     });

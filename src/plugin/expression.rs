@@ -84,16 +84,24 @@ impl Call<'_> {
         };
         let (level, weights) = (simd()?.1, self.numbers(Role::Weight)?);
         let contenders = self.contenders(level)?;
+        // Only rows that share a window are compared.
+        let reach = match window {
+            _ if !self.has_dear_keys()? => usize::MAX,
+            Window::Time(reaches) => {
+                reaches.iter().fold(0, |most, &reach| reach.max(most)) as usize
+            }
+            _ => window.reach(0).min(self.groups.longest()),
+        };
         let numbers = self
             .spec
             .keys()
-            .map(|(role, ascending)| Ok((self.key(role, contenders.as_deref())?, ascending)))
+            .map(|(role, ascending)| Ok((self.key(role, contenders.as_deref(), reach)?, ascending)))
             .collect::<PolarsResult<Vec<_>>>()?;
         let columns = numbers
             .iter()
             .map(|(key, ascending)| Ok((key.column()?, *ascending)))
             .collect::<PolarsResult<Vec<_>>>()?;
-        let combined = (columns.len() > 1).then(|| CombinedKeys::new(&columns, level));
+        let combined = (columns.len() > 1).then(|| CombinedKeys::new(&columns, reach, level));
         let (by, ascending) = combined.as_ref().map_or(columns[0], |keys| (keys.column(), true));
         let rule = Rule { ascending, ..self.spec.rule() };
         let mut selection = Selection::new(self.groups, window, rule, by, level);
@@ -106,11 +114,14 @@ impl Call<'_> {
         }
     }
 
+    /// Whether it takes work to turn them into one number.
+    fn has_dear_keys(&self) -> PolarsResult<bool> {
+        Ok(self.spec.keys().count() > 1 || keys::is_text(self.input(Role::By)?))
+    }
+
     /// The only rows whose keys matter, if leaving out the rest saves time.
     fn contenders(&self, level: Level) -> PolarsResult<Option<Vec<usize>>> {
-        let (spec, first) = (self.spec, self.input(Role::By)?);
-        let is_dear =
-            spec.keys().count() > 1 || first.dtype().is_string() || first.dtype().is_binary();
+        let (spec, is_dear) = (self.spec, self.has_dear_keys()?);
         let never_expires = matches!(spec.window, WindowSpec::Cumulative | WindowSpec::Group);
         let rows = self.groups.total_rows();
         match spec.rule().deciding_rows() {
@@ -132,10 +143,14 @@ impl Call<'_> {
         }
     }
 
-    fn key(&self, role: Role, rows: Option<&[usize]>) -> PolarsResult<Numbers> {
-        let key = self.input(role)?;
-        let Some(rows) = rows else { return keys::numbers(key) };
-        keys::numbers(&key.take_slice(&rows.iter().map(|&row| row as IdxSize).collect::<Vec<_>>())?)
+    fn key(&self, role: Role, rows: Option<&[usize]>, reach: usize) -> PolarsResult<Numbers> {
+        let (key, level) = (self.input(role)?, simd()?.1);
+        let Some(rows) = rows else { return keys::numbers(key, reach, level) };
+        keys::numbers(
+            &key.take_slice(&rows.iter().map(|&row| row as IdxSize).collect::<Vec<_>>())?,
+            reach,
+            level,
+        )
     }
 
     fn reaches(&self, span: &str) -> PolarsResult<Vec<u32>> {

@@ -1,5 +1,6 @@
 //! The glue to Polars and Python.
 
+mod categories;
 mod columns;
 mod contenders;
 mod exports;

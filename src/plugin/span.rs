@@ -13,7 +13,8 @@ use crate::error::Fault;
 use crate::window::{Groups, time};
 
 const NANOSECONDS_PER_MILLISECOND: i64 = 1_000_000;
-pub const NANOSECONDS_PER_DAY: i64 = 86_400_000 * NANOSECONDS_PER_MILLISECOND;
+const MILLISECONDS_PER_DAY: i64 = 86_400_000;
+pub const NANOSECONDS_PER_DAY: i64 = MILLISECONDS_PER_DAY * NANOSECONDS_PER_MILLISECOND;
 
 /// The calendar ends 262,000 years from now, so times and spans are each held to 100,000.
 pub const MOST_CALENDAR_DAYS: u128 = 36_500_000;
@@ -158,6 +159,7 @@ struct Era {
     last: i128,
     /// The earliest time after them that is known to take another.
     limit: i128,
+    stride: i128,
     route: Route,
     /// How far the horizon is behind each of these times, if there is one.
     lag: Option<i128>,
@@ -181,15 +183,22 @@ impl Horizons {
         if let Horizon::Fixed(span) = self.horizon {
             return Ok(time.checked_sub_unsigned(span));
         }
-        Ok(self.era(time)?.lag.and_then(|lag| time.checked_sub(lag)))
+        Ok(self.era(time, time)?.lag.and_then(|lag| time.checked_sub(lag)))
     }
 
+    /// The era of a time, which is followed as far toward a `later` one as it goes.
     #[inline(always)]
-    fn era(&mut self, time: i128) -> PolarsResult<Era> {
-        match &self.current {
-            Some(era) if (era.first..=era.last).contains(&time) => Ok(*era),
-            _ => self.enter(time),
+    fn era(&mut self, time: i128, later: i128) -> PolarsResult<&Era> {
+        let is_known = |era: &Era| {
+            (era.first..=era.last).contains(&time) && (later <= era.last || later >= era.limit)
+        };
+        if !self.current.as_ref().is_some_and(is_known) {
+            let mut era = self.enter(time)?;
+            era.extend(&self.horizon, later);
+            self.eras.insert(era.first, era);
+            self.current = Some(era);
         }
+        Ok(self.current.as_ref().expect("it was just set"))
     }
 
     fn enter(&mut self, time: i128) -> PolarsResult<Era> {
@@ -197,17 +206,9 @@ impl Horizons {
             unreachable!("only a calendar has eras")
         };
         if let Some((_, era)) = self.eras.range_mut(..=time).next_back() {
-            let stride = i128::from(DAYS_PER_STRIDE * NANOSECONDS_PER_DAY / unit);
-            while era.last < time && time < era.limit && time - era.last <= MOST_STRIDES * stride {
-                let probe = (era.last + stride).min(era.last.midpoint(era.limit));
-                if horizon.route(probe).is_ok_and(|route| route == era.route) {
-                    era.last = probe;
-                } else {
-                    era.limit = probe;
-                }
-            }
+            era.extend(&horizon, time);
             if time <= era.last {
-                return Ok(*self.current.insert(*era));
+                return Ok(*era);
             }
         }
         let route = horizon.route(time)?;
@@ -216,9 +217,50 @@ impl Horizons {
         let lag = (-back)
             .checked_sub_unsigned(nanoseconds)
             .and_then(|lag| lag.div_euclid(unit.into()).checked_neg());
-        let era = Era { first: time, last: time, limit: i128::MAX, route, lag };
-        self.eras.insert(time, era);
-        Ok(*self.current.insert(era))
+        let stride = i128::from(DAYS_PER_STRIDE * NANOSECONDS_PER_DAY / unit);
+        Ok(Era { first: time, last: time, limit: i128::MAX, stride, route, lag })
+    }
+}
+
+impl Era {
+    /// Whether a window of days, that ends within a stride of it, is far from any change of the clocks.
+    fn is_plainly_in(&self, horizon: &Horizon, time: i128) -> bool {
+        let (&Horizon::Calendar { back: [None, ..], zone: Some(zone), unit, .. }, Some(lag)) =
+            (horizon, self.lag)
+        else {
+            return false;
+        };
+        let day = i128::from(NANOSECONDS_PER_DAY / unit);
+        let has_own_offset = |time: i128| {
+            milliseconds(time, unit).is_ok_and(|at| offset(zone, at) == self.route.offsets[0])
+        };
+        (time - self.first - 2 * day >= lag)
+            && self
+                .route
+                .steps
+                .iter()
+                .zip(&self.route.offsets[1..])
+                .all(|(&step, &after)| step == 0 || after == self.route.offsets[0])
+            && self.route.steps.iter().all(|step| step % MILLISECONDS_PER_DAY == 0)
+            && has_own_offset(time)
+            && has_own_offset(time + day)
+    }
+
+    /// Finds out whether it has a later time, unless that is far.
+    fn extend(&mut self, horizon: &Horizon, time: i128) {
+        while self.last < time
+            && time < self.limit
+            && time - self.last <= MOST_STRIDES * self.stride
+        {
+            let probe = (self.last + self.stride).min(self.last.midpoint(self.limit).max(time));
+            if self.is_plainly_in(horizon, probe)
+                || horizon.route(probe).is_ok_and(|route| route == self.route)
+            {
+                self.last = probe;
+            } else {
+                self.limit = probe;
+            }
+        }
     }
 }
 
@@ -230,29 +272,34 @@ pub fn nanoseconds_in(unit: TimeUnit) -> i64 {
     }
 }
 
+/// These reach the whole calendar, where nanoseconds would wrap.
+fn milliseconds(time: i128, unit: i64) -> PolarsResult<i64> {
+    let exact = time * i128::from(unit);
+    polars_ensure!(
+        exact.unsigned_abs() <= MOST_CALENDAR_DAYS * NANOSECONDS_PER_DAY as u128,
+        ComputeError: "a `time` is about 100,000 years or more from 1970, beyond the calendar; check its unit, or give `window` in hours"
+    );
+    Ok(exact.div_euclid(NANOSECONDS_PER_MILLISECOND.into()) as i64)
+}
+
+/// In seconds.
+fn offset(zone: Tz, milliseconds: i64) -> i32 {
+    let at = DateTime::from_timestamp_millis(milliseconds);
+    at.map_or(0, |at| zone.offset_from_utc_datetime(&at.naive_utc()).fix().local_minus_utc())
+}
+
 impl Horizon {
     fn route(&self, time: i128) -> PolarsResult<Route> {
         let &Self::Calendar { back, zone, unit, .. } = self else { return Ok(Route::default()) };
-        // Milliseconds reach the whole calendar, where nanoseconds would wrap.
-        let (exact, millisecond) =
-            (time * i128::from(unit), i128::from(NANOSECONDS_PER_MILLISECOND));
-        polars_ensure!(
-            exact.unsigned_abs() <= MOST_CALENDAR_DAYS * NANOSECONDS_PER_DAY as u128,
-            ComputeError: "a `time` is about 100,000 years or more from 1970, beyond the calendar; check its unit, or give `window` in hours"
-        );
-        let offset = |at| {
-            let (zone, at) = (zone?, DateTime::from_timestamp_millis(at)?);
-            Some(zone.offset_from_utc_datetime(&at.naive_utc()).fix().local_minus_utc())
-        };
-        let (mut at, mut route) = (exact.div_euclid(millisecond) as i64, Route::default());
-        route.offsets[0] = offset(at).unwrap_or(0);
+        let offset = |at| zone.map_or(0, |zone| offset(zone, at));
+        let (mut at, mut route) = (milliseconds(time, unit)?, Route::default());
+        route.offsets[0] = offset(at);
         for (step, back) in back.iter().enumerate() {
             let Some(back) = back else { continue };
             let earlier = back.add_ms(at, zone.as_ref()).map_err(|error| {
                 polars_err!(ComputeError: "`window` starts at a local time that Polars cannot place ({error}); give it in hours")
             })?;
-            (route.steps[step], route.offsets[step + 1]) =
-                (at - earlier, offset(earlier).unwrap_or(0));
+            (route.steps[step], route.offsets[step + 1]) = (at - earlier, offset(earlier));
             at = earlier;
         }
         Ok(route)
@@ -276,12 +323,10 @@ impl Horizon {
         }
         let mut calendar = |times: &[i64]| {
             let mut era = |first: i64, last: i64| {
-                let mut era = |time: i64| {
-                    horizons.era(time.into()).map_err(|found| _ = error.get_or_insert(found)).ok()
-                };
-                let (early, late) = (era(first)?, era(last)?);
-                let lag = late.lag.and_then(|lag| u64::try_from(lag.max(0)).ok());
-                (early.first == late.first)
+                let era = horizons.era(first.into(), last.into());
+                let era = era.map_err(|found| _ = error.get_or_insert(found)).ok()?;
+                let lag = era.lag.and_then(|lag| u64::try_from(lag.max(0)).ok());
+                (era.last >= i128::from(last))
                     .then_some(move |time: i64| time.checked_sub_unsigned(lag?))
             };
             groups.iter().try_for_each(|group| {

@@ -16,8 +16,9 @@ pub struct CombinedKeys {
 }
 
 impl CombinedKeys {
-    /// Takes one or more columns of one length, each with whether it is ascending.
-    pub fn new(columns: &[(Column, bool)], level: Level) -> Self {
+    /// Takes one or more columns of one length, each with whether it is ascending. The keys are
+    /// comparable within any `reach` consecutive rows.
+    pub fn new(columns: &[(Column, bool)], reach: usize, level: Level) -> Self {
         let mut loaded = columns.iter().map(|&(column, ascending)| {
             let (rows, mut keys) =
                 (with_values!(column.values, values => values.len()), Vec::new());
@@ -26,8 +27,10 @@ impl CombinedKeys {
         });
         let first = loaded.next().expect("there is a key");
         let present: Vec<_> = dispatch!(level, _ => presence(&first));
-        let keys = loaded
-            .fold(first, |earlier, later| dispatch!(level, _ => join(earlier, later, &present)));
+        let keys = loaded.fold(
+            first,
+            |earlier, later| dispatch!(level, _ => join(earlier, later, &present, reach)),
+        );
         Self { keys, validity: bitmap(&present[1..], true) }
     }
 
@@ -48,7 +51,7 @@ fn presence(keys: &[i64]) -> Vec<bool> {
 
 /// Keys for the pairs. Those of rows that are not `present` mean nothing.
 #[inline(always)]
-fn join(earlier: Vec<i64>, later: Vec<i64>, present: &[bool]) -> Vec<i64> {
+fn join(earlier: Vec<i64>, later: Vec<i64>, present: &[bool], reach: usize) -> Vec<i64> {
     let (mut high, mut low) = (Codes::new(earlier), Codes::new(later));
     let room = hint_bits(present.len());
     if high.bits + low.bits > KEY_BITS {
@@ -72,7 +75,7 @@ fn join(earlier: Vec<i64>, later: Vec<i64>, present: &[bool]) -> Vec<i64> {
         let hint = first >> cut << spare | second >> 1 >> (low.bits - spare - 1);
         *key = if present { hint as i64 } else { -1 };
     }
-    refine(&mut keys, |row| (high.codes[row], low.codes[row]));
+    refine(&mut keys, reach, |row| (high.codes[row], low.codes[row]));
     keys
 }
 

@@ -2,13 +2,20 @@
 //! into numbers need be turned for these alone.
 
 use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
 
 use super::keys::{Keys, NO_KEY};
 use crate::column::Rows;
+use crate::simd::any;
 use crate::window::Groups;
 
 /// Keys are converted this many at a time.
 const KEYS_PER_LOAD: usize = 2048;
+
+/// Keys are compared with the bar this many at a time.
+const KEYS_PER_GLANCE: usize = 64;
 
 /// The search is given up once more rows contend than this, and a fifth of those seen.
 const ROWS_OF_GRACE: usize = 1 << 13;
@@ -31,17 +38,40 @@ impl<K: Ord + Copy> Contenders<K> {
         count: usize,
         mut key: impl FnMut(usize) -> Option<K>,
     ) -> Option<Vec<usize>> {
+        Self::search(
+            groups,
+            count,
+            #[inline(always)]
+            |found, rows| {
+                for row in rows {
+                    found.offer(key(row), row)?;
+                }
+                Some(())
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn search(
+        groups: Groups,
+        count: usize,
+        mut offer: impl FnMut(&mut Self, Range<usize>) -> Option<()>,
+    ) -> Option<Vec<usize>> {
         let mut found = Self { count, best: BinaryHeap::new(), bar: None, rows: Vec::new() };
         for group in groups.iter() {
             found.best.clear();
             found.bar = None;
-            for row in group {
-                if let Some(key) = key(row).filter(|&key| found.bar.is_none_or(|bar| key <= bar)) {
-                    found.admit(key, row)?;
-                }
-            }
+            offer(&mut found, group)?;
         }
         Some(found.rows)
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, key: Option<K>, row: usize) -> Option<()> {
+        match key {
+            Some(key) if self.bar.is_none_or(|bar| key <= bar) => self.admit(key, row),
+            _ => Some(()),
+        }
     }
 
     #[inline(never)]
@@ -57,24 +87,44 @@ impl<K: Ord + Copy> Contenders<K> {
     }
 }
 
-impl Contenders<i128> {
+impl Contenders<(i64, i64)> {
     /// A second key keeps out most of the rows that tie in the first.
     pub fn of_numbers(
         groups: Groups,
         count: usize,
         first: &Keys,
         second: Option<&Keys>,
+        level: Level,
     ) -> Option<Vec<usize>> {
-        let (mut high, mut low) = (Vec::new(), vec![0; 1 + KEYS_PER_LOAD]);
-        Self::find(groups, count, |row| {
-            if row % KEYS_PER_LOAD == 0 {
-                std::hint::cold_path();
-                let rows = Rows::Run(row..groups.total_rows().min(row + KEYS_PER_LOAD));
-                first.load(&rows, &mut high);
-                second.inspect(|second| second.load(&rows, &mut low));
+        let (mut highs, mut lows) = (Vec::new(), vec![0; 1 + KEYS_PER_LOAD]);
+        Self::search(groups, count, |found, group| {
+            for start in group.clone().step_by(KEYS_PER_LOAD) {
+                let rows = Rows::Run(start..group.end.min(start + KEYS_PER_LOAD));
+                first.load(&rows, &mut highs);
+                let (bar, _) = found.bar.unwrap_or((NO_KEY, NO_KEY));
+                if dispatch!(level, _ => any(highs[1..].iter().map(|&high| high <= bar))) {
+                    second.inspect(|second| second.load(&rows, &mut lows));
+                    dispatch!(level, _ => found.offer_pairs(start, &highs[1..], &lows[1..]))?;
+                }
             }
-            let (high, low) = (high[1 + row % KEYS_PER_LOAD], low[1 + row % KEYS_PER_LOAD]);
-            (high != NO_KEY).then_some(i128::from(high) << 64 | i128::from((low ^ i64::MIN) as u64))
+            Some(())
         })
+    }
+
+    #[inline(always)]
+    fn offer_pairs(&mut self, start: usize, highs: &[i64], lows: &[i64]) -> Option<()> {
+        let glances = highs.chunks(KEYS_PER_GLANCE).zip(lows.chunks(KEYS_PER_GLANCE));
+        for (first, (highs, lows)) in (start..).step_by(KEYS_PER_GLANCE).zip(glances) {
+            let (bar, pairs) = (self.bar.unwrap_or((NO_KEY, NO_KEY)), highs.iter().zip(lows));
+            if any(pairs
+                .clone()
+                .map(|(&high, &low)| (high < bar.0) | (high == bar.0) & (low <= bar.1)))
+            {
+                for (row, (&high, &low)) in (first..).zip(pairs) {
+                    self.offer((high != NO_KEY).then_some((high, low)), row)?;
+                }
+            }
+        }
+        Some(())
     }
 }

@@ -10,19 +10,18 @@ use hashbrown::HashMap;
 /// Combined keys have at most this many bits, so that none is taken for a null.
 pub const KEY_BITS: u32 = 62;
 
-/// For each item, how many distinct items come before it in the order of `key`.
-pub fn rank_distinct<T: Copy + Eq + Hash, K: Ord>(
-    items: impl Iterator<Item = T>,
-    key: impl Fn(T) -> K,
-) -> Vec<i64> {
+/// A filter for so few hints stays in the nearest cache, even with a word for each.
+const FEW_HINTS: usize = 1 << 10;
+
+/// For each item, how many distinct items come before it.
+fn rank_distinct<T: Copy + Ord + Hash>(items: impl Iterator<Item = T>) -> Vec<i64> {
     // Spare room keeps a few items from sharing probes, which are hard to predict.
     let mut numbers = HashMap::with_capacity(items.size_hint().0.min(1 << 12));
     let mut keys: Vec<i64> = items
         .map(|item| numbers.get(&item).copied().unwrap_or_else(|| number(&mut numbers, item)))
         .collect();
-    let mut sorted: Vec<_> =
-        numbers.into_iter().map(|(item, number)| (key(item), number)).collect();
-    sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let mut sorted: Vec<_> = numbers.into_iter().collect();
+    sorted.sort_unstable();
     let mut ranks = vec![0; sorted.len()];
     for ((_, number), rank) in sorted.into_iter().zip(0..) {
         ranks[number as usize] = rank;
@@ -48,7 +47,7 @@ pub fn rank_if_few<T: Copy + Ord + Hash>(
     let [once, twice] = [1, 2].map(|times| counts.values().filter(|&&seen| seen == times).count());
     // Chao's (1984) estimate of the number of classes.
     let distinct = counts.len() + once * once / (2 * twice + 2);
-    (distinct <= rows / 4).then(|| rank_distinct((0..rows).map(&item), |item| item))
+    (distinct <= rows / 4).then(|| rank_distinct((0..rows).map(&item)))
 }
 
 /// One row of every `stride`. Evenly spaced rows could fall in step with the data.
@@ -62,28 +61,22 @@ pub fn hint_bits(rows: usize) -> u32 {
     KEY_BITS - (usize::BITS - rows.leading_zeros())
 }
 
-/// Turns hints, which may tie two rows but never invert them, into keys that sort as `key` does.
-/// A negative hint marks a row whose order does not matter, and stays negative.
-pub fn refine<K: Ord>(hints: &mut [i64], key: impl Fn(usize) -> K) {
-    let mut seen = Filter::new(hints.len() / 8);
-    let (mut repeats, mut run_repeats) = (Vec::new(), [0; 256]);
-    for run in hints.chunks(run_repeats.len()) {
-        // Without a branch, many reads of the filter are under way at once.
-        let mut count = 0;
-        for &hint in run {
-            run_repeats[count % 256] = hint;
-            count += usize::from(seen.insert(hint) & (hint >= 0));
-        }
-        repeats.extend_from_slice(&run_repeats[..count]);
-    }
-    let mut repeated = Filter::new(2 * repeats.len());
-    for hint in repeats {
-        repeated.insert(hint);
-    }
-    let mut doubtful = Vec::new();
-    for (row, &hint) in hints.iter().enumerate() {
-        if repeated.contains(hint) && hint >= 0 {
-            doubtful.push((hint, key(row), row));
+/// Turns hints, which may tie two rows but never invert them, into keys that sort as `key` does
+/// within any `reach` consecutive rows. A negative hint marks a row whose order does not matter,
+/// and stays negative.
+pub fn refine<K: Ord>(hints: &mut [i64], reach: usize, key: impl Fn(usize) -> K) {
+    let (mut doubtful, mut filter, mut repeats) = (Vec::new(), Filter::default(), Vec::new());
+    let part = reach.saturating_mul(8).max(FEW_HINTS);
+    for first in (0..hints.len()).step_by(part) {
+        let start = first.saturating_sub(reach);
+        let hints = &hints[start..hints.len().min(first.saturating_add(part))];
+        filter.find_repeats(hints, &mut repeats);
+        if !repeats.is_empty() {
+            filter.reset((2 * repeats.len()).max(64));
+            repeats.drain(..).for_each(|hint| _ = filter.insert(hint));
+            let suspects =
+                (start..).zip(hints).filter(|&(_, &hint)| filter.contains(hint) && hint >= 0);
+            doubtful.extend(suspects.map(|(row, &hint)| (hint, key(row), row)));
         }
     }
     doubtful.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
@@ -96,7 +89,7 @@ pub fn refine<K: Ord>(hints: &mut [i64], key: impl Fn(usize) -> K) {
     hints.iter_mut().for_each(|hint| *hint <<= room);
     for alike in classes {
         for (equals, rank) in alike.chunk_by(|a, b| a.1 == b.1).zip(0..) {
-            equals.iter().for_each(|&(_, _, row)| hints[row] += rank);
+            equals.iter().for_each(|&(hint, _, row)| hints[row] = (hint << room) + rank);
         }
     }
 }
@@ -113,11 +106,28 @@ fn scramble(value: i64) -> u64 {
 }
 
 /// A Bloom filter that keeps the bits of each value in one word.
+#[derive(Default)]
 struct Filter(Vec<u64>);
 
 impl Filter {
-    fn new(words: usize) -> Self {
-        Self(vec![0; words.max(1)])
+    fn reset(&mut self, words: usize) {
+        self.0.clear();
+        self.0.resize(words, 0);
+    }
+
+    /// Lists the hints that may have come before, except negative ones.
+    fn find_repeats(&mut self, hints: &[i64], repeats: &mut Vec<i64>) {
+        self.reset((hints.len() / 8).max(hints.len().min(4 * FEW_HINTS)));
+        let mut run_repeats = [0; 256];
+        for run in hints.chunks(run_repeats.len()) {
+            // Without a branch, many reads of the filter are under way at once.
+            let mut count = 0;
+            for &hint in run {
+                run_repeats[count % 256] = hint;
+                count += usize::from(self.insert(hint) & (hint >= 0));
+            }
+            repeats.extend_from_slice(&run_repeats[..count]);
+        }
     }
 
     #[inline(always)]

@@ -8,6 +8,8 @@ mod champion;
 mod combine;
 mod contenders;
 mod distinct;
+mod ends;
+mod events;
 mod everyone;
 mod exchanges;
 mod growing;
@@ -15,6 +17,7 @@ mod keys;
 mod leaders;
 mod moves;
 mod network;
+mod nth;
 mod rank_set;
 mod ranks;
 mod rule;
@@ -33,7 +36,7 @@ use std::ops::Range;
 
 pub use combine::CombinedKeys;
 pub use contenders::Contenders;
-pub use distinct::{rank_distinct, rank_if_few};
+pub use distinct::rank_if_few;
 use fearless_simd::Level;
 pub use keys::{Keys, NO_KEY, ToKey};
 pub use leaders::Leaders;
@@ -41,7 +44,7 @@ pub use moves::{Moves, STARVED};
 pub use rank_set::Cursor;
 pub use rule::{Rule, Skip, Ties, Top};
 pub use sort::Ranking;
-pub use text::text_keys;
+pub use text::{Text, text_keys};
 
 use crate::column::{Column, Rows};
 use crate::error::{Fault, Result};
@@ -64,6 +67,8 @@ pub enum Algorithm {
     /// `blocks` with one kind of list wherever that applies, whatever it costs.
     Packed,
     Tagged,
+    /// `steady` on the `ends` alone wherever that applies, whatever it costs.
+    Ends,
     /// `ranks`, or `steady` wherever that applies.
     Ranks,
     /// Never `steady`.

@@ -21,6 +21,8 @@ pub struct Moves {
     pub(super) leaving: Side,
     /// For each result, the last step that it includes.
     pub results: Vec<u32>,
+    /// If each result replaces the whole set: its step, and the ids in its set.
+    pub whole_sets: Vec<(u32, Range<Id>)>,
     /// No running total over the steps ever has more terms than this.
     pub most_terms: usize,
     /// The size of the set after the last finished step.
@@ -66,6 +68,7 @@ impl Moves {
         // Step 0 is `STARVED`; step 1 is the empty set.
         self.rewind(2);
         self.results.clear();
+        self.whole_sets.clear();
         self.most_terms = 1;
     }
 
@@ -148,10 +151,11 @@ impl Moves {
     /// Exchanges the whole set for another, and returns the last step.
     pub(super) fn replace_set(&mut self, leaving: Range<Id>, entering: Range<Id>) -> u32 {
         let most = leaving.len().max(entering.len());
-        for (side, ids) in [(&mut self.leaving, leaving), (&mut self.entering, entering)] {
+        for (side, ids) in [(&mut self.leaving, leaving), (&mut self.entering, entering.clone())] {
             side.spare(most).iter_mut().zip(ids).for_each(|(slot, id)| *slot = id);
         }
         self.keep_steps(most, most, most);
+        self.whole_sets.push((self.finished as u32 - 1, entering));
         (self.finished - 1) as u32
     }
 

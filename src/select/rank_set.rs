@@ -75,6 +75,7 @@ impl RankSet {
 
     /// At each step, adds one rank and removes one, and keeps each cut at its place among the
     /// members. Each of `cuts` starts with a member, and gets the one at its place after each step.
+    /// A cut that has no member to move to stays where it is.
     #[inline(always)]
     pub fn follow<const CUTS: usize>(
         &mut self,
@@ -101,7 +102,7 @@ impl RankSet {
                 if moved ^ *last >= 64 {
                     std::hint::cold_path();
                     let far = if arriving < *last { last_before_word } else { first_after_word };
-                    moved = far(bits, summary.as_deref_mut(), *last / 64).expect("a blank is last");
+                    moved = far(bits, summary.as_deref_mut(), *last / 64).unwrap_or(*last);
                 }
                 (*last, cuts[step]) = (moved, moved as u32);
             }

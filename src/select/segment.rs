@@ -18,6 +18,11 @@ pub struct Segment<'a> {
 }
 
 impl Segment<'_> {
+    /// With a window of rows, if it has a shape.
+    pub fn of_shape(self, shape: Option<Shape>) -> Self {
+        Self { window: shape.map_or(self.window, |shape| Window::Rows(shape.window)), ..self }
+    }
+
     /// The positions that have a result.
     pub fn outputs(&self) -> Range<usize> {
         self.history..self.keys.len()

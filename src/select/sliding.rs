@@ -7,13 +7,14 @@ use prefetch_index::prefetch_index;
 
 use super::blocks::{self, Blocks, Job, Lists};
 use super::champion::Champion;
+use super::ends::Ends;
 use super::keys::NO_KEY;
 use super::moves::{Moves, STARVED};
 use super::rank_set::Cursor;
 use super::ranks::Quota;
 use super::segment::{Observer, Segment, Shape};
 use super::sort::Ranking;
-use super::steady::{MOST_BYTE_RANKS, Steady};
+use super::steady::{MOST_BYTE_RANKS, Ranked, Steady};
 use super::weights::Scales;
 use super::{
     Algorithm, MOST_ROWS_IN_PLAY, Selection, Ties, Top, Visit, everyone, ranks, walk, weights,
@@ -29,6 +30,9 @@ const SHORT_GROUP: usize = 256;
 
 /// The least length of a stretch of a long group, and the most of a stretch of short ones.
 const STRETCH: usize = 2048;
+
+/// Fewer results of one window length do not repay a piece of their own.
+const FEWEST_REGULAR_ROWS: usize = 128;
 
 /// With steps rarer than this, it is cheaper to read the values of just the rows that move.
 const ROWS_PER_RARE_STEP: usize = 24;
@@ -80,6 +84,7 @@ struct Workspace {
     blocks: Blocks,
     champion: Champion,
     ranking: Ranking,
+    ends: Ends,
     steady: Steady,
     cursor: Cursor,
     skip_cursor: Cursor,
@@ -95,13 +100,11 @@ impl Sliding<'_> {
             rows: start..wanted.end.min(start.saturating_add(length)),
             history: wanted.start - start,
         };
-        if reach <= blocks::LONGEST_WINDOW {
-            // Whole blocks in every lane, and enough of them to pay for the history.
-            let windows = if reach <= STRETCH { 16 } else { 8 };
-            let whole = piece(blocks::whole_rows(STRETCH.max(windows * reach), reach));
-            if self.shape(&whole, true).and_then(|shape| self.lists(shape, &whole)).is_some() {
-                return whole;
-            }
+        let history = wanted.start - start;
+        if let Some(whole) = self.regular_rows(wanted, history).map(piece)
+            && self.shape(&whole, true).and_then(|shape| self.lists(shape, &whole)).is_some()
+        {
+            return whole;
         }
         let windows = if reach <= STRETCH { 8 } else { 5 };
         piece(if reach <= MOST_BYTE_RANKS / 5 {
@@ -109,6 +112,31 @@ impl Sliding<'_> {
         } else {
             reach.saturating_mul(windows)
         })
+    }
+
+    /// How many rows to give a piece with so much history, for one window length to serve it.
+    fn regular_rows(&self, wanted: &Range<usize>, history: usize) -> Option<usize> {
+        // Whole blocks in every lane, and enough of them to pay for the history.
+        let most = |window: usize| {
+            let windows = if window <= STRETCH { 16 } else { 8 };
+            (window <= blocks::LONGEST_WINDOW)
+                .then(|| blocks::whole_rows(STRETCH.max(windows * window), window))
+        };
+        let Window::Time(reaches) = self.selection.window else {
+            return most(self.selection.window.reach(wanted.start));
+        };
+        // A gap in the times, or a change of the clocks, ends the piece.
+        let reaches = &reaches[wanted.clone()];
+        let pairs = reaches.windows(2).take(blocks::LONGEST_WINDOW);
+        let growing = pairs.take_while(|pair| pair[1] == pair[0] + 1).count();
+        let window = reaches[growing];
+        let full = &reaches[growing..reaches.len().min(most(window as usize)? - history)];
+        let is_full = |run: &&[u32]| run.iter().fold(true, |all, &reach| all & (reach == window));
+        let passed = full.chunks(64).take_while(is_full).map(<[_]>::len).sum::<usize>();
+        let results =
+            growing + passed + full[passed..].iter().take_while(|&&reach| reach == window).count();
+        (results >= (history / 2).max(FEWEST_REGULAR_ROWS).min(reaches.len()))
+            .then_some(history + results)
     }
 
     /// The one window length that serves every result of the piece, if there is one.
@@ -241,7 +269,7 @@ impl Sliding<'_> {
         {
             let latest = rule.ties == Ties::Latest;
             self.work.champion.select(level, segment, window, latest, &mut self.work.moves);
-        } else if !shape.is_some_and(|shape| self.select_by_blocks(piece, segment, shape)) {
+        } else if !self.select_quickly(piece, segment, shape) {
             // No vectors here, but the newer levels also count bits in one instruction.
             fearless_simd::dispatch!(level, _ => self.select_by_rank(segment, shape));
         }
@@ -251,17 +279,54 @@ impl Sliding<'_> {
         }
     }
 
-    /// Returns false if blocks do not suit the shape or the keys.
-    fn select_by_blocks(&mut self, piece: usize, segment: Segment, shape: Shape) -> bool {
+    /// Tries the algorithms that suit only some shapes and keys, the cheapest first.
+    fn select_quickly(&mut self, piece: usize, segment: Segment, shape: Option<Shape>) -> bool {
+        let lists = shape.and_then(|shape| Some((shape, self.lists(shape, &self.pieces[piece])?)));
+        let Some((fixed, Lists { packed, tagged })) = lists else {
+            return self.select_by_ends(segment, shape);
+        };
+        (packed
+            && (self.select_by_blocks(piece, segment, fixed, true)
+                || self.select_by_ends(segment, shape)))
+            || (tagged && self.select_by_blocks(piece, segment, fixed, false))
+    }
+
+    fn select_by_ends(&mut self, segment: Segment, shape: Option<Shape>) -> bool {
+        let Selection { rule, level, algorithm, ref weights, .. } = *self.selection;
+        let applies = matches!(algorithm, Algorithm::Fastest | Algorithm::Ends)
+            && rule.ties != Ties::All
+            && weights.is_none();
+        let Some(places) = self.steady_places(segment, shape).filter(|_| applies) else {
+            return false;
+        };
+        let Workspace { ends, ranking, steady, moves, .. } = &mut self.work;
+        let Some(middle) = ends.middle(segment, &places, algorithm == Algorithm::Ends) else {
+            return false;
+        };
+        let middle = ends.rank(level, segment.keys, middle, rule.ties == Ties::Latest, ranking);
+        let segment = segment.of_shape(shape);
+        let is_done = steady.select(level, segment, ranking, places, Ranked::Around(middle), moves);
+        if !is_done {
+            ends.rest();
+        }
+        is_done
+    }
+
+    fn select_by_blocks(
+        &mut self,
+        piece: usize,
+        segment: Segment,
+        shape: Shape,
+        packs: bool,
+    ) -> bool {
         let Selection { rule, level, ref keys, ref values, .. } = *self.selection;
-        let Some(lists) = self.lists(shape, &self.pieces[piece]) else { return false };
         let rows = &self.pieces[piece].rows;
         let upcoming = [
             keys.column.bytes(rows.end..rows.end + rows.len()),
             values.as_ref().map_or(&[], |values| values.bytes(rows.clone())),
         ];
         let job = Job { level, segment, shape, ties: rule.ties, upcoming };
-        self.work.blocks.select(job, lists, &mut self.work.moves)
+        self.work.blocks.select(job, packs, &mut self.work.moves)
     }
 
     /// The places that serve every result of a segment, if there are such.
@@ -300,15 +365,9 @@ impl Sliding<'_> {
             }
             (top, _) => {
                 if let Some(places) = places {
-                    let window = shape.map_or(segment.window, |shape| Window::Rows(shape.window));
-                    if steady.select(
-                        level,
-                        Segment { window, ..segment },
-                        ranking,
-                        places,
-                        ends,
-                        moves,
-                    ) {
+                    let ranked = ends.map_or(Ranked::Apart, Ranked::Tied);
+                    if steady.select(level, segment.of_shape(shape), ranking, places, ranked, moves)
+                    {
                         return;
                     }
                     ranking.sort(level, segment.keys, false);

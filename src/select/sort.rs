@@ -12,7 +12,7 @@ use crate::simd::{load, running_total, store};
 const FEWEST_FOR_NETWORK: usize = 8;
 
 /// With no more bits for a position than this, a network is faster than a radix sort.
-const NETWORK_BITS: u32 = 9;
+const NETWORK_BITS: u32 = 10;
 
 const FEWEST_TO_REFINE: usize = 256;
 
@@ -46,7 +46,7 @@ impl Ranking {
         }
         let fits_network = rows <= 1 << NETWORK_BITS;
         let (passes, digit_bits) = match rows {
-            _ if fits_network => (1, u32::BITS - NETWORK_BITS),
+            _ if fits_network => (1, u32::BITS - position_bits(rows)),
             ..131_072 => (2, (rows.ilog2() + 1).min(MOST_DIGIT_BITS)),
             _ => (3, 10),
         };
@@ -79,14 +79,15 @@ impl Ranking {
 
     #[inline(always)]
     fn compare<S: Simd>(&mut self, simd: S, reversed: bool) {
-        let (mask, rows) = ((1 << NETWORK_BITS) - 1, self.codes.len());
+        let (rows, bits) = (self.codes.len(), position_bits(self.codes.len()));
+        let mask = (1 << bits) - 1;
         let flip = if reversed { mask } else { 0 };
         let columns = rows.div_ceil(network::LANES).next_power_of_two().max(2);
         self.columns.clear();
         self.columns.resize(columns, [u32::MAX; network::LANES]);
         let words = self.columns.as_flattened_mut().iter_mut();
         for ((word, &code), position) in words.zip(&self.codes).zip(0..) {
-            *word = code << NETWORK_BITS | (position ^ flip);
+            *word = code << bits | (position ^ flip);
         }
         network::sort(simd, &mut self.columns);
         let ranks = &mut self.ranks[..];
@@ -194,6 +195,10 @@ impl Ranking {
             }
         }
     }
+}
+
+fn position_bits(rows: usize) -> u32 {
+    (rows - 1).ilog2() + 1
 }
 
 fn room<Word: Pod>(buffer: &mut Vec<u64>, count: usize) -> &mut [Word] {

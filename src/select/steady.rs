@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, i8x16, i8x32, i8x64, prelude::*};
 
+use super::events::Events;
 use super::exchanges::Exchanges;
 use super::moves::Moves;
 use super::rank_set::RankSet;
@@ -15,7 +16,7 @@ use super::segment::Segment;
 use super::sort::Ranking;
 use super::tied;
 use crate::column::{Id, NO_ROW};
-use crate::simd::{load, running_total, store};
+use crate::simd::{MOST_LANES, load, running_total, store};
 use crate::window::Window;
 
 /// With no more rows than this, a rank is a byte, and a short window can be sorted in registers.
@@ -25,6 +26,17 @@ const MOST_BYTE_LANES: usize = 64;
 /// A step is marked if a row arrives with it, and again if none expires.
 const ARRIVES: u32 = 1;
 const NONE_EXPIRES: u32 = 2;
+
+/// What else is known of a ranking.
+#[derive(Clone)]
+pub enum Ranked<'a> {
+    /// No ties are chosen beyond the cut.
+    Apart,
+    /// For each rank, the first that has a worse key. All ties are chosen.
+    Tied(&'a [u32]),
+    /// These ranks are in no order among themselves.
+    Around(Range<u32>),
+}
 
 #[derive(Default)]
 pub struct Steady {
@@ -37,18 +49,20 @@ pub struct Steady {
     /// The last rank that is chosen and the last that is skipped, before and after each step.
     cuts: [Vec<u32>; 2],
     exchanges: [Exchanges; 2],
+    events: Events,
+    at_events: Exchanges,
 }
 
 impl Steady {
     /// The window is one of time, or one of rows that is no longer than the segment. `places` is
-    /// not empty. With `ends_of_ties`, this may spend the ranking and give up, making no moves.
+    /// not empty. Unless they are ranked apart, this may spend the ranking and give up, making no moves.
     pub fn select(
         &mut self,
         level: Level,
         segment: Segment,
         ranking: &mut Ranking,
         places: Range<usize>,
-        ends_of_ties: Option<&[u32]>,
+        ranked: Ranked,
         moves: &mut Moves,
     ) -> bool {
         let (rows, Ranking { ranks, positions: ids, .. }) = (segment.keys.len(), ranking);
@@ -66,27 +80,47 @@ impl Steady {
         };
         let candidates = ids.partition_point(|&position| segment.is_candidate(position as usize));
         ids.truncate(candidates);
-        ids.iter_mut().for_each(|position| *position += segment.first_id);
+        dispatch!(level, _ => ids.iter_mut().for_each(|position| *position += segment.first_id));
         ids.resize(idle as usize + 1, NO_ROW);
-        let first_result = moves.results.len();
+        let (first_step, first_result) = (moves.steps(), moves.results.len());
         // The first step that is taken on its own.
         let mut first = 0;
         self.cuts.iter_mut().for_each(|cuts| cuts.resize(1 + self.sides[0].len(), 0));
-        if rows <= MOST_BYTE_RANKS && longest.max(places.end) <= MOST_BYTE_LANES {
+        let fits_bytes = rows <= MOST_BYTE_RANKS && longest.max(places.end) <= MOST_BYTE_LANES;
+        if fits_bytes && !matches!(ranked, Ranked::Around(_)) {
             self.sort_bytes(level, longest.max(places.end), &places);
         } else {
-            first = if ends_of_ties.is_some() { 0 } else { segment.history };
+            first = if matches!(ranked, Ranked::Tied(_)) { 0 } else { segment.history };
             dispatch!(level, _ => self.take_history(rows, first, &places, ids, moves));
-            self.follow(level, first, &places);
-        }
-        if let Some(ends) = ends_of_ties {
-            let ([arriving, expiring], [cuts, _]) = (&self.sides, &self.cuts);
-            let steps = tied::Steps { arriving, expiring, cuts, ids, ends: &ends[..candidates] };
-            if !tied::record(steps, longest.min(rows), moves) {
-                return false;
+            if !matches!(ranked, Ranked::Around(_)) {
+                let cuts = self.cuts.each_mut().map(|cuts| &mut cuts[first..]);
+                follow(level, &mut self.live, from(&self.sides, first), cuts, &places);
             }
-        } else {
-            self.record(level, first, places, ids, moves);
+        }
+        let (steps, sides) = (self.sides[0].len() - first, from(&self.sides, first));
+        let is_done = match ranked {
+            Ranked::Apart => {
+                let [chosen, skipped] = &mut self.exchanges;
+                exchange(level, sides, from(&self.cuts, first), &places, [chosen, skipped]);
+                true
+            }
+            Ranked::Tied(ends) => {
+                let ([arriving, expiring], cuts) = (sides, &self.cuts[0]);
+                let steps =
+                    tied::Steps { arriving, expiring, cuts, ids, ends: &ends[..candidates] };
+                tied::record(steps, longest.min(rows), moves)
+            }
+            Ranked::Around(ref middle) => self.exchange_around(level, first, &places, middle),
+        };
+        if !is_done {
+            moves.rewind(first_step);
+            moves.results.truncate(first_result);
+            return false;
+        }
+        if !matches!(ranked, Ranked::Tied(_)) {
+            let first_step = moves.steps();
+            dispatch!(level, simd => self.exchanges[0].record(simd, 0..steps, 1, places.len(), moves));
+            moves.rename(first_step, ids);
         }
         if reaches.is_some() {
             dispatch!(level, simd => self.keep_arrivals(simd, &mut moves.results, first_result));
@@ -119,36 +153,29 @@ impl Steady {
         moves.results.extend(std::iter::repeat_n(step, steps));
     }
 
-    fn follow(&mut self, level: Level, first: usize, places: &Range<usize>) {
-        let sides = self.sides.each_ref().map(|side| &side[first..]);
-        let [chosen, skipped] = self.cuts.each_mut().map(|cuts| &mut cuts[first..]);
-        // No vectors here, but the newer levels also count bits in one instruction.
-        if places.start == 0 {
-            dispatch!(level, _ => self.live.follow(sides, [chosen]))
-        } else {
-            dispatch!(level, _ => self.live.follow(sides, [chosen, skipped]))
-        }
-    }
-
-    /// Adds a result for each step from `first` on.
-    fn record(
+    /// Passes over the steps in which both rows are in the `middle`. Returns false unless each cut
+    /// stays on its own side of that.
+    fn exchange_around(
         &mut self,
         level: Level,
         first: usize,
-        places: Range<usize>,
-        ids: &[Id],
-        moves: &mut Moves,
-    ) {
-        let [arriving, expiring] = self.sides.each_ref().map(|side| &side[first..]);
-        let [chosen, skipped] = &mut self.exchanges;
-        dispatch!(level, _ => chosen.of_cuts(arriving, expiring, &self.cuts[0][first..]));
-        if places.start > 0 {
-            dispatch!(level, _ => skipped.of_cuts(arriving, expiring, &self.cuts[1][first..]));
-            dispatch!(level, _ => chosen.take_away(skipped));
-        }
-        let first_step = moves.steps();
-        dispatch!(level, simd => chosen.record(simd, 0..arriving.len(), 1, places.len(), moves));
-        moves.rename(first_step, ids);
+        places: &Range<usize>,
+        middle: &Range<u32>,
+    ) -> bool {
+        let (steps, firsts) =
+            (self.sides[0].len() - first, self.cuts.each_ref().map(|cuts| cuts[first]));
+        let cuts = 1 + usize::from(places.start > 0);
+        let [ends_late, starts_late] = [0, 1].map(|cut| cut < cuts && firsts[cut] >= middle.start);
+        let idle = middle.start..if ends_late { middle.end } else { u32::MAX };
+        self.sides.iter_mut().for_each(|side| side.extend([0; 2 * MOST_LANES]));
+        let (all, [chosen, skipped]) = (from(&self.sides, first), &mut self.exchanges);
+        dispatch!(level, simd => self.events.find(simd, all, steps, idle));
+        let (sides, [last, before]) = self.events.steps(firsts);
+        follow(level, &mut self.live, sides, [last, before], places);
+        exchange(level, sides, [last, before], places, [&mut self.at_events, skipped]);
+        let are_chosen = ends_late && !starts_late;
+        dispatch!(level, simd => self.events.spread(simd, &self.at_events, (all, steps), are_chosen, chosen));
+        (0..cuts).all(|cut| dispatch!(level, _ => self.events.kept_clear(cut, middle)))
     }
 
     /// Returns the most rows in a window.
@@ -233,6 +260,40 @@ impl Steady {
             17..=32 => dispatch!(level, simd => sort_in::<_, i8x32<_>>(simd, sides, lasts, cuts)),
             _ => dispatch!(level, simd => sort_in::<_, i8x64<_>>(simd, sides, lasts, cuts)),
         }
+    }
+}
+
+fn from(lists: &[Vec<u32>; 2], first: usize) -> [&[u32]; 2] {
+    lists.each_ref().map(|list| &list[first..])
+}
+
+/// Writes to `chosen` how the ranks between two cuts change. `skipped` is room.
+fn exchange(
+    level: Level,
+    [arriving, expiring]: [&[u32]; 2],
+    cuts: [&[u32]; 2],
+    places: &Range<usize>,
+    [chosen, skipped]: [&mut Exchanges; 2],
+) {
+    dispatch!(level, _ => chosen.of_cuts(arriving, expiring, cuts[0]));
+    if places.start > 0 {
+        dispatch!(level, _ => skipped.of_cuts(arriving, expiring, cuts[1]));
+        dispatch!(level, _ => chosen.take_away(skipped));
+    }
+}
+
+fn follow(
+    level: Level,
+    live: &mut RankSet,
+    sides: [&[u32]; 2],
+    [chosen, skipped]: [&mut [u32]; 2],
+    places: &Range<usize>,
+) {
+    // No vectors here, but the newer levels also count bits in one instruction.
+    if places.start == 0 {
+        dispatch!(level, _ => live.follow(sides, [chosen]))
+    } else {
+        dispatch!(level, _ => live.follow(sides, [chosen, skipped]))
     }
 }
 

@@ -1,86 +1,179 @@
 //! Texts as integers that sort as their bytes do.
 
-use super::distinct::{hint_bits, rank_if_few, refine};
+use std::cmp::Ordering;
+
+use fearless_simd::{Level, dispatch};
+
+use super::distinct::{KEY_BITS, draws, hint_bits, rank_if_few, refine};
 
 const HEAD_BYTES: usize = 32;
 
-/// The keys are comparable only with each other.
-pub fn text_keys<'a>(rows: usize, text: impl Fn(usize) -> &'a [u8]) -> Vec<i64> {
-    let longest = (0..rows).map(|row| text(row).len()).max().unwrap_or(0);
-    let ranks = if longest < HEAD_BYTES {
-        // The last byte of a head is free for the length.
-        rank_if_few(rows, |row| {
-            let text = text(row);
-            let [high, low] = head(text);
-            (high, low | text.len() as u128)
-        })
-    } else {
-        rank_if_few(rows, &text)
-    };
-    ranks.unwrap_or_else(|| {
-        let mut keys = hints(rows, longest, &text);
-        refine(&mut keys, text);
-        keys
-    })
+const HEADS_AT_ONCE: usize = 256;
+const SAMPLED_ROWS: usize = 512;
+
+/// Bytes that are compared in line, since texts mostly differ within a few words.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Text<'a>(pub &'a [u8]);
+
+impl Ord for Text<'_> {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let shared = self.0.len().min(other.0.len());
+        let (ours, theirs) = (&self.0[..shared], &other.0[..shared]);
+        let (Some(&our_last), Some(&their_last)) = (ours.last_chunk(), theirs.last_chunk()) else {
+            return self.0.cmp(other.0);
+        };
+        for (&ours, &theirs) in ours.as_chunks().0.iter().zip(theirs.as_chunks().0) {
+            if ours != theirs {
+                return u64::from_be_bytes(ours).cmp(&u64::from_be_bytes(theirs));
+            }
+        }
+        (u64::from_be_bytes(our_last), self.0.len())
+            .cmp(&(u64::from_be_bytes(their_last), other.0.len()))
+    }
+}
+
+impl PartialOrd for Text<'_> {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// The first bytes of a text, padded with zeros, as numbers that never invert two texts.
+type Head = [u64; HEAD_BYTES / 8];
+
+/// The keys are comparable only with each other, and only within any `reach` consecutive rows.
+pub fn text_keys<'a>(
+    rows: usize,
+    reach: usize,
+    level: Level,
+    text: impl Fn(usize) -> &'a [u8] + Copy,
+) -> Vec<i64> {
+    let longest =
+        dispatch!(level, _ => (0..rows).fold(0, |longest, row| text(row).len().max(longest)));
+    let mut heads = Heads { skipped: 0, are_whole: longest < HEAD_BYTES };
+    let says_all = |varying: Head| {
+        heads.are_whole && varying.map(u64::count_ones).iter().sum::<u32>() < KEY_BITS
+    };
+    let sample = draws(rows, rows.div_ceil(SAMPLED_ROWS).max(1)).map(text);
+    let ranks = match heads.are_whole {
+        _ if says_all(heads.varying_bits(sample)) => None,
+        true => rank_if_few(rows, |row| {
+            let [a, b, c, d] = heads.of(text(row)).map(u128::from);
+            (a << 64 | b, c << 64 | d)
+        }),
+        false => rank_if_few(rows, text),
+    };
+    if let Some(ranks) = ranks {
+        return ranks;
+    }
+    let varying_in = |heads: Heads| dispatch!(level, _ => heads.varying_bits((0..rows).map(text)));
+    let mut varying = varying_in(heads);
+    let is_exact = says_all(varying);
+    while varying[..2] == [0; 2] && heads.skipped + HEAD_BYTES < longest {
+        heads.skipped += if varying[2..] == [0; 2] { HEAD_BYTES } else { HEAD_BYTES / 2 };
+        varying = varying_in(heads);
+    }
+    let fields = fields(varying, if is_exact { KEY_BITS } else { hint_bits(rows) } - 1);
+    let mut keys = dispatch!(level, _ => pack(rows, text, heads, &fields));
+    if !is_exact {
+        refine(&mut keys, reach, text);
+    }
+    keys
+}
+
+#[derive(Clone, Copy)]
+struct Heads {
+    /// So many bytes are the same in all texts.
+    skipped: usize,
+    /// Whether the last byte of a head is free for the length, so that the head says all.
+    are_whole: bool,
+}
+
+impl Heads {
+    #[inline(always)]
+    fn of(self, whole: &[u8]) -> Head {
+        let text = whole.get(self.skipped..).unwrap_or_default();
+        let (words, rest) = text.as_chunks();
+        // A read that overlaps saves a copy of unknown length.
+        let last = match text.last_chunk() {
+            Some(&last) => u64::from_be_bytes(last) << 8 << (8 * (7 - rest.len())),
+            None => rest.iter().rfold(0, |later, &byte| u64::from(byte) << 56 | later >> 8),
+        };
+        let (word, length) =
+            (u64::from_be_bytes, if self.are_whole { whole.len() as u64 } else { 0 });
+        match *words {
+            [] => [last, 0, 0, length],
+            [a] => [word(a), last, 0, length],
+            [a, b] => [word(a), word(b), last, length],
+            [a, b, c] => [word(a), word(b), word(c), last | length],
+            [a, b, c, d, ..] => [word(a), word(b), word(c), word(d)],
+        }
+    }
+
+    /// The bits in which they differ. An empty text, as under a null, comes first whatever those are.
+    #[inline(always)]
+    fn varying_bits<'a>(self, texts: impl Iterator<Item = &'a [u8]>) -> Head {
+        let mut texts = texts.filter(|text| !text.is_empty());
+        let (first, mut varying) = (self.of(texts.next().unwrap_or_default()), Head::default());
+        for text in texts {
+            for ((varying, word), first) in varying.iter_mut().zip(self.of(text)).zip(first) {
+                *varying |= word ^ first;
+            }
+        }
+        varying
+    }
+}
+
+/// Consecutive bits of one word of a head.
+struct Field {
+    word: usize,
+    shift: u32,
+    bits: u32,
+}
+
+/// The leading bits among those that vary.
+fn fields(varying: Head, mut most_bits: u32) -> Vec<Field> {
+    let mut fields = Vec::new();
+    for (word, mut mask) in varying.into_iter().enumerate() {
+        while mask != 0 && most_bits > 0 {
+            let bits = (mask << mask.leading_zeros()).leading_ones().min(most_bits);
+            let shift = mask.ilog2() + 1 - bits;
+            (mask, most_bits) = (mask & ((1 << shift) - 1), most_bits - bits);
+            fields.push(Field { word, shift, bits });
+        }
+    }
+    fields
+}
+
+/// The fields of each head side by side, plus one unless its text is empty.
 #[inline(always)]
-fn head(text: &[u8]) -> [u128; 2] {
-    // Reads that overlap save a copy of unknown length.
-    let text = &text[..text.len().min(HEAD_BYTES)];
-    if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
-        let rest = u128::from_be_bytes(last).unbounded_shl(8 * (HEAD_BYTES - text.len()) as u32);
-        return [u128::from_be_bytes(first), rest];
-    }
-    let high = match (text.first_chunk(), text.last_chunk()) {
-        (Some(&first), Some(&last)) => {
-            let [first, last] = [first, last].map(|bytes| u128::from(u64::from_be_bytes(bytes)));
-            first << 64 | last << (8 * (16 - text.len()))
+fn pack<'a>(
+    rows: usize,
+    text: impl Fn(usize) -> &'a [u8],
+    heads: Heads,
+    fields: &[Field],
+) -> Vec<i64> {
+    let (mut keys, mut columns) =
+        (Vec::with_capacity(rows), Head::default().map(|_| [0; HEADS_AT_ONCE]));
+    for first in (0..rows).step_by(HEADS_AT_ONCE) {
+        let count = HEADS_AT_ONCE.min(rows - first);
+        let (mut packed, mut has_text) = ([0; HEADS_AT_ONCE], [false; HEADS_AT_ONCE]);
+        for place in 0..count {
+            let text = text(first + place);
+            has_text[place] = !text.is_empty();
+            for (column, word) in columns.iter_mut().zip(heads.of(text)) {
+                column[place] = word;
+            }
         }
-        _ => text.iter().rfold(0, |rest, &byte| u128::from(byte) << 120 | rest >> 8),
-    };
-    [high, 0]
-}
-
-/// The leading bits among those that differ between texts.
-fn hints<'a>(rows: usize, longest: usize, text: impl Fn(usize) -> &'a [u8]) -> Vec<i64> {
-    let head_after = |skipped, text: &[u8]| head(text.get(skipped..).unwrap_or_default());
-    // An empty text, as under a null, comes first whatever the others share.
-    let varying_after = |skipped| {
-        let (mut in_any, mut in_all) = ([0; 2], [u128::MAX; 2]);
-        for text in (0..rows).map(&text).filter(|text| !text.is_empty()) {
-            let [high, low] = head_after(skipped, text);
-            in_any = [in_any[0] | high, in_any[1] | low];
-            in_all = [in_all[0] & high, in_all[1] & low];
+        for &Field { word, shift, bits } in fields {
+            for (packed, word) in packed.iter_mut().zip(&columns[word]) {
+                *packed = *packed << bits | word >> shift & ((1 << bits) - 1);
+            }
         }
-        [in_any[0] & !in_all[0], in_any[1] & !in_all[1]]
-    };
-    let (mut skipped, mut varying) = (0, varying_after(0));
-    while varying[0] == 0 && skipped + HEAD_BYTES < longest {
-        skipped += if varying[1] == 0 { HEAD_BYTES } else { HEAD_BYTES / 2 };
-        varying = varying_after(skipped);
+        let packed = packed.iter().zip(has_text).take(count);
+        keys.extend(packed.map(|(&packed, has_text)| packed as i64 + i64::from(has_text)));
     }
-    let tables = tables(varying, hint_bits(rows));
-    let hint = |text: &[u8]| {
-        let bytes = head_after(skipped, text).map(u128::to_be_bytes);
-        let byte = |place: usize| usize::from(bytes.as_flattened()[place % HEAD_BYTES]);
-        tables.iter().fold(0, |hint, (place, table)| hint | table[byte(*place)])
-    };
-    (0..rows).map(|row| hint(text(row))).collect()
-}
-
-/// For some places in a head, what each byte there adds to a hint of so many bits.
-fn tables(varying: [u128; 2], mut bits: u32) -> Vec<(usize, [i64; 256])> {
-    let mut tables = Vec::new();
-    for (place, mask) in varying.map(u128::to_be_bytes).into_iter().flatten().enumerate() {
-        let mut table = [0; 256];
-        let taken = (0..8).rev().filter(|bit| mask >> bit & 1 == 1).take(bits as usize);
-        for bit in taken {
-            bits -= 1;
-            table.iter_mut().zip(0..).for_each(|(slot, byte)| *slot |= (byte >> bit & 1) << bits);
-        }
-        tables.extend((table[255] != 0).then_some((place, table)));
-    }
-    tables
+    keys
 }

@@ -3,14 +3,14 @@
 
 use std::ops::Range;
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::dispatch;
 
 use super::keys::NO_KEY;
 use super::moves::{Moves, STARVED};
+use super::nth::{nth, sift};
 use super::{MOST_ROWS_IN_PLAY, Selection, Ties, Visit};
 use crate::column::{Id, Rows};
 use crate::error::{Fault, Result};
-use crate::simd::{MOST_LANES, load, store};
 
 /// Keys are converted this many at a time.
 const KEYS_PER_LOAD: usize = 4096;
@@ -22,7 +22,8 @@ const STRETCH: usize = 2048;
 const FEWEST_ROWS_TO_SAMPLE: usize = 4096;
 
 pub fn run(selection: &Selection, groups: Range<usize>, visit: Visit) -> Result<()> {
-    let mut finder = Finder { keys: Reader::new(selection), near: Vec::new(), room: Vec::new() };
+    let mut finder =
+        Finder { keys: Reader::new(selection), near: Vec::new(), rooms: Default::default() };
     let (mut moves, mut listed, mut leaving) = (Moves::default(), Vec::new(), 1..1);
     moves.restart();
     for group in groups.clone() {
@@ -111,7 +112,7 @@ struct Finder<'a> {
     keys: Reader<'a>,
     /// The keys around a cut.
     near: Vec<i64>,
-    room: Vec<i64>,
+    rooms: [Vec<i64>; 2],
 }
 
 impl Finder<'_> {
@@ -139,8 +140,8 @@ impl Finder<'_> {
         for edges in edges.map(|row| row.max(rows.start)).windows(2) {
             let (least, bar) = (start.bar(edges[0]), end.bar(edges[0]));
             self.keys.read(edges[0]..edges[1], |first, keys| {
-                let count = dispatch!(level, simd => sift::<_, true>(simd, keys, &(least..bar), &mut self.room));
-                listed.extend(self.room[..count].iter().map(|&place| first + place as usize));
+                let count = dispatch!(level, simd => sift::<_, true>(simd, keys, &(least..bar), &mut self.rooms[0]));
+                listed.extend(self.rooms[0][..count].iter().map(|&place| first + place as usize));
             });
         }
         census.candidates
@@ -168,8 +169,8 @@ impl Finder<'_> {
                 return self.near.extend(keys);
             }
             let count =
-                dispatch!(level, simd => sift::<_, false>(simd, keys, &range, &mut self.room));
-            self.near.extend(&self.room[..count]);
+                dispatch!(level, simd => sift::<_, false>(simd, keys, &range, &mut self.rooms[0]));
+            self.near.extend(&self.rooms[0][..count]);
         });
         census
     }
@@ -182,13 +183,13 @@ impl Finder<'_> {
         if !(census.better..census.better + self.near.len()).contains(&(count - 1)) {
             *census = self.gather(rows, i64::MIN..NO_KEY);
         }
-        let (before, &mut key, after) = self.near.select_nth_unstable(count - 1 - census.better);
-        let level = self.keys.selection.level;
+        let (level, place) = (self.keys.selection.level, count - 1 - census.better);
+        let (key, places) = dispatch!(level, simd => nth(simd, &self.near, place, &mut self.rooms));
         let equals = |keys: &[i64]| dispatch!(level, _ => count_equal(keys, key));
         // The rows of this key before the one in `passed` go to one side, and the rest to the other.
-        let (mut passed, bars) = match (self.keys.selection.rule.ties, equals(after)) {
+        let (mut passed, bars) = match (self.keys.selection.rule.ties, places.end - 1 - place) {
             (Ties::All, _) | (_, 0) => return Cut::under(key + 1),
-            (Ties::Oldest, _) => (equals(before) + 1, [key + 1, key]),
+            (Ties::Oldest, _) => (place - places.start + 1, [key + 1, key]),
             (Ties::Latest, left_out) => (left_out, [key, key + 1]),
         };
         let mut row = None;
@@ -226,36 +227,6 @@ fn count_equal(keys: &[i64], key: i64) -> usize {
     let mut count = 0;
     for &other in keys {
         count += usize::from(other == key);
-    }
-    count
-}
-
-/// Writes the keys that are in `range`, or their places among `keys`, and returns their number.
-#[inline(always)]
-fn sift<S: Simd, const PLACES: bool>(
-    simd: S,
-    keys: &[i64],
-    range: &Range<i64>,
-    room: &mut Vec<i64>,
-) -> usize {
-    room.resize(room.len().max(keys.len() + MOST_LANES), 0);
-    let (room, mut count, vectors) = (&mut room[..], 0, keys.chunks_exact(S::i64s::LEN));
-    let rest = (keys.len() - vectors.remainder().len()..).zip(vectors.remainder());
-    let mut places = S::i64s::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| lane as i64,
-    );
-    for keys in vectors {
-        let keys: S::i64s = load(simd, keys, 0);
-        let is_in = keys.simd_ge(range.start) & keys.simd_lt(range.end);
-        store(if PLACES { places } else { keys }.compress(is_in), room, count);
-        count += is_in.to_bitmask().count_ones() as usize;
-        places += S::i64s::LEN as i64;
-    }
-    for (place, &key) in rest {
-        room[count] = if PLACES { place as i64 } else { key };
-        count += usize::from(range.contains(&key));
     }
     count
 }

@@ -6,6 +6,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use super::arithmetic::{Arithmetic, Rounded};
 use super::bounded::{Estimate, Grids, SAFE_EXPONENTS};
 use super::moment::{Moment, specialise};
+use super::sets;
 use super::tile::{Operands, STEPS_PER_TILE, Side, Tile, tiles};
 use crate::operand::{Operand, leading_bit, power_of_two};
 use crate::select::Moves;
@@ -29,6 +30,10 @@ pub fn run(
     };
     let headroom = moves.most_terms.next_power_of_two().max(4) as f64;
     let layout = Layout { frames: [x, y], headroom };
+    if matches!(moment, Moment::Sum | Moment::Avg) && !moves.whole_sets.is_empty() {
+        dispatch!(level, simd => sets::sum_each(simd, moment, moves, operands.x, x.radius, results));
+        return true;
+    }
     dispatch!(level, simd => specialise!(moment => fold(simd, moment, layout, moves, operands, tile, results)))
 }
 

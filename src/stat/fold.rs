@@ -5,12 +5,9 @@ use fearless_simd::{Level, dispatch};
 use super::estimate::{self, DOUBT};
 use super::moment::Moment;
 use super::tile::{Operands, PADDING, Tile};
-use super::{RunningTotals, Scalar, exact, non_finite};
-use crate::column::NO_ROW;
+use super::{exact, non_finite};
 use crate::operand::{Extent, NULL, Operand, is_null};
 use crate::select::Moves;
-
-const FEWEST_TO_SUM_AT_ONCE: u32 = 1 << 12;
 
 #[derive(Default)]
 pub struct Fold {
@@ -32,12 +29,6 @@ impl Fold {
         operands: Operands,
         results: &mut [f64],
     ) -> bool {
-        if !self.always_exact
-            && let Some(result) = sum_at_once(moment, moves, operands.x)
-        {
-            results[0] = result;
-            return result.is_nan();
-        }
         let has_non_finite = [Some(operands.x), operands.y]
             .iter()
             .flatten()
@@ -117,25 +108,6 @@ impl Fold {
         }
         !steps.is_empty()
     }
-}
-
-/// The sum or mean of one large set that rows only enter. Estimates would round it at every step,
-/// and over so many terms would often be left in doubt.
-fn sum_at_once(moment: Moment, moves: &Moves, x: &Operand) -> Option<f64> {
-    let (Moment::Sum | Moment::Avg, &[step @ FEWEST_TO_SUM_AT_ONCE..=u32::MAX]) =
-        (moment, &moves.results[..])
-    else {
-        return None;
-    };
-    let [entering, leaving] = moves.sides().map(|side| &side[..=step as usize]);
-    (x.wide.is_empty() && leaving.iter().fold(NO_ROW, |any, id| any | id) == NO_ROW).then(|| {
-        let mut totals = RunningTotals::new(moment);
-        totals.grow(1);
-        for value in entering.iter().map(|&id| x.float(id)).filter(|&value| !is_null(value)) {
-            totals.add(0, Scalar::Float(value), None);
-        }
-        totals.moment(0).1
-    })
 }
 
 /// One wherever the operand is not null.

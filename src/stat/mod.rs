@@ -19,6 +19,7 @@ mod order;
 mod percentile;
 mod product;
 mod running;
+mod sets;
 mod sole;
 mod tile;
 mod totals;

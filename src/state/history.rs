@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::rings::{Ring, Rings};
-use super::{Codec, NULL_WORD, Reach, Run, Schedule, Track, Word, Words};
+use super::{Beat, Codec, NULL_WORD, Reach, Rounds, Run, Schedule, Track, Word, Words};
 use crate::keys::Slot;
 use crate::stat::{LANES, Scalar};
 use crate::vector::{Type, Vector};
@@ -22,7 +22,7 @@ pub struct History {
     rings: Vec<Rings>,
     /// Which of `rings` may now make a tile.
     refitted: Vec<usize>,
-    /// For each tile whose keys all had one row in this batch, side by side: the line of those rows.
+    /// For each tile whose keys had their rows of this batch side by side: the line of the last.
     latest_lines: Vec<Option<usize>>,
     arriving: Words,
 }
@@ -47,10 +47,16 @@ impl History {
         self.rings(slot as usize).ring(slot as usize % LANES)
     }
 
-    /// The line that has this batch's one row of a key and of each of its neighbours, if one does.
+    /// Whether each round of the batch put the rows of a key and its neighbours in one line.
     #[inline(always)]
-    pub fn latest_line(&self, slot: usize) -> Option<usize> {
-        *self.latest_lines.get(slot / LANES)?
+    pub fn is_level(&self, slot: usize) -> bool {
+        self.latest_lines.get(slot / LANES).is_some_and(Option::is_some)
+    }
+
+    /// The line that has the rows of a beat, if one does.
+    #[inline(always)]
+    pub fn line_of(&self, beat: &Beat) -> Option<usize> {
+        Some((*self.latest_lines.get(beat.slots.start / LANES)?)?.wrapping_sub(beat.later))
     }
 
     /// The rings of a key and its neighbours.
@@ -115,7 +121,7 @@ impl History {
         self.arriving.borrow(values.rows());
         self.arriving.encode(0, values, 0..values.rows());
         self.is_irregular |= self.codec.is_any_irregular(&self.arriving.words);
-        let done = self.record_round(schedule, track);
+        let done = self.record_rounds(schedule, track);
         let seen = &track.seen.now[..];
         for (place, run) in schedule.runs.iter().enumerate().skip(done) {
             if let Some(later) = schedule.runs.get(place + KEYS_AHEAD) {
@@ -147,56 +153,94 @@ impl History {
         self.join(track);
     }
 
-    /// Records the runs for as long as they are the usual round: one row, and room for it.
+    /// Records the runs for as long as they are the usual rounds, with room for their rows.
     #[inline(always)]
-    fn record_round(&mut self, schedule: &Schedule, track: &Track) -> usize {
-        let (words, reach) = (&self.arriving.words[..], self.reach.rows);
-        let is_simple = self.reach.starts.is_empty() && !self.arriving.has_spilled();
-        if !is_simple || schedule.runs.len() != words.len() {
+    fn record_rounds(&mut self, schedule: &Schedule, track: &Track) -> usize {
+        if !self.reach.starts.is_empty() || self.arriving.has_spilled() {
             return 0;
         }
-        let (now, committed) = (&track.seen.now[..], &track.seen.committed[..]);
-        let (round, mut done) = (schedule.round().unwrap_or(0..0), 0);
-        while let Some(run) = schedule.runs.get(done) {
-            let ((rings, lane), slot) = (rings_of(&mut self.rings, run.slot), run.slot as usize);
-            let room = rings.lines() as u64;
-            if lane == 0
-                && slot + LANES <= round.end
-                && let Some(now) = now[slot..].first_chunk()
-                && let Some(line) = rings.line_of(now)
-                && now.iter().zip(&committed[slot..]).fold(0, |any, (now, old)| any | (now - old))
-                    <= room.saturating_sub(reach)
-            {
-                let line = line.wrapping_sub(1) & (room as usize - 1);
-                if schedule.shuffle().is_none() {
-                    rings.line_mut(line).copy_from_slice(&words[done..][..LANES]);
-                } else {
-                    for (word, &row) in rings.line_mut(line).iter_mut().zip(&schedule.rows[done..])
-                    {
-                        *word = words[row as usize];
-                    }
-                }
-                self.latest_lines.resize(slot / LANES, None);
-                self.latest_lines.push(Some(line));
-                done += LANES;
-                self.prefetch_next(slot + LANES, line);
+        let Some(rounds) = &schedule.rounds else {
+            let is_round = schedule.runs.len() == schedule.slots.len();
+            let runs = 0..if is_round { schedule.runs.len() } else { 0 };
+            return self.record_short_runs(runs, schedule, track);
+        };
+        for (slots, is_whole) in rounds.tiles() {
+            if is_whole && self.record_tile(slots.clone(), rounds, schedule, track) {
                 continue;
             }
-            if now[slot] - committed[slot].saturating_sub(reach) > rings.ring(lane).room() {
-                break;
-            }
             // One tile at a time, so that no round stalls.
-            let is_whole = lane == 0 && slot + LANES <= round.end;
-            if is_whole && self.refitted.is_empty() && rings.split_if_ragged() {
-                self.refitted.push(slot / LANES);
+            let tile = slots.start / LANES;
+            let may_split = is_whole && self.refitted.is_empty();
+            if may_split && self.rings[tile].split_if_ragged(rounds.count) {
+                self.refitted.push(tile);
             }
-            rings.set(lane, now[slot] - 1, words[schedule.rows[done] as usize]);
-            if let Some(&Run { slot: later, .. }) = schedule.runs.get(done + 2 * KEYS_AHEAD) {
+            let runs = slots.start - rounds.slots.start..slots.end - rounds.slots.start;
+            let done = self.record_short_runs(runs.clone(), schedule, track);
+            if done < runs.end {
+                return done;
+            }
+        }
+        schedule.runs.len()
+    }
+
+    /// Returns false, and does nothing, unless the rows of each round have room in one line.
+    #[inline(always)]
+    fn record_tile(
+        &mut self,
+        slots: Range<usize>,
+        rounds: &Rounds,
+        schedule: &Schedule,
+        track: &Track,
+    ) -> bool {
+        let (now, committed) =
+            (&track.seen.now[slots.clone()], &track.seen.committed[slots.clone()]);
+        let (rings, words) = (&mut self.rings[slots.start / LANES], &self.arriving.words[..]);
+        let spare = (rings.lines() as u64).saturating_sub(self.reach.rows);
+        let fits =
+            || now.iter().zip(committed).fold(0, |any, (now, old)| any | (now - old)) <= spare;
+        let Some(end) = rings.line_of(now).filter(|_| fits()) else { return false };
+        for Beat { place, later, .. } in rounds.beats((slots.clone(), true)) {
+            let line = rings.line_mut(end.wrapping_sub(later + 1));
+            if schedule.shuffle_of_rounds().is_some() {
+                for (word, &row) in line.iter_mut().zip(&schedule.rows[place..][..slots.len()]) {
+                    *word = words[row as usize];
+                }
+            } else if slots.len() == LANES {
+                line.copy_from_slice(&words[place..][..LANES]);
+            } else {
+                line[..slots.len()].copy_from_slice(&words[place..][..slots.len()]);
+            }
+        }
+        self.latest_lines.resize(slots.start / LANES, None);
+        self.latest_lines.push(Some(end.wrapping_sub(1)));
+        // Several lines in a row are enough for the processor to fetch ahead by itself.
+        self.prefetch_next(slots.start + LANES, end.wrapping_sub(rounds.count));
+        true
+    }
+
+    /// Records some runs up to the first that needs more room, and returns where it stopped.
+    #[inline(always)]
+    fn record_short_runs(
+        &mut self,
+        runs: Range<usize>,
+        schedule: &Schedule,
+        track: &Track,
+    ) -> usize {
+        let (now, committed) = (&track.seen.now[..], &track.seen.committed[..]);
+        for (index, run) in runs.clone().zip(&schedule.runs[runs.clone()]) {
+            let ((rings, lane), slot) = (rings_of(&mut self.rings, run.slot), run.slot as usize);
+            if now[slot] - committed[slot].saturating_sub(self.reach.rows) > rings.ring(lane).room()
+            {
+                return index;
+            }
+            for (row, place) in (now[slot] - u64::from(run.rows)..).zip(run.places()) {
+                rings.set(lane, row, self.arriving.words[schedule.rows[place] as usize]);
+            }
+            if let Some(&Run { slot: later, .. }) = schedule.runs.get(index + 2 * KEYS_AHEAD) {
                 self.ring(later).prefetch(now[later as usize].wrapping_sub(1));
             }
-            done += 1;
         }
-        done
+        runs.end
     }
 
     fn refit(&mut self, slot: Slot, rows: Range<u64>, room: u64) {

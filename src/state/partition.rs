@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Idle, Schedule};
 use crate::calendar::Zone;
-use crate::keys::{KeyTable, Slot};
+use crate::keys::{KeyTable, Slot, UNKNOWN};
 use crate::vector::{Numeric, Shape, Value, Vector, frames};
 
 /// A part of a key that rises with the feed's time, such as the date.
@@ -76,9 +76,11 @@ impl Partition {
             && self.scheduled.as_ref().is_some_and(|known| known.iter().eq(parts.iter().copied()));
         if !is_repeat {
             let mut known = self.scheduled.take().unwrap_or_default();
+            let is_lasting = self.forgettings.is_empty();
             self.look_up(parts, rows, numbers, times);
             self.schedule.arrange(self.table.slots());
-            if self.schedule.runs.len() == rows && rows > 1 && numbers.is_none() {
+            let may_repeat = self.schedule.runs.len() == rows || self.schedule.rounds.is_some();
+            if is_lasting && may_repeat && rows > 1 {
                 known.clear();
                 known.extend(parts.iter().copied().cloned());
                 self.scheduled = Some(known);
@@ -94,29 +96,26 @@ impl Partition {
         self.note_touched();
     }
 
-    /// Schedules a batch of whole timestamps by its groups, which no later batch has. The first part
-    /// is the time.
-    pub fn group(&mut self, parts: &[&Vector]) {
-        let (times, rows, mut sections) = (parts[0], parts[0].rows(), Vector::default());
-        let (mut parts, mut section) = (parts.to_vec(), 0);
-        let is_one = times.integer(0) == times.integer(rows - 1);
-        if is_one && !self.shapes.iter().any(Shape::has_nested_floats) {
-            parts.remove(0);
-        } else {
-            let numbers = (0..rows).map(|row| {
-                section += i64::from(row > 0 && times.integer(row) != times.integer(row - 1));
-                Some(section)
-            });
-            i64::write(&mut sections, rows, numbers);
-            parts[0] = &sections;
-        }
-        // The next timestamp mostly has the same groups.
-        if !is_one || self.table.slots() > 2 * self.schedule.runs.len() {
+    /// Schedules a batch of whole timestamps by its groups, which no later batch has.
+    pub fn group(&mut self, times: &Vector, parts: &[&Vector]) {
+        // The next timestamp mostly has the same parts.
+        if self.table.slots() > 2 * self.schedule.runs.len() {
             self.table = KeyTable::default();
         }
-        self.look_up(&parts, rows, None, None);
-        self.schedule.arrange(self.table.slots());
-        self.schedule.close_gaps();
+        self.look_up(parts, times.rows(), None, None);
+        let (mut groups, mut latest, mut start) = (0, vec![UNKNOWN; self.table.slots()], 0);
+        for rows in times.runs() {
+            let first = groups;
+            for slot in &mut self.schedule.slots[start..][..rows] {
+                let group = &mut latest[*slot as usize];
+                if !(first..groups).contains(group) {
+                    (*group, groups) = (groups, groups + 1);
+                }
+                *slot = *group;
+            }
+            start += rows;
+        }
+        self.schedule.arrange(groups as usize);
     }
 
     fn look_up(

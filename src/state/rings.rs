@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::rounds::FEWEST_TILED_KEYS;
 use super::{NULL_WORD, Word};
 use crate::simd::MOST_LANES;
 use crate::stat::{LANES, lanes_of};
@@ -76,7 +77,7 @@ impl<'a> Ring<'a> {
 /// The rings of [`LANES`] consecutive keys. Either the tile or all of `own` is empty.
 pub struct Rings {
     tile: Box<[Word]>,
-    /// These are boxed so that a round, which needs neither, finds all tiles close together.
+    /// These are boxed so that a round finds all tiles close together.
     offsets: Box<[u32; LANES]>,
     own: Box<[Box<[Word]>; LANES]>,
     /// By lane, once there are any.
@@ -125,14 +126,14 @@ impl Rings {
 
     /// Of a tile: the line that has this row of each key, if they are side by side.
     #[inline(always)]
-    pub fn line_of(&self, rows: &[u64; LANES]) -> Option<usize> {
+    pub fn line_of(&self, rows: &[u64]) -> Option<usize> {
         let last = (self.tile.len() / LANES).checked_sub(1)? as u32;
-        let line = |lane: usize| (rows[lane] as u32).wrapping_add(self.offsets[lane] >> TILE_SHIFT);
-        let mut differences = 0;
-        for lane in 0..LANES {
-            differences |= line(lane) ^ line(0);
+        let line = |row: u64, offset: u32| (row as u32).wrapping_add(offset >> TILE_SHIFT);
+        let (first, mut differences) = (line(rows[0], self.offsets[0]), 0);
+        for (&row, &offset) in rows.iter().zip(&*self.offsets) {
+            differences |= line(row, offset) ^ first;
         }
-        (differences & last == 0).then_some((line(0) & last) as usize)
+        (differences & last == 0).then_some((first & last) as usize)
     }
 
     /// Of a tile: how many lines it has.
@@ -150,7 +151,8 @@ impl Rings {
 
     #[inline(always)]
     pub fn line_mut(&mut self, line: usize) -> &mut [Word; LANES] {
-        &mut self.tile.as_chunks_mut().0[line]
+        let lines = self.tile.as_chunks_mut().0;
+        &mut lines[line & lines.len().wrapping_sub(1)]
     }
 
     #[inline(always)]
@@ -225,10 +227,10 @@ impl Rings {
         self.drop_spilled(lane, rows.start);
     }
 
-    /// Counts a round whose rows were not side by side. Once those have cost more than making the
+    /// Counts rounds whose rows were not side by side. Once those have cost more than making the
     /// tile again would, splits it and says so.
-    pub fn split_if_ragged(&mut self) -> bool {
-        self.ragged_rounds += 1;
+    pub fn split_if_ragged(&mut self, rounds: usize) -> bool {
+        self.ragged_rounds += rounds as u64;
         let is_due = self.is_tiled() && self.ragged_rounds >= self.lines() as u64;
         is_due.then(|| self.split()).is_some()
     }
@@ -242,12 +244,14 @@ impl Rings {
         }
     }
 
-    /// Makes a tile of up to `most_rows` rows, if that at most doubles the memory. `ends` has the
-    /// number of each key's next row.
+    /// Makes a tile of up to `most_rows` rows, if that at most doubles the memory of each key.
+    /// `ends` has the number of each key's next row.
     pub fn join(&mut self, ends: &[u64], most_rows: u64) {
         let rooms = self.own.iter().map(|words| words.len());
         let room = rooms.clone().max().unwrap_or(0);
-        if room == 0 || room as u64 > most_rows || room * LANES > 2 * rooms.sum::<usize>() {
+        let keys = ends.len().min(LANES);
+        let is_wasteful = keys < FEWEST_TILED_KEYS || room * keys > 2 * rooms.sum::<usize>();
+        if room == 0 || room as u64 > most_rows || is_wasteful {
             return;
         }
         let mut tile = vec![NULL_WORD; room * LANES].into_boxed_slice();

@@ -1,5 +1,6 @@
 //! The rows of a batch, key by key.
 
+use super::{MOST_ROUNDS, Rounds};
 use crate::keys::Slot;
 
 /// The rows of one key. They have the consecutive *places* from `start` on, in row order.
@@ -26,6 +27,8 @@ pub struct Schedule {
     /// The row at each place, and the place of each row.
     pub rows: Vec<u32>,
     pub places: Vec<u32>,
+    /// If the rows are one round in any order, or a few in order of slot.
+    pub rounds: Option<Rounds>,
     is_in_order: bool,
     /// All zero between batches.
     counts: Vec<u32>,
@@ -34,6 +37,11 @@ pub struct Schedule {
 impl Schedule {
     /// Works out the rest from `slots`, which are less than `limit`.
     pub fn arrange(&mut self, limit: usize) {
+        self.sort(limit);
+        self.rounds = self.find_rounds(limit);
+    }
+
+    fn sort(&mut self, limit: usize) {
         let Self { slots, runs, rows, places, counts, .. } = self;
         counts.resize(limit, 0);
         runs.clear();
@@ -79,12 +87,18 @@ impl Schedule {
         runs.iter().for_each(|run| counts[run.slot as usize] = 0);
     }
 
-    /// Makes each run's place among the runs its slot.
-    pub fn close_gaps(&mut self) {
-        for (run, slot) in self.runs.iter_mut().zip(0..).filter(|(run, slot)| run.slot != *slot) {
-            run.slot = slot;
-            self.rows[run.places()].iter().for_each(|&row| self.slots[row as usize] = slot);
-        }
+    fn find_rounds(&self, limit: usize) -> Option<Rounds> {
+        let (first, keys) = (self.runs.first()?, self.runs.len());
+        let slots = first.slot as usize..self.runs.last()?.slot as usize + 1;
+        let count = first.rows as usize;
+        let is_in_order = |round: &[Slot]| {
+            round.iter().zip(first.slot..).fold(0, |any, (slot, wanted)| any | (slot ^ wanted)) == 0
+        };
+        let goes_round = || keys > 1 && self.slots.chunks(keys).all(is_in_order);
+        (slots.len() == keys
+            && count * keys == self.slots.len()
+            && (count == 1 || (count <= MOST_ROUNDS && goes_round())))
+        .then_some(Rounds { slots, count, limit })
     }
 
     /// The place of each row, unless that is its own number.
@@ -93,23 +107,33 @@ impl Schedule {
         (!self.is_in_order).then_some(&self.places)
     }
 
-    /// The slots, if they are consecutive and each has one row.
-    pub fn round(&self) -> Option<std::ops::Range<usize>> {
-        let slots = self.runs.first()?.slot as usize..self.runs.last()?.slot as usize + 1;
-        (self.runs.len() == self.slots.len() && slots.len() == self.runs.len()).then_some(slots)
+    /// As [`Self::shuffle`], for results that are laid out as [`Rounds`] says, if the rows are such.
+    #[inline(always)]
+    pub fn shuffle_of_rounds(&self) -> Option<&[u32]> {
+        self.shuffle().filter(|_| self.rounds.as_ref().is_none_or(|rounds| rounds.count == 1))
+    }
+
+    /// Where the results of a run go, in the layout of [`Self::shuffle_of_rounds`].
+    #[inline(always)]
+    pub fn places_of(&self, run: Run) -> impl Iterator<Item = usize> {
+        let (first, stride) = match &self.rounds {
+            Some(Rounds { slots, .. }) => (run.slot as usize - slots.start, slots.len()),
+            None => (run.start as usize, 1),
+        };
+        (0..run.rows as usize).map(move |row| first + row * stride)
     }
 
     /// If the rows went round and round so many keys in order: how many more end a round.
     pub fn rest_of_round(&self, keys: usize) -> Option<usize> {
         let next = |slot: Slot| if slot as usize + 1 >= keys { 0 } else { slot + 1 };
-        let goes_round =
-            self.is_plain_round() || self.slots.windows(2).all(|pair| pair[1] == next(pair[0]));
+        let goes_round = (self.rounds.is_some() && self.shuffle_of_rounds().is_none())
+            || self.slots.windows(2).all(|pair| pair[1] == next(pair[0]));
         let last = self.slots.last().filter(|_| goes_round && self.slots.len() > 1)?;
         Some(keys - next(*last) as usize)
     }
 
-    /// Whether it is a [`Self::round`] whose rows are in order of slot.
+    /// Whether it is one round, whose rows are in order of slot.
     pub fn is_plain_round(&self) -> bool {
-        self.is_in_order && self.round().is_some()
+        self.is_in_order && self.rounds.is_some()
     }
 }

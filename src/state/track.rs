@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{History, Partition, Schedule, Words};
+use super::{History, Partition, Rounds, Schedule, Words};
 use crate::keys::Slot;
 use crate::select::{Leaders, Ties};
 use crate::window::time::first_after;
@@ -263,15 +263,15 @@ impl Track {
     }
 
     pub fn advance(&mut self, schedule: &Schedule) {
-        match schedule.round() {
-            Some(slots) => self.seen.now[slots].iter_mut().for_each(|seen| *seen += 1),
-            None => schedule
-                .runs
-                .iter()
-                .for_each(|run| self.seen.now[run.slot as usize] += u64::from(run.rows)),
+        if let Some(Rounds { slots, count, .. }) = schedule.rounds.clone() {
+            self.seen.now[slots].iter_mut().for_each(|seen| *seen += count as u64);
+        } else {
+            for run in &schedule.runs {
+                self.seen.now[run.slot as usize] += u64::from(run.rows);
+            }
+            self.may_have_slack |= schedule.slots.len() > schedule.runs.len();
         }
-        self.may_have_slack |=
-            schedule.slots.len() > schedule.runs.len() || !self.starts.is_empty();
+        self.may_have_slack |= !self.starts.is_empty();
     }
 
     /// The first row that must stay, since a window saw it at the last commit.

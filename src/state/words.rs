@@ -79,7 +79,13 @@ impl Codec {
 
     #[inline(always)]
     pub fn is_nan(self, word: Word) -> bool {
-        (self == Self::Float) & (word >= FIRST_NAN)
+        word > self.last_number()
+    }
+
+    /// All greater words are NaNs.
+    #[inline(always)]
+    pub fn last_number(self) -> Word {
+        if self == Self::Float { FIRST_NAN - 1 } else { Word::MAX }
     }
 
     /// The words that sort alike with this one: both zeros do, and both NaNs.

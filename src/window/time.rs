@@ -39,8 +39,10 @@ pub fn reaches_by_era<T: Copy + Ord, H: Fn(T) -> Option<T>>(
         return Err(Fault::WindowTooLarge);
     }
     let (mut start, mut is_even, mut steady) = (0, false, true);
-    for first in (0..times.len()).step_by(RUN) {
-        let run = first..times.len().min(first + RUN);
+    let mut run = 0..0;
+    while run.end < times.len() {
+        let first = run.end;
+        run = first..times.len().min(first + if first == 0 { RUN } else { RUN.min(2 * run.len()) });
         // A batch looks beyond its own rows.
         let checked = times.len().min(run.end + 2 * BATCH);
         let earlier = &times[first.saturating_sub(1)..checked];
@@ -53,7 +55,13 @@ pub fn reaches_by_era<T: Copy + Ord, H: Fn(T) -> Option<T>>(
                 (first.max(1)..checked).find(|&row| times[row] < times[row - 1]).unwrap_or(first);
             return Err(Fault::TimeStepsBack { row: group.start + row });
         }
-        let horizon = era(times[first], times[run.end - 1]);
+        let mut horizon = era(times[first], times[run.end - 1]);
+        if horizon.is_none() {
+            let shared =
+                times[run.clone()].partition_point(|&time| era(times[first], time).is_some());
+            run.end = first + shared.max(1);
+            horizon = era(times[first], times[run.end - 1]);
+        }
         // Evenly spaced times keep the reach that they had, which is quick to confirm.
         if let Some(horizon) = horizon.as_ref().filter(|_| is_even && start + 1 < first) {
             let (gone, kept) = (&times[start..], &times[start + 1..]);
@@ -80,16 +88,16 @@ pub fn reaches_by_era<T: Copy + Ord, H: Fn(T) -> Option<T>>(
             next += BATCH;
         }
         for row in next..run.end {
-            let time = times[row];
-            if let Some(horizon) =
-                horizon.as_ref().map_or_else(|| era(time, time)?(time), |of| of(time))
-            {
+            if let Some(horizon) = horizon.as_ref().and_then(|of| of(times[row])) {
                 start = first_after(|at| times[..row].get(at).copied(), start, horizon);
             }
             reaches[row] = (row + 1 - start) as u32;
         }
-        let changes = reaches[run].windows(2).filter(|pair| pair[0] != pair[1]).count();
-        (is_even, steady) = (changes == 0, changes < RUN / 8);
+        let reaches = &reaches[run.clone()];
+        steady = reaches.windows(2).filter(|pair| pair[0] != pair[1]).count() <= run.len() / 8;
+        is_even = steady
+            && reaches
+                .ends_with(&reaches[reaches.len().saturating_sub(BATCH + 1)..reaches.len() - 1]);
     }
     Ok(())
 }

@@ -8,14 +8,28 @@ use proptest::test_runner::TestRng;
 
 use crate::cases::Floats;
 
+fn any_reach(rng: &mut TestRng) -> usize {
+    if rng.random() { usize::MAX } else { rng.random_range(1..200) }
+}
+
 fn assert_sorts_alike(
     keys: &[i64],
-    mut rows: Vec<usize>,
+    rows: &[usize],
+    reach: usize,
     compare: impl Fn(usize, usize) -> Ordering,
 ) {
-    rows.sort_by(|&a, &b| compare(a, b));
-    for pair in rows.windows(2) {
-        assert_eq!(keys[pair[0]].cmp(&keys[pair[1]]), compare(pair[0], pair[1]), "rows {pair:?}");
+    let check =
+        |a: usize, b: usize| assert_eq!(keys[a].cmp(&keys[b]), compare(a, b), "rows {a} and {b}");
+    if reach == usize::MAX {
+        let mut rows = rows.to_vec();
+        rows.sort_by(|&a, &b| compare(a, b));
+        return rows.windows(2).for_each(|pair| check(pair[0], pair[1]));
+    }
+    for (place, &row) in rows.iter().enumerate() {
+        rows[place..]
+            .iter()
+            .take_while(|&&later| later - row < reach)
+            .for_each(|&later| check(row, later));
     }
 }
 
@@ -31,11 +45,12 @@ proptest! {
         let rows = rng.random_range(0..1_usize << bits);
         let floats: Vec<_> = (0..count).map(|_| (Floats::any(rows, &mut rng), rng.random())).collect();
         let columns: Vec<_> = floats.iter().map(|(key, ascending)| (key.column(), *ascending)).collect();
-        let combined = CombinedKeys::new(&columns, levels()[0].1);
+        let reach = any_reach(&mut rng);
+        let combined = CombinedKeys::new(&columns, reach, levels()[0].1);
         let Values::I64(keys) = combined.column().values else { panic!("keys are integers") };
         let candidates: Vec<_> = (0..rows).filter(|&row| combined.column().is_valid(row)).collect();
         assert!(candidates.iter().copied().eq((0..rows).filter(|&row| floats[0].0.number(row).is_some())));
-        assert_sorts_alike(keys, candidates, |a, b| {
+        assert_sorts_alike(keys, &candidates, reach, |a, b| {
             let orders = floats.iter().map(|(key, ascending)| match (key.number(a), key.number(b)) {
                 (Some(a), Some(b)) => if *ascending { a.partial_cmp(&b) } else { b.partial_cmp(&a) }.unwrap(),
                 (a, b) => a.is_none().cmp(&b.is_none()),
@@ -53,7 +68,8 @@ proptest! {
                 (0..length).map(|place| if place < prefix { 7 } else { rng.random_range(0..=letters) }).collect()
             })
             .collect();
-        let keys = text_keys(texts.len(), |row| &texts[row]);
-        assert_sorts_alike(&keys, (0..texts.len()).collect(), |a, b| texts[a].cmp(&texts[b]));
+        let reach = any_reach(&mut rng);
+        let keys = text_keys(texts.len(), reach, levels()[0].1, |row| &texts[row]);
+        assert_sorts_alike(&keys, &Vec::from_iter(0..texts.len()), reach, |a, b| texts[a].cmp(&texts[b]));
     }
 }

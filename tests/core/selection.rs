@@ -23,7 +23,7 @@ proptest! {
             let chosen = chosen.map(|rows| rows.into_iter().map(|row| row as u32).collect());
             assert_eq!(expected[result], chosen, "result {result}");
         }
-        let algorithms = [Algorithm::Fastest, Algorithm::Packed, Algorithm::Tagged, Algorithm::Ranks, Algorithm::General];
+        let algorithms = [Algorithm::Fastest, Algorithm::Packed, Algorithm::Tagged, Algorithm::Ends, Algorithm::Ranks, Algorithm::General];
         for ((name, level), pieces) in levels().into_iter().zip([3, 1, 2]) {
             for algorithm in algorithms {
                 assert!(lists(&case.selection(level, algorithm), pieces) == expected, "{algorithm:?} on {name}");

@@ -18,7 +18,7 @@ use crate::keys::Slot;
 use crate::operators::{Batch, Operator, Refusal};
 use crate::select::{Rule, Ties};
 use crate::stat::{Extreme, LANES, LaneTotals, Statistic, each_lane, lanes_of};
-use crate::state::{Codec, History, Run, Words};
+use crate::state::{Beat, Codec, History, Rounds, Run, Words};
 use crate::vector::{Kind, Vector};
 
 /// Totals start with room for no more terms than this, since room costs precision.
@@ -123,22 +123,26 @@ impl<S: Sorted> Group<S> {
     }
 
     #[inline(always)]
+    fn run_rounds(&mut self, batch: &Batch, rounds: &Rounds) -> Result<(), Refusal> {
+        for tile in rounds.tiles() {
+            for beat in rounds.beats(tile) {
+                self.wave.take(&beat, &batch.track.seen.now);
+                if beat.is_whole && self.slide(batch, &beat) {
+                    self.finish(batch.histories, beat.mask())?;
+                } else {
+                    self.run_wave(batch, beat.mask())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     fn run_waves(&mut self, batch: &Batch, long: &mut Vec<Run>) -> Result<(), Refusal> {
-        let (schedule, seen) = (&batch.partition.schedule, &batch.track.seen.now);
-        let (mut runs, is_round) = (&schedule.runs[..], schedule.round().is_some());
+        let (mut runs, seen) = (&batch.partition.schedule.runs[..], &batch.track.seen.now);
         while let Some(run) = runs.first() {
             let first = run.slot as usize / LANES * LANES;
             self.wave.first = first;
-            if is_round && run.slot as usize == first && runs.len() >= LANES {
-                self.wave.take_round(&seen[first..], run.start);
-                if self.slide(batch) {
-                    self.finish(batch.histories, u64::MAX)?;
-                } else {
-                    self.run_wave(batch, u64::MAX)?;
-                }
-                runs = &runs[LANES..];
-                continue;
-            }
             let (mut mask, mut ends) = (0, [0; LANES]);
             while let Some(&run) = runs.first().filter(|run| (run.slot as usize) < first + LANES) {
                 runs = &runs[1..];
@@ -171,15 +175,14 @@ impl<S: Sorted> Group<S> {
 
     /// Takes a whole wave of full, plain windows one row on, if its one summary needs no moves.
     #[inline(always)]
-    fn slide(&mut self, batch: &Batch) -> bool {
+    fn slide(&mut self, batch: &Batch, beat: &Beat) -> bool {
         let (Start::Rows(rows), None, [Choice { summaries, .. }]) =
             (self.start, &self.order, &mut self.choices[..])
         else {
             return false;
         };
         let [summary] = &mut summaries[..] else { return false };
-        self.windows
-            .slide(&self.wave, rows, || summary.slide(batch.histories, self.wave.first, rows))
+        self.windows.slide(&self.wave, beat, rows, || summary.slide(batch.histories, beat, rows))
     }
 
     fn run_wave(&mut self, batch: &Batch, mask: u64) -> Result<(), Refusal> {
@@ -310,13 +313,24 @@ impl<S: Sorted> Operator for Group<S> {
             .iter_mut()
             .flat_map(|choice| &mut choice.summaries)
             .for_each(|summary| summary.begin_batch());
-        dispatch!(batch.level, _ => self.run_waves(batch, &mut long))?;
+        // The starts of time windows are listed key by key.
+        let is_timed = matches!(self.start, Start::Time(_));
+        let shuffle = match &schedule.rounds {
+            Some(rounds) if rounds.count == 1 || !is_timed => {
+                dispatch!(batch.level, _ => self.run_rounds(batch, rounds))?;
+                schedule.shuffle_of_rounds()
+            }
+            _ => {
+                dispatch!(batch.level, _ => self.run_waves(batch, &mut long))?;
+                schedule.shuffle()
+            }
+        };
         if !long.is_empty() {
             replay::run(self.start, &self.members, batch, &long, &mut self.results)?;
             self.free(&long.iter().map(|run| run.slot).collect::<Vec<_>>());
         }
         for (results, output) in self.results.iter_mut().zip(outputs) {
-            dispatch!(batch.level, _ => results.decode(schedule.shuffle(), output));
+            dispatch!(batch.level, _ => results.decode(shuffle, output));
             results.give_back();
         }
         Ok(())

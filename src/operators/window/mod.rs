@@ -74,6 +74,16 @@ impl RankMethod {
         };
         twice as i64 as f64 / 2.0
     }
+
+    /// Twice the rank of the latest of some equal values is twice the number below them, plus the
+    /// first of these, plus the second for each of them. That is untrue of dense ranks.
+    fn steps_of_latest(self) -> [i64; 2] {
+        match self {
+            Self::Average => [1, 1],
+            Self::Min | Self::Dense => [2, 0],
+            Self::Max | Self::Ordinal => [0, 2],
+        }
+    }
 }
 
 /// Polars' own statistics, of all the values in a window.

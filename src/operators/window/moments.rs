@@ -16,7 +16,7 @@ use crate::stat::{
     Gaps, LANES, LaneTotals, Lanes, MOST_FEW_ROWS, Moment, Moving, Sides, Statistic, Tally, Totals,
     each_lane, lanes_of,
 };
-use crate::state::{Codec, History, NULL_WORD, Word, Words};
+use crate::state::{Beat, Codec, History, NULL_WORD, Word, Words};
 
 /// Most doubts are single. For so few rows, totals are cheaper to count again than to follow.
 const MOST_RECOUNTED_ROWS: usize = 16;
@@ -172,15 +172,23 @@ impl Moments {
         suspects
     }
 
-    fn start_afresh(&mut self, histories: &[History], slot: Slot, rows: &[u64]) {
-        self.forget_tally(slot);
+    /// Fills `values` with the operands of those rows that have no null.
+    fn collect(&mut self, histories: &[History], slot: Slot, rows: &[u64]) {
         self.values.iter_mut().for_each(Vec::clear);
         for &row in rows {
             let Some(values) = self.read(histories, slot, row) else { continue };
+            (0..2).for_each(|operand| self.values[operand].push(values[operand]));
+        }
+    }
+
+    fn start_afresh(&mut self, histories: &[History], slot: Slot, rows: &[u64]) {
+        self.forget_tally(slot);
+        self.collect(histories, slot, rows);
+        for place in 0..self.values[0].len() {
+            let values = [self.values[0][place], self.values[1][place]];
             if !(values[0].is_finite() & values[1].is_finite()) {
                 self.tally(slot, values, 1);
             }
-            (0..2).for_each(|operand| self.values[operand].push(values[operand]));
         }
         self.totals.start_afresh(slot as usize, &mut self.values);
         if rows.len() > 1 << 16 {
@@ -221,13 +229,9 @@ impl Moments {
         moment: Moment,
     ) -> Option<f64> {
         (rows.len() <= MOST_FEW_ROWS).then_some(())?;
-        self.values.iter_mut().for_each(Vec::clear);
-        for &row in rows {
-            let Some(values) = self.read(histories, slot, row) else { continue };
-            // The largest float stands for an integer that none holds.
-            values.iter().all(|value| value.abs() < f64::MAX).then_some(())?;
-            (0..2).for_each(|operand| self.values[operand].push(values[operand]));
-        }
+        self.collect(histories, slot, rows);
+        // The largest float stands for an integer that none holds.
+        self.values.iter().flatten().all(|value| value.abs() < f64::MAX).then_some(())?;
         moment.of_few([&self.values[0], &self.values[1]])
     }
 
@@ -367,8 +371,8 @@ impl Summary for Moments {
         }
     }
 
-    fn slide(&mut self, histories: &[History], first: usize, rows: u64) -> bool {
-        let slots = first as Slot..(first + LANES) as Slot;
+    fn slide(&mut self, histories: &[History], beat: &Beat, rows: u64) -> bool {
+        let (first, slots) = (beat.slots.start, beat.slots.start as Slot..beat.slots.end as Slot);
         if self.exact.len() > LANES || self.exact.keys().any(|slot| slots.contains(slot)) {
             return false;
         }
@@ -376,13 +380,13 @@ impl Summary for Moments {
         for (operand, &history) in self.operands.iter().enumerate() {
             let x = &histories[history];
             let is_regular = x.codec == Codec::Float && !x.is_irregular;
-            let Some(latest) = x.latest_line(first).filter(|_| is_regular) else { return false };
+            let Some(latest) = x.line_of(beat).filter(|_| is_regular) else { return false };
             for (side, line) in [latest, latest.wrapping_sub(rows as usize)].into_iter().enumerate()
             {
                 lines.0[side][operand] = [x.rings(first).line(line), x.next_line(first, line)];
             }
         }
-        self.totals.update(first, u64::MAX, &mut lines);
+        self.totals.update(first, beat.mask(), &mut lines);
         true
     }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::quantile::plain;
+use super::quantile::{Quantile, plain};
 use super::sorted::{Rows, Sorted};
 use super::tree::Entry;
 use super::wave::{NONE, Wave};
@@ -341,6 +341,9 @@ impl<S: Sorted> Order<S> {
         results: &mut Words,
     ) {
         let Measure::Rolling { statistic, min_samples } = measure else { return };
+        if let Rolling::Quantile(quantile) = *statistic {
+            return self.finish_quantile(histories, (wave, mask), quantile, *min_samples, results);
+        }
         for lane in lanes_of(mask) {
             let (key, place) = (
                 self.key(histories, wave.slot(lane), wave.rows[lane], self.views.start),
@@ -357,13 +360,47 @@ impl<S: Sorted> Order<S> {
                 Rolling::Rank(method) if ring.word(wave.rows[lane]) != NULL_WORD => {
                     results.set_float(place, key.rank(method));
                 }
-                Rolling::Quantile(quantile) => {
-                    let value = |at| ring.word(key.latest_equal(at, self.views.start));
-                    let value = quantile.of(values, |at| Codec::Float.float(value(at)));
-                    results.set_float(place, plain(value));
-                }
                 _ => results.set_null(place),
             }
+        }
+    }
+
+    fn finish_quantile(
+        &self,
+        histories: &[History],
+        (wave, mask): (&Wave, u64),
+        quantile: Quantile,
+        min_samples: u64,
+        results: &mut Words,
+    ) {
+        // Neighbours mostly have as many values as each other.
+        let (view, mut known) = (self.views.start, (1, quantile.locate(1)));
+        let (rings, all) =
+            (histories[self.by].rings(wave.first), &self.sorted[view & 1][wave.first..]);
+        for lane in lanes_of(mask) {
+            let (sorted, rows) =
+                (&all[lane], Rows { ring: rings.ring(lane), newest: wave.rows[lane] });
+            if (sorted.size() as u64) < min_samples.max(1) {
+                results.set_null(wave.place(lane));
+                continue;
+            }
+            if sorted.size() != known.0 {
+                known = (sorted.size(), quantile.locate(sorted.size()));
+            }
+            let value = quantile.mix(
+                known.1,
+                #[inline(always)]
+                |place| {
+                    let mut word = sorted.word(rows, place);
+                    if Codec::Float.equals(word) != (word..=word) {
+                        std::hint::cold_path();
+                        let key = self.key(histories, wave.slot(lane), rows.newest, view);
+                        word = rows.ring.word(key.latest_equal(place, view));
+                    }
+                    Codec::regular_float::<true>(word)
+                },
+            );
+            results.set_float(wave.place(lane), plain(value));
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Results that are read straight from a history: shifts, weighted sums, and short windows' orders.
 
-use std::hint::select_unpredictable as select;
 use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
@@ -13,7 +12,7 @@ use crate::operators::{Batch, Operator, Refusal};
 use crate::select::{Rule, Ties};
 use crate::simd::{MOST_LANES, any};
 use crate::stat::LANES;
-use crate::state::{Codec, History, NULL_WORD, Ring, Rings, Run, Word, Words};
+use crate::state::{Beat, Codec, History, NULL_WORD, Ring, Rings, Run, Word, Words};
 use crate::vector::Vector;
 
 /// Up to this many rows, reading a whole window is cheaper than keeping it sorted.
@@ -40,13 +39,56 @@ impl Scan {
 enum Rows<'a> {
     /// By its place, with its ring and its number.
     One(usize, Ring<'a>, u64),
-    /// One for each of [`LANES`] keys, whose full windows are side by side and end before a line.
-    Level { first_place: usize, slot: usize, rings: &'a Rings, line: usize, ends: &'a [u64; LANES] },
+    Level(Line<'a>),
+}
+
+/// The rows of a whole beat, whose windows are full and side by side.
+pub(super) struct Line<'a> {
+    pub x: &'a History,
+    pub beat: Beat,
+    rings: &'a Rings,
+    line: usize,
+    seen: &'a [u64],
+}
+
+impl<'a> Line<'a> {
+    /// The words that came so many rows earlier. Those of lanes without a key mean nothing.
+    #[inline(always)]
+    pub fn words(&self, age: usize) -> &'a [Word; LANES] {
+        self.rings.line(self.line.wrapping_sub(age))
+    }
+
+    /// The same of the next tile, which is to be fetched ahead.
+    #[inline(always)]
+    pub fn next_words(&self, age: usize) -> &'a [Word; LANES] {
+        self.x.next_line(self.beat.slots.start, self.line.wrapping_sub(age))
+    }
+
+    /// The place, the ring and the number of a lane's row.
+    #[inline(always)]
+    pub fn row(&self, lane: usize) -> (usize, Ring<'a>, u64) {
+        let row = self.seen[self.beat.slots.start + lane] - 1 - self.beat.later as u64;
+        (self.beat.place + lane, self.rings.ring(lane), row)
+    }
+
+    #[inline(always)]
+    pub fn keys(&self) -> usize {
+        self.beat.slots.len().min(LANES)
+    }
+
+    #[inline(always)]
+    pub fn write(&self, words: &[Word; LANES], results: &mut Words) {
+        match results.words[self.beat.place..].first_chunk_mut() {
+            Some(all) if self.keys() == LANES => *all = *words,
+            _ => results.words[self.beat.place..][..self.keys()]
+                .copy_from_slice(&words[..self.keys()]),
+        }
+    }
 }
 
 /// Some runs of a batch, whose windows have so many `rows` of `x`.
 #[derive(Clone, Copy)]
-struct Windows<'a> {
+struct Scanned<'a> {
     batch: &'a Batch<'a>,
     runs: &'a [Run],
     x: &'a History,
@@ -54,34 +96,43 @@ struct Windows<'a> {
 }
 
 #[inline(always)]
-fn each_row<'a>(
-    Windows { batch, mut runs, x, rows }: Windows<'a>,
-    mut visit: impl FnMut(Rows<'a>),
-) {
-    let (round, seen) = (batch.partition.schedule.round().unwrap_or(0..0), &batch.track.seen.now);
-    while let Some(run) = runs.first() {
-        let slot = run.slot as usize;
-        if slot.is_multiple_of(LANES)
-            && slot + LANES <= round.end
-            && let (Some(ends), rings) = (seen[slot..].first_chunk(), x.rings(slot))
-            && let Some(line) = x.latest_line(slot).map(|latest| latest + 1)
-            && !any(ends.iter().map(|&end| end < rows))
-        {
-            visit(Rows::Level { first_place: run.start as usize, slot, rings, line, ends });
-            runs = &runs[LANES..];
-            continue;
+fn each_row<'a>(Scanned { batch, runs, x, rows }: Scanned<'a>, mut visit: impl FnMut(Rows<'a>)) {
+    let (rounds, seen) = (batch.partition.schedule.rounds.as_ref(), &batch.track.seen.now[..]);
+    let mut tiles = rounds.map(|rounds| rounds.tiles());
+    // One loop serves both layouts, so that `visit` is inlined once for each kind of rows.
+    let mut next = 0;
+    while next < runs.len() {
+        let (mut end, tile) = (runs.len(), tiles.as_mut().and_then(Iterator::next));
+        if let Some((rounds, (slots, is_whole))) = rounds.zip(tile) {
+            end = next + slots.len();
+            let is_short = |&seen: &u64| seen + 1 < rows.saturating_add(rounds.count as u64);
+            if is_whole && x.is_level(slots.start) && !any(seen[slots.clone()].iter().map(is_short))
+            {
+                for beat in rounds.beats((slots, is_whole)) {
+                    let (rings, line) = (x.rings(beat.slots.start), x.line_of(&beat).unwrap_or(0));
+                    visit(Rows::Level(Line { x, beat, rings, line, seen }));
+                }
+                next = end;
+            }
         }
-        if let Some(later) = runs.get(KEYS_AHEAD) {
-            let first = seen[later.slot as usize] - u64::from(later.rows);
-            // Neighbours in a tile mostly share lines of the cache, so each fetches another part.
-            let ring = x.ring(later.slot);
-            ring.prefetch((first + 1).wrapping_sub(rows));
-            ring.prefetch(first.wrapping_sub(rows.min(MOST_ROWS) * (later.slot as u64 % 8) / 8));
+        for (index, run) in (next..end).zip(&runs[next..]) {
+            if let Some(later) = runs.get(index + KEYS_AHEAD) {
+                let first = seen[later.slot as usize] - u64::from(later.rows);
+                // Neighbours in a tile mostly share lines of the cache, so each fetches another part.
+                let ring = x.ring(later.slot);
+                ring.prefetch((first + 1).wrapping_sub(rows));
+                ring.prefetch(
+                    first.wrapping_sub(rows.min(MOST_ROWS) * (later.slot as u64 % 8) / 8),
+                );
+            }
+            let (ring, end) = (x.ring(run.slot), seen[run.slot as usize]);
+            for (place, row) in
+                batch.partition.schedule.places_of(*run).zip(end - u64::from(run.rows)..)
+            {
+                visit(Rows::One(place, ring, row));
+            }
         }
-        for (place, row) in run.places().zip(seen[slot] - u64::from(run.rows)..) {
-            visit(Rows::One(place, x.ring(run.slot), row));
-        }
-        runs = &runs[1..];
+        next = end;
     }
 }
 
@@ -91,9 +142,10 @@ impl<'a> Rows<'a> {
     fn for_each(self, mut visit: impl FnMut(usize, Ring<'a>, u64)) {
         match self {
             Self::One(place, ring, row) => visit(place, ring, row),
-            Self::Level { first_place, rings, ends, .. } => {
-                for (lane, end) in ends.iter().enumerate() {
-                    visit(first_place + lane, rings.ring(lane), end - 1);
+            Self::Level(line) => {
+                for lane in 0..line.keys() {
+                    let (place, ring, row) = line.row(lane);
+                    visit(place, ring, row);
                 }
             }
         }
@@ -106,7 +158,7 @@ impl<'a> Rows<'a> {
 /// alone, and says whether that is right.
 #[inline(always)]
 fn fold_windows<'a>(
-    windows @ Windows { x, rows, .. }: Windows<'a>,
+    windows @ Scanned { x, rows, .. }: Scanned<'a>,
     start: [i64; 3],
     step: impl Fn([i64; 3], Word, i64, [Word; 2]) -> [i64; 3],
     results: &mut Words,
@@ -124,19 +176,21 @@ fn fold_windows<'a>(
                 }
                 finish(results, place, ring, row, found);
             }
-            Rows::Level { first_place, slot, rings, line, ends } => {
-                let (mut found, latest) = ([[0; LANES]; 3], rings.line(line.wrapping_sub(1)));
+            Rows::Level(line) => {
+                let (mut found, latest) = ([[0; LANES]; 3], line.words(0));
                 // The loop over keys is the one that is vectorised, so it has few rows within it.
                 let (mut least, mut greatest) = ([0; LANES], [0; LANES]);
                 for (lane, &word) in latest.iter().enumerate() {
                     (least[lane], greatest[lane]) = x.codec.equals(word).into_inner();
                     [found[0][lane], found[1][lane], found[2][lane]] = start;
                 }
-                for back in (1..=rows as usize).step_by(LINES_AT_ONCE) {
+                for ages in (0..rows as usize).step_by(LINES_AT_ONCE) {
                     let [mut lines, mut next] = [[&[NULL_WORD; LANES]; LINES_AT_ONCE]; 2];
-                    for (later, back) in (0..LINES_AT_ONCE).zip(back..=rows as usize) {
-                        lines[later] = rings.line(line.wrapping_sub(back));
-                        next[later] = x.next_line(slot, line.wrapping_sub(back));
+                    for (older, age) in (0..LINES_AT_ONCE).zip(ages..rows as usize) {
+                        lines[older] = line.words(age);
+                        if line.beat.later == 0 {
+                            next[older] = line.next_words(age);
+                        }
                     }
                     for first in (0..LANES / KEYS_AT_ONCE).map(|part| part * KEYS_AT_ONCE) {
                         for words in next {
@@ -145,8 +199,8 @@ fn fold_windows<'a>(
                         }
                         for lane in first..first + KEYS_AT_ONCE {
                             let mut own = [found[0][lane], found[1][lane], found[2][lane]];
-                            for (later, words) in lines.iter().enumerate() {
-                                let (word, age) = (words[lane], (back - 1 + later) as i64);
+                            for (older, words) in lines.iter().enumerate() {
+                                let (word, age) = (words[lane], (ages + older) as i64);
                                 own = step(own, word, age, [least[lane], greatest[lane]]);
                             }
                             [found[0][lane], found[1][lane], found[2][lane]] = own;
@@ -154,15 +208,16 @@ fn fold_windows<'a>(
                     }
                 }
                 let found = |lane: usize| [found[0][lane], found[1][lane], found[2][lane]];
-                let (words, mut wrong) = (&mut results.words[first_place..][..LANES], 0);
+                let (mut words, mut wrong) = ([0; LANES], 0);
                 for lane in 0..LANES {
                     let (word, is_right) = quick(found(lane), latest[lane]);
                     (words[lane], wrong) = (word, wrong + u64::from(!is_right));
                 }
-                for lane in (0..LANES).take_while(|_| wrong > 0) {
+                line.write(&words, results);
+                for lane in (0..line.keys()).take_while(|_| wrong > 0) {
                     if !quick(found(lane), latest[lane]).1 {
-                        let (place, row) = (first_place + lane, ends[lane] - 1);
-                        finish(results, place, rings.ring(lane), row, found(lane));
+                        let (place, ring, row) = line.row(lane);
+                        finish(results, place, ring, row, found(lane));
                     }
                 }
             }
@@ -176,7 +231,8 @@ impl Operator for Scan {
         self.results.borrow(batch.rows);
         let (start, mut runs) = (Start::Rows(self.rows), &batch.partition.schedule.runs[..]);
         let (long, short): (Vec<Run>, Vec<Run>);
-        if self.member.call.rule.is_some() && batch.rows > runs.len() {
+        let has_rounds = batch.partition.schedule.rounds.is_some();
+        if self.member.call.rule.is_some() && batch.rows > runs.len() && !has_rounds {
             (long, short) =
                 runs.iter().copied().partition(|&run| replay::pays(start, batch, run, 1));
             let results = std::slice::from_mut(&mut self.results);
@@ -185,7 +241,7 @@ impl Operator for Scan {
         }
         dispatch!(batch.level, simd => {
             self.scan(simd, batch, runs);
-            self.results.decode(batch.partition.schedule.shuffle(), &mut outputs[0]);
+            self.results.decode(batch.partition.schedule.shuffle_of_rounds(), &mut outputs[0]);
         });
         self.results.give_back();
         Ok(())
@@ -199,15 +255,14 @@ impl Scan {
         let Some(x) = member.histories.first().map(|&history| &batch.histories[history]) else {
             for run in runs {
                 let first = batch.track.seen.now[run.slot as usize] - u64::from(run.rows);
-                run.places()
-                    .zip(first..)
+                (batch.partition.schedule.places_of(*run).zip(first..))
                     .for_each(|(place, row)| results.set_integer(place, row.into()));
             }
             return;
         };
         let window = |row: u64| (row + 1).saturating_sub(*rows)..row + 1;
         let (windows, may_spill) =
-            (Windows { batch, runs, x, rows: *rows }, x.is_irregular && x.codec != Codec::Float);
+            (Scanned { batch, runs, x, rows: *rows }, x.is_irregular && x.codec != Codec::Float);
         if let Some(rule) = member.call.rule {
             return ages_of_best(windows, rule, may_spill, results);
         }
@@ -216,13 +271,13 @@ impl Scan {
             fill.words.push(NULL_WORD);
             fill.encode(0, batch.input(0), 0..1);
             return each_row(
-                Windows { rows: rows.saturating_add(1), ..windows },
+                Scanned { rows: rows.saturating_add(1), ..windows },
                 #[inline(always)]
                 |some| match some {
-                    Rows::Level { first_place, slot, rings, line, .. } if !may_spill => {
-                        let line = line.wrapping_sub(*rows as usize + 1);
-                        x.prefetch_next(slot, line);
-                        results.words[first_place..][..LANES].copy_from_slice(rings.line(line));
+                    Rows::Level(line) if !may_spill => {
+                        let next = line.next_words(*rows as usize);
+                        (0..LANES).step_by(MOST_LANES).for_each(|lane| prefetch_index(next, lane));
+                        line.write(line.words(*rows as usize), results);
                     }
                     _ => some.for_each(
                         #[inline(always)]
@@ -235,12 +290,6 @@ impl Scan {
             );
         };
         let fewest = (*min_samples).max(1) as usize;
-        // Twice the rank of the latest of so many equals rises by a fixed step with each.
-        let steps = |method: RankMethod| {
-            let [one, two] =
-                [1, 2].map(|equal| (2.0 * method.of(0, equal - 1, equal, || 0)) as i64);
-            [2 * one - two, two - one]
-        };
         match *statistic {
             Rolling::Extreme { greatest } if x.is_irregular => {
                 extremes::<true>(windows, greatest, fewest, results);
@@ -249,7 +298,7 @@ impl Scan {
                 extremes::<false>(windows, greatest, fewest, results);
             }
             Rolling::Rank(method) => {
-                let [base, step] = steps(method);
+                let [base, step] = method.steps_of_latest();
                 fold_windows(
                     windows,
                     [0; 3],
@@ -284,9 +333,7 @@ impl Scan {
                     windows,
                     #[inline(always)]
                     |some| match some {
-                        Rows::Level { first_place, slot, line, ends, .. } if sums.is_safe => {
-                            sums.add_level(simd, first_place, (slot, line), ends, results);
-                        }
+                        Rows::Level(line) if sums.is_safe => sums.add_level(simd, &line, results),
                         _ => some.for_each(
                             #[inline(always)]
                             |place, ring, row| sums.add(simd, place, ring, window(row), results),
@@ -323,9 +370,10 @@ fn turned(word: Word, greatest: bool) -> Word {
 
 /// For a rule that chooses one row.
 #[inline(always)]
-fn ages_of_best(windows: Windows, rule: Rule, may_spill: bool, results: &mut Words) {
+fn ages_of_best(windows: Scanned, rule: Rule, may_spill: bool, results: &mut Words) {
     let (x, older_wins) = (windows.x, rule.ties == Ties::Oldest);
-    let (codec, is_float) = (x.codec, x.codec == Codec::Float);
+    let (codec, greatest, tie) = (x.codec, !rule.ascending, i64::from(older_wins));
+    let (has_zeros, last_number) = (i64::from(codec == Codec::Float), codec.last_number());
     let is_candidate = move |word| (word != NULL_WORD) & !codec.is_nan(word);
     let quick = move |[_, age, candidates]: [i64; 3]| {
         let has_enough = candidates as usize >= rule.min_samples.max(1);
@@ -336,10 +384,10 @@ fn ages_of_best(windows: Windows, rule: Rule, may_spill: bool, results: &mut Wor
         [NULL_WORD + 1, 0, 0],
         #[inline(always)]
         |[best, its_age, candidates], word, age, _| {
-            let key = turned(word + i64::from(is_float & (word == -1)), !rule.ascending);
-            let wins = is_candidate(word) & (key > best - i64::from(older_wins));
-            let candidates = candidates + i64::from(is_candidate(word));
-            [select(wins, key, best), select(wins, age, its_age), candidates]
+            let key = turned(word + (i64::from(word == -1) & has_zeros), greatest);
+            let key = if word > last_number { NULL_WORD } else { key };
+            let its_age = if key > best - tie { age } else { its_age };
+            [best.max(key), its_age, candidates + i64::from(key != NULL_WORD)]
         },
         results,
         #[inline(always)]
@@ -363,7 +411,7 @@ fn ages_of_best(windows: Windows, rule: Rule, may_spill: bool, results: &mut Wor
 
 #[inline(always)]
 fn extremes<const IS_IRREGULAR: bool>(
-    windows @ Windows { x, rows, .. }: Windows,
+    windows @ Scanned { x, rows, .. }: Scanned,
     greatest: bool,
     fewest: usize,
     results: &mut Words,

@@ -10,7 +10,7 @@ use crate::keys::Slot;
 use crate::operand::NULL;
 use crate::operators::Refusal;
 use crate::stat::{Extreme, Percentile, RunningProduct, Scalar, Statistic, lanes_of};
-use crate::state::{History, NULL_WORD, Words};
+use crate::state::{Beat, History, NULL_WORD, Words};
 
 /// Can say which rows are chosen.
 pub trait Chosen {
@@ -31,9 +31,9 @@ pub trait Summary: Send + Sync {
     /// Makes these the chosen rows of a key.
     fn rebuild(&mut self, _histories: &[History], _slot: Slot, _rows: &[u64]) {}
     fn apply(&mut self, _histories: &[History], _wave: &Wave, _moves: &Moves) {}
-    /// Takes the latest row of each key from the slot `first` on, and lets go of the one so many
-    /// `rows` before. Returns false, and does nothing, if it needs them as moves.
-    fn slide(&mut self, _histories: &[History], _first: usize, _rows: u64) -> bool {
+    /// Takes the rows of a whole beat, and lets go of those so many `rows` before. Returns false,
+    /// and does nothing, if it needs them as moves.
+    fn slide(&mut self, _histories: &[History], _beat: &Beat, _rows: u64) -> bool {
         false
     }
     /// Writes its measures, each to its place among `results`.

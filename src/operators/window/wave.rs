@@ -2,6 +2,7 @@
 
 use crate::keys::Slot;
 use crate::stat::LANES;
+use crate::state::Beat;
 
 /// Stands for no row.
 pub const NONE: u64 = u64::MAX;
@@ -15,7 +16,7 @@ pub struct Wave {
     pub places: [u32; LANES],
     /// The row that leaves the window in the present step, or [`NONE`].
     pub expiring: [u64; LANES],
-    /// If all lanes are at work and their places are consecutive, the first.
+    /// If the places of the lanes at work are consecutive, the first.
     pub first_place: Option<usize>,
     /// In a ragged round of plain windows: their size, with the rows that the next wave will take in.
     pub next_size: Option<u64>,
@@ -37,16 +38,18 @@ impl Default for Wave {
 }
 
 impl Wave {
-    /// Takes the latest of the rows that each key has `seen`, at the places from `first` on.
+    /// `seen` has how many rows each key has had by the end of the batch.
     #[inline(always)]
-    pub fn take_round(&mut self, seen: &[u64], first: u32) {
-        for (row, seen) in self.rows.iter_mut().zip(&seen[..LANES]) {
-            *row = seen - 1;
+    pub fn take(&mut self, beat: &Beat, seen: &[u64]) {
+        let lane = beat.slots.start % LANES;
+        self.first = beat.slots.start - lane;
+        for (slot, row) in self.rows[lane..].iter_mut().zip(beat.rows(seen)) {
+            *slot = row;
         }
-        for (lane, place) in self.places.iter_mut().enumerate() {
-            *place = first + lane as u32;
+        for (slot, place) in self.places[lane..][..beat.slots.len()].iter_mut().zip(0..) {
+            *slot = beat.place as u32 + place;
         }
-        self.first_place = Some(first as usize);
+        self.first_place = Some(beat.place);
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::scan::Line;
 use crate::operand::NULL;
 use crate::simd::{MOST_LANES, any, load, store};
 use crate::stat::{LANES, Moment, Scalar, Totals, difference, round_within};
@@ -68,47 +69,44 @@ impl<'a> Weighted<'a> {
     }
 
     #[inline(always)]
-    pub fn add_level<S: Simd>(
-        &mut self,
-        simd: S,
-        first_place: usize,
-        (slot, line): (usize, usize),
-        ends: &[u64; LANES],
-        results: &mut Words,
-    ) {
+    pub fn add_level<S: Simd>(&mut self, simd: S, line: &Line, results: &mut Words) {
         let (rows, mut sums) = (self.weights.len(), [0.0; LANES]);
-        let rings = self.x.rings(slot);
-        for first in (0..LANES).step_by(S::f64s::LEN) {
+        for first in (0..line.keys()).step_by(S::f64s::LEN) {
             // Each vector fetches its share of the next keys' rows, in the order of memory.
-            for part in (first * rows..(first + S::f64s::LEN) * rows).step_by(MOST_LANES) {
-                let next = self.x.next_line(slot, line.wrapping_sub(rows - part / LANES));
-                prefetch_index::prefetch_index(next, part % LANES);
+            let share = first * rows..(first + S::f64s::LEN) * rows;
+            for part in share.step_by(MOST_LANES).take_while(|_| line.beat.later == 0) {
+                prefetch_index::prefetch_index(
+                    line.next_words(rows - 1 - part / LANES),
+                    part % LANES,
+                );
             }
             let sum = self.sum(
                 simd,
                 #[inline(always)]
-                |row| Codec::regular_floats(simd, rings.line(line.wrapping_sub(rows - row)), first),
+                |row| Codec::regular_floats(simd, line.words(rows - 1 - row), first),
             );
             store(sum, &mut sums, first);
         }
-        if !any(sums.iter().map(|sum| sum.is_nan())) {
-            return results.words[first_place..][..LANES]
-                .copy_from_slice(bytemuck::cast_slice(&sums));
+        if !any(sums[..line.keys()].iter().map(|sum| sum.is_nan())) {
+            return line.write(bytemuck::cast_ref(&sums), results);
         }
         let (mut least, mut greatest) = ([Word::MAX; LANES], [Word::MIN; LANES]);
-        for back in 1..=rows {
-            for (lane, &word) in rings.line(line.wrapping_sub(back)).iter().enumerate() {
+        for age in 0..rows {
+            for (lane, &word) in line.words(age).iter().enumerate() {
                 (least[lane], greatest[lane]) = (least[lane].min(word), greatest[lane].max(word));
             }
         }
-        for (lane, (sum, &end)) in sums.into_iter().zip(ends).enumerate() {
+        for (lane, &sum) in sums[..line.keys()].iter().enumerate() {
             let sum = match sum.is_nan() {
                 false => sum,
                 _ if least[lane] == NULL_WORD => NULL,
                 _ if Codec::Float.is_nan(greatest[lane]) => f64::NAN,
-                _ => self.exactly(rings.ring(lane), end - rows as u64..end),
+                _ => {
+                    let (_, ring, row) = line.row(lane);
+                    self.exactly(ring, row + 1 - rows as u64..row + 1)
+                }
             };
-            results.set_float(first_place + lane, sum);
+            results.set_float(line.beat.place + lane, sum);
         }
     }
 

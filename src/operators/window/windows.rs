@@ -8,6 +8,7 @@ use crate::keys::Slot;
 use crate::operators::Batch;
 use crate::simd::any;
 use crate::stat::{LANES, each_lane};
+use crate::state::Beat;
 
 pub struct Windows {
     start: Start,
@@ -48,8 +49,14 @@ impl Windows {
     /// Moves a whole wave of windows of so many rows on, if they are full and up to date, and if
     /// `follow` can move what is derived from them.
     #[inline(always)]
-    pub fn slide(&mut self, wave: &Wave, size: u64, follow: impl FnOnce() -> bool) -> bool {
-        let ends = &mut self.ends[wave.first..][..LANES];
+    pub fn slide(
+        &mut self,
+        wave: &Wave,
+        beat: &Beat,
+        size: u64,
+        follow: impl FnOnce() -> bool,
+    ) -> bool {
+        let ends = &mut self.ends[beat.slots.clone()];
         let is_unready = |(&end, &row): (&u64, &u64)| (end != row) | (row < size);
         let slides = !any(ends.iter().zip(&wave.rows).map(is_unready)) && follow();
         ends.iter_mut().for_each(|end| *end += u64::from(slides));

@@ -1,5 +1,7 @@
 //! Takes whole columns through the engine, in batches whose working memory is bounded.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 use polars::prelude::*;
 use pyo3::prelude::*;
@@ -41,6 +43,25 @@ impl Routes {
     }
 }
 
+/// The results of one call, in a few long chunks however short the engine's batches are.
+struct Results {
+    columns: Vec<Option<Series>>,
+    /// What the engine has given since the last chunk, and for which rows of the call.
+    gathered: Vec<Vector>,
+    rows: Range<usize>,
+    height: usize,
+}
+
+impl Results {
+    fn add(&mut self, output: usize, part: Series) -> PolarsResult<()> {
+        match &mut self.columns[output] {
+            Some(earlier) => _ = earlier.append_owned(part)?,
+            empty => *empty = Some(part),
+        }
+        Ok(())
+    }
+}
+
 impl Machine {
     pub(super) fn push_columns(
         &mut self,
@@ -48,53 +69,40 @@ impl Machine {
         rows: usize,
         ending: Ending,
     ) -> PyResult<PySeries> {
-        let query = self.query.clone();
-        let mut results: Vec<Option<Series>> = vec![None; query.names.len()];
-        let mut add = |output: usize, part: PolarsResult<Series>| match &mut results[output] {
-            Some(earlier) => earlier.append_owned(part?).map(drop),
-            empty => part.map(|part| *empty = Some(part)),
+        let (query, rows_per_chunk) = (self.query.clone(), self.engine.first().rows_per_batch());
+        let dtype = |output: usize| query.dtype(query.plan.outputs[output]);
+        let mut results = Results {
+            columns: vec![None; query.names.len()],
+            gathered: Vec::new(),
+            rows: 0..0,
+            height: 0,
         };
-        let (owed, mut height) = (self.engine.take_owed(), 0);
-        for (output, values) in owed.into_iter().enumerate() {
+        let mut height = 0;
+        for (output, values) in self.engine.take_owed().into_iter().enumerate() {
             height = values.rows();
-            add(output, vectors::to_series(values, query.dtype(query.plan.outputs[output])))
-                .map_err(raise)?;
+            let part = vectors::to_series(values, dtype(output));
+            part.and_then(|part| results.add(output, part)).map_err(raise)?;
         }
         let mut next = Some(0);
         while let Some(start) = next {
             let end = start + self.engine.first().rows_at_once(rows - start);
             next = (end < rows).then_some(end);
-            let slice = |input: usize| {
-                if end - start == rows {
-                    columns[input].clone()
-                } else {
-                    columns[input].slice(start as i64, end - start)
-                }
-            };
             for input in (0..columns.len()).filter(|&input| self.routes.is_read[input]) {
-                vectors::read(&slice(input), self.engine.input(input)).map_err(raise)?;
+                let column = slice(&columns[input], start..end);
+                vectors::read(&column, self.engine.input(input)).map_err(raise)?;
             }
             let given = self.run(start..end, if end == rows { ending } else { Ending::Nothing })?;
+            results.rows.end = end;
+            let chunk_end = rows.min(results.rows.start + rows_per_chunk);
             if given > 0 && self.engine.settings().wants_results {
                 height += given;
-                let mut parts: Vec<Series> = Vec::with_capacity(query.names.len());
-                for (output, source) in self.routes.sources.iter().enumerate() {
-                    parts.push(match *source {
-                        Source::Input(input) => slice(input),
-                        Source::Copy(earlier) => parts[earlier].clone(),
-                        Source::Engine => {
-                            let values = self.engine.output(output);
-                            let values = std::mem::replace(values, Vector::new(values.kind()));
-                            vectors::to_series(values, query.dtype(query.plan.outputs[output]))
-                                .map_err(raise)?
-                        }
-                    });
-                }
-                parts
-                    .into_iter()
-                    .enumerate()
-                    .try_for_each(|(output, part)| add(output, Ok(part)))
-                    .map_err(raise)?;
+                // Later batches are likely to give as many rows for each that they take.
+                let expected =
+                    given.min(end - start) * chunk_end.saturating_sub(end) / (end - start).max(1);
+                self.gather(&mut results, given, expected);
+            }
+            if end >= chunk_end {
+                self.end_chunk(&mut results, columns).map_err(raise)?;
             }
             if end < rows {
                 Python::attach(|py| py.check_signals())?;
@@ -104,16 +112,57 @@ impl Machine {
             }
         }
         let column = |(output, result): (usize, Option<Series>)| {
-            let result = result.unwrap_or_else(|| {
-                Series::new_empty(PlSmallStr::EMPTY, query.dtype(query.plan.outputs[output]))
-            });
+            let result =
+                result.unwrap_or_else(|| Series::new_empty(PlSmallStr::EMPTY, dtype(output)));
             to_wire(result).0.with_name(query.names[output].clone())
         };
-        let columns: Vec<_> = results.into_iter().enumerate().map(column).collect();
+        let columns: Vec<_> = results.columns.into_iter().enumerate().map(column).collect();
         Ok(PySeries(
             StructChunked::from_series(PlSmallStr::EMPTY, height, columns.iter())
                 .map_err(raise)?
                 .into_series(),
         ))
+    }
+
+    /// Takes the rows that the engine has `given`, with room for so many more.
+    fn gather(&mut self, results: &mut Results, given: usize, expected: usize) {
+        results.gathered.resize_with(self.routes.sources.len(), Vector::default);
+        let outputs = self.routes.sources.iter().zip(&mut results.gathered).enumerate();
+        for (output, (_, gathered)) in outputs.filter(|(_, it)| matches!(it.0, Source::Engine)) {
+            let values = self.engine.output(output);
+            if results.height == 0 {
+                *gathered = Vector::new(values.kind());
+                if expected == 0 {
+                    std::mem::swap(gathered, values);
+                    continue;
+                }
+                gathered.reserve(given + expected);
+            }
+            gathered.append(values, 0..given);
+        }
+        results.height += given;
+    }
+
+    fn end_chunk(&self, results: &mut Results, inputs: &[Series]) -> PolarsResult<()> {
+        let mut parts: Vec<Series> = Vec::with_capacity(results.gathered.len());
+        for (output, values) in results.gathered.drain(..).enumerate() {
+            parts.push(match self.routes.sources[output] {
+                Source::Input(input) => slice(&inputs[input], results.rows.clone()),
+                Source::Copy(earlier) => parts[earlier].clone(),
+                Source::Engine => {
+                    vectors::to_series(values, self.query.dtype(self.query.plan.outputs[output]))?
+                }
+            });
+        }
+        (results.rows.start, results.height) = (results.rows.end, 0);
+        parts.into_iter().enumerate().try_for_each(|(output, part)| results.add(output, part))
+    }
+}
+
+fn slice(column: &Series, rows: Range<usize>) -> Series {
+    if rows.len() == column.len() {
+        column.clone()
+    } else {
+        column.slice(rows.start as i64, rows.len())
     }
 }

@@ -36,8 +36,8 @@ const SEGMENTS_WITHOUT_PACKING: usize = 15;
 /// The kinds of list that are worth trying on a segment.
 #[derive(Clone, Copy)]
 pub struct Lists {
-    packed: bool,
-    tagged: bool,
+    pub packed: bool,
+    pub tagged: bool,
 }
 
 impl Lists {
@@ -129,15 +129,14 @@ pub struct Job<'a> {
 }
 
 impl Blocks {
-    /// Returns false, with no moves made, if none of the lists can serve these keys.
-    pub fn select(&mut self, job: Job, lists: Lists, moves: &mut Moves) -> bool {
-        let tries_packing = lists.packed && self.resting == 0;
-        let is_packed = tries_packing && self.find(job, true);
-        self.resting = match (tries_packing, is_packed) {
-            (true, false) => SEGMENTS_WITHOUT_PACKING,
-            _ => self.resting.saturating_sub(1),
-        };
-        if !(is_packed || lists.tagged && self.find(job, false)) {
+    /// Returns false, with no moves made, if packed lists cannot serve these keys.
+    pub fn select(&mut self, job: Job, packs: bool, moves: &mut Moves) -> bool {
+        if packs && self.resting > 0 {
+            self.resting -= 1;
+            return false;
+        }
+        if !self.find(job, packs) {
+            self.resting = SEGMENTS_WITHOUT_PACKING;
             return false;
         }
         let Job { level, segment, shape, .. } = job;
