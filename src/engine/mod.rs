@@ -242,6 +242,8 @@ impl Engine {
             return;
         }
         self.expire_keys(false);
+        // A run through stored rows goes on with batches as long, but a live feed seldom does.
+        let next_batch = if self.settings.is_durable { 0 } else { self.rows_per_batch() };
         let Program {
             partitions,
             partition_plans,
@@ -271,8 +273,10 @@ impl Engine {
                 track.settle(partition, true);
                 free(&track.drop_beaten(&partition.touched, histories, own), Some(index));
                 if std::mem::take(&mut track.may_have_slack) {
-                    own.iter()
-                        .for_each(|&history| histories[history].trim(&partition.touched, track, 2));
+                    let coming = Some((next_batch / partition.table.slots()) as u64);
+                    for &history in own {
+                        histories[history].trim(&partition.touched, track, coming);
+                    }
                 }
             }
             let freed = partition.commit(self.progress.clock.latest);
@@ -315,7 +319,7 @@ impl Engine {
                 track.settle(partition, false);
                 for &history in &track_plans[index].histories {
                     histories[history].grow(partition.table.slots());
-                    histories[history].trim(&partition.touched, track, 2);
+                    histories[history].trim(&partition.touched, track, Some(0));
                 }
             }
             partition.roll_back();
@@ -348,7 +352,7 @@ impl Engine {
                 track_plans[track]
                     .histories
                     .iter()
-                    .for_each(|&history| histories[history].trim(&slots, &tracks[track], 1));
+                    .for_each(|&history| histories[history].trim(&slots, &tracks[track], None));
             }
             for &task in &plan.tasks {
                 let (task, level) = (&mut tasks[task], self.settings.level);

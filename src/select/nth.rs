@@ -55,13 +55,15 @@ fn likely_keys(keys: &[i64], place: usize, is_single: bool) -> Range<i64> {
     for (draw, slot) in sample[..count].iter_mut().enumerate() {
         *slot = keys[draw * keys.len().max(SAMPLE) / SAMPLE];
     }
-    // Each key goes to the first of its places, and is then copied on to the rest.
-    for &key in &sample {
-        let mut less = 0;
-        for &other in &sample {
-            less += usize::from(other < key);
+    let mut places = [0; SAMPLE];
+    for &other in &sample[..count] {
+        for (place, &key) in places.iter_mut().zip(&sample) {
+            *place += usize::from(other < key);
         }
-        sorted[less % SAMPLE] = key;
+    }
+    // Equal keys all go to the first of their places.
+    for (place, key) in places.into_iter().zip(sample) {
+        sorted[place % SAMPLE] = key;
     }
     let at = |place: usize| {
         sorted[..=place].iter().rev().copied().find(|&key| key != i64::MAX).unwrap_or(i64::MIN)

@@ -137,12 +137,11 @@ impl History {
             }
             let ((rings, lane), words) = (rings_of(&mut self.rings, run.slot), &self.arriving);
             let places = schedule.rows[run.places()].iter().map(|&place| place as usize);
-            if run.rows > 1 && schedule.shuffle().is_none() {
-                rings.write(lane, first, &words.words[run.places()]);
+            if schedule.shuffle().is_none() {
+                rings.write(lane, first, &words.words[run.places()], |word| word);
             } else {
-                for (row, place) in (first..).zip(places.clone()) {
-                    rings.set(lane, row, words.words[place]);
-                }
+                let all = &words.words[..];
+                rings.write(lane, first, &schedule.rows[run.places()], |row| all[row as usize]);
             }
             if words.has_spilled() {
                 rings.drop_spilled(lane, kept);
@@ -259,14 +258,15 @@ impl History {
         }
     }
 
-    /// After a commit, gives back the room of each key that has over `factor` times what it needs.
-    /// A tile has at most twice the room of a full window, so only a factor of 1 splits it.
-    pub fn trim(&mut self, slots: &[Slot], track: &Track, factor: u64) {
+    /// After a commit, gives back the room of each key that has far more than it needs for so
+    /// many `coming` rows. Without that number it keeps no spare room, and may split a tile.
+    pub fn trim(&mut self, slots: &[Slot], track: &Track, coming: Option<u64>) {
         for &slot in slots {
             let rows = track.first_kept(&self.reach, slot)..track.seen.committed[slot as usize];
             let room = rows.end - rows.start + 1;
-            if self.ring(slot).room() > factor * room.next_power_of_two().max(16)
-                && (factor == 1 || !self.rings(slot as usize).is_tiled())
+            let enough = |coming: u64| (room + coming).next_power_of_two().max(16);
+            if self.ring(slot).room() > coming.map_or(enough(0), |coming| 2 * enough(coming))
+                && (coming.is_none() || !self.rings(slot as usize).is_tiled())
             {
                 self.refit(slot, rows, room);
             }
@@ -281,7 +281,7 @@ impl History {
         self.free(slot);
         self.refit(slot, first..first, places.len() as u64 + 1);
         let (rings, lane) = rings_of(&mut self.rings, slot);
-        rings.write(lane, first, &words.words[places.clone()]);
+        rings.write(lane, first, &words.words[places.clone()], |word| word);
         if words.has_spilled() {
             spill(rings, lane, first, words, places);
         }

@@ -17,6 +17,6 @@ pub use idle::Idle;
 pub use partition::{Forgetting, Partition, Period, Periods};
 pub use rings::{Ring, Rings};
 pub use rounds::{Beat, MOST_ROUNDS, Rounds};
-pub use schedule::{Run, Schedule};
+pub use schedule::{Places, Run, Schedule};
 pub use track::{Closed, Counts, Extent, Reach, Shortlist, Starts, TimeSpan, Track};
 pub use words::{Codec, NULL_WORD, Word, Words};

@@ -63,14 +63,22 @@ impl<'a> Ring<'a> {
         prefetch_index::prefetch_index(self.words, self.index(row));
     }
 
-    pub fn read(self, rows: Range<u64>, into: &mut Vec<Word>) {
-        if self.shift > 0 || rows.is_empty() {
-            return into.extend(rows.map(|row| self.word(row)));
+    /// Fills `into` with the rows from `first` on.
+    #[inline(always)]
+    pub fn copy(self, first: u64, into: &mut [Word]) {
+        if self.shift > 0 || into.is_empty() {
+            return (first..).zip(into).for_each(|(row, word)| *word = self.word(row));
         }
-        let (start, count) = (self.index(rows.start), (rows.end - rows.start) as usize);
-        let older = count.min(self.words.len() - start);
-        into.extend_from_slice(&self.words[start..][..older]);
-        into.extend_from_slice(&self.words[..count - older]);
+        let start = self.index(first);
+        let (older, newer) = into.split_at_mut(into.len().min(self.words.len() - start));
+        older.copy_from_slice(&self.words[start..][..older.len()]);
+        newer.copy_from_slice(&self.words[..newer.len()]);
+    }
+
+    pub fn read(self, rows: Range<u64>, into: &mut Vec<Word>) {
+        let start = into.len();
+        into.resize(start + (rows.end - rows.start) as usize, NULL_WORD);
+        self.copy(rows.start, &mut into[start..]);
     }
 }
 
@@ -114,14 +122,20 @@ impl Rings {
     }
 
     #[inline(always)]
-    pub fn write(&mut self, lane: usize, first: u64, words: &[Word]) {
+    pub fn write<T: Copy>(
+        &mut self,
+        lane: usize,
+        first: u64,
+        rows: &[T],
+        word: impl Fn(T) -> Word,
+    ) {
         if self.is_tiled() {
-            return (first..).zip(words).for_each(|(row, &word)| self.set(lane, row, word));
+            return (first..).zip(rows).for_each(|(row, &it)| self.set(lane, row, word(it)));
         }
         let (start, own) = (self.ring(lane).index(first), &mut self.own[lane]);
-        let (older, newer) = words.split_at(words.len().min(own.len() - start));
-        own[start..][..older.len()].copy_from_slice(older);
-        own[..newer.len()].copy_from_slice(newer);
+        let (older, newer) = rows.split_at(rows.len().min(own.len() - start));
+        own[start..].iter_mut().zip(older).for_each(|(slot, &it)| *slot = word(it));
+        own.iter_mut().zip(newer).for_each(|(slot, &it)| *slot = word(it));
     }
 
     /// Of a tile: the line that has this row of each key, if they are side by side.

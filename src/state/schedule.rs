@@ -18,6 +18,21 @@ impl Run {
     }
 }
 
+/// Evenly spaced.
+#[derive(Clone, Copy)]
+pub struct Places {
+    pub first: usize,
+    pub stride: usize,
+    pub count: usize,
+}
+
+impl Places {
+    #[inline(always)]
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        (0..self.count).map(move |row| self.first + row * self.stride)
+    }
+}
+
 #[derive(Default)]
 pub struct Schedule {
     /// The slot of each row.
@@ -115,12 +130,12 @@ impl Schedule {
 
     /// Where the results of a run go, in the layout of [`Self::shuffle_of_rounds`].
     #[inline(always)]
-    pub fn places_of(&self, run: Run) -> impl Iterator<Item = usize> {
+    pub fn places_of(&self, run: Run) -> Places {
         let (first, stride) = match &self.rounds {
             Some(Rounds { slots, .. }) => (run.slot as usize - slots.start, slots.len()),
             None => (run.start as usize, 1),
         };
-        (0..run.rows as usize).map(move |row| first + row * stride)
+        Places { first, stride, count: run.rows as usize }
     }
 
     /// If the rows went round and round so many keys in order: how many more end a round.

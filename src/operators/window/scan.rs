@@ -12,7 +12,7 @@ use crate::operators::{Batch, Operator, Refusal};
 use crate::select::{Rule, Ties};
 use crate::simd::{MOST_LANES, any};
 use crate::stat::LANES;
-use crate::state::{Beat, Codec, History, NULL_WORD, Ring, Rings, Run, Word, Words};
+use crate::state::{Beat, Codec, History, NULL_WORD, Places, Ring, Rings, Run, Word, Words};
 use crate::vector::Vector;
 
 /// Up to this many rows, reading a whole window is cheaper than keeping it sorted.
@@ -37,8 +37,8 @@ impl Scan {
 
 /// Some rows of the batch.
 enum Rows<'a> {
-    /// By its place, with its ring and its number.
-    One(usize, Ring<'a>, u64),
+    /// Of one key: their places, their ring, and the number of the first.
+    Own(Places, Ring<'a>, u64),
     Level(Line<'a>),
 }
 
@@ -126,22 +126,26 @@ fn each_row<'a>(Scanned { batch, runs, x, rows }: Scanned<'a>, mut visit: impl F
                 );
             }
             let (ring, end) = (x.ring(run.slot), seen[run.slot as usize]);
-            for (place, row) in
-                batch.partition.schedule.places_of(*run).zip(end - u64::from(run.rows)..)
-            {
-                visit(Rows::One(place, ring, row));
-            }
+            visit(Rows::Own(
+                batch.partition.schedule.places_of(*run),
+                ring,
+                end - u64::from(run.rows),
+            ));
         }
         next = end;
     }
 }
 
 impl<'a> Rows<'a> {
-    /// Shows `visit` each of them as [`Self::One`] has it.
+    /// Shows `visit` the place, the ring and the number of each.
     #[inline(always)]
     fn for_each(self, mut visit: impl FnMut(usize, Ring<'a>, u64)) {
         match self {
-            Self::One(place, ring, row) => visit(place, ring, row),
+            Self::Own(places, ring, first) => {
+                for (place, row) in places.iter().zip(first..) {
+                    visit(place, ring, row);
+                }
+            }
             Self::Level(line) => {
                 for lane in 0..line.keys() {
                     let (place, ring, row) = line.row(lane);
@@ -169,13 +173,17 @@ fn fold_windows<'a>(
         windows,
         #[inline(always)]
         |some| match some {
-            Rows::One(place, ring, row) => {
-                let (own, mut found) = (x.codec.equals(ring.word(row)).into_inner().into(), start);
-                for age in 0..rows.min(row + 1) {
-                    found = step(found, ring.word(row - age), age as i64, own);
-                }
-                finish(results, place, ring, row, found);
-            }
+            Rows::Own(..) => some.for_each(
+                #[inline(always)]
+                |place, ring, row| {
+                    let (own, mut found) =
+                        (x.codec.equals(ring.word(row)).into_inner().into(), start);
+                    for age in 0..rows.min(row + 1) {
+                        found = step(found, ring.word(row - age), age as i64, own);
+                    }
+                    finish(results, place, ring, row, found);
+                },
+            ),
             Rows::Level(line) => {
                 let (mut found, latest) = ([[0; LANES]; 3], line.words(0));
                 // The loop over keys is the one that is vectorised, so it has few rows within it.
@@ -255,7 +263,7 @@ impl Scan {
         let Some(x) = member.histories.first().map(|&history| &batch.histories[history]) else {
             for run in runs {
                 let first = batch.track.seen.now[run.slot as usize] - u64::from(run.rows);
-                (batch.partition.schedule.places_of(*run).zip(first..))
+                (batch.partition.schedule.places_of(*run).iter().zip(first..))
                     .for_each(|(place, row)| results.set_integer(place, row.into()));
             }
             return;
@@ -278,6 +286,11 @@ impl Scan {
                         let next = line.next_words(*rows as usize);
                         (0..LANES).step_by(MOST_LANES).for_each(|lane| prefetch_index(next, lane));
                         line.write(line.words(*rows as usize), results);
+                    }
+                    Rows::Own(Places { first, stride: 1, count: count @ 2.. }, ring, row)
+                        if !may_spill && row >= *rows =>
+                    {
+                        ring.copy(row - *rows, &mut results.words[first..][..count]);
                     }
                     _ => some.for_each(
                         #[inline(always)]

@@ -107,6 +107,37 @@ impl Task<'_> {
     }
 }
 
+/// The lists of a suffix of one block and a prefix of the next, in each lane.
+trait Pair {
+    fn grow_suffix<const ROWS: usize>(&mut self, first: usize);
+    /// Comes between the two.
+    fn start_sliding(&mut self) {}
+    /// Moves the window on by `ROWS` rows.
+    fn slide<const ROWS: usize>(&mut self, first: usize);
+
+    /// Takes the window through the later block, which starts at a row of each of so many lanes.
+    #[inline(always)]
+    fn pass(&mut self, task: Task, first: usize, lanes: usize) {
+        // Several rows share each pass over the lists, to save loads and stores.
+        let mut left = task.window;
+        while left >= 4 {
+            left -= 4;
+            self.grow_suffix::<4>(left);
+        }
+        for row in (0..left).rev() {
+            self.grow_suffix::<1>(row);
+        }
+        self.start_sliding();
+        for pair in 0..task.window / 2 {
+            task.prefetch(first + 2 * pair, lanes);
+            self.slide::<2>(2 * pair);
+        }
+        if task.window % 2 == 1 {
+            self.slide::<1>(task.window - 1);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Blocks {
     packed: Packed,

@@ -5,7 +5,7 @@
 
 use fearless_simd::{Level, dispatch, i32x8, prelude::*};
 
-use super::{Task, rows_per_lane};
+use super::{Pair, Task, rows_per_lane};
 use crate::column::{Id, NO_ROW};
 use crate::select::exchanges::{Exchanges, exchange};
 use crate::select::rule::Ties;
@@ -140,23 +140,7 @@ impl Packed {
             };
             block.prefix.fill([ABSENT; LANES]);
             block.suffix.fill([ABSENT; LANES]);
-            // Several rows share each pass over the lists, to save loads and stores.
-            let mut left = window;
-            while left >= 4 {
-                left -= 4;
-                block.grow_suffix::<4>(left);
-            }
-            for row in (0..left).rev() {
-                block.grow_suffix::<1>(row);
-            }
-            block.cut = block.vector(block.suffix[top - 1]);
-            for pair in 0..window / 2 {
-                task.prefetch(first + 2 * pair, LANES);
-                block.slide::<2>(2 * pair);
-            }
-            if window % 2 == 1 {
-                block.slide::<1>(window - 1);
-            }
+            block.pass(task, first, LANES);
         }
     }
 
@@ -316,6 +300,24 @@ impl<S: Simd> Block<'_, S> {
     }
 
     #[inline(always)]
+    fn outcome(
+        &self,
+        arriving: i32x8<S>,
+        expiring: i32x8<S>,
+        cut: i32x8<S>,
+        runner_up: i32x8<S>,
+    ) -> i32x8<S> {
+        let place = ((cut & self.places) + (self.flip & 1)) ^ self.flip;
+        let is_close = (cut | self.places).simd_eq(runner_up | self.places);
+        let id = cut.simd_ne(ABSENT).to_vector() & (place + self.first_ids) << FLAG_BITS;
+        id | arriving.simd_lt(self.cut).to_vector() & NEWEST_ENTERS
+            | (expiring.simd_le(self.cut) & expiring.simd_ne(ABSENT)).to_vector() & OLDEST_LEAVES
+            | (is_close & runner_up.simd_ne(ABSENT)).to_vector() & IN_DOUBT
+    }
+}
+
+impl<S: Simd> Pair for Block<'_, S> {
+    #[inline(always)]
     fn grow_suffix<const ROWS: usize>(&mut self, first: usize) {
         let simd = self.cut.token();
         let [mut rows, mut previous] = [[i32x8::splat(simd, i32::MIN); ROWS]; 2];
@@ -334,7 +336,12 @@ impl<S: Simd> Block<'_, S> {
         }
     }
 
-    /// Moves the window on by `ROWS` rows. Of each prefix slot and the suffix slot as far from the
+    #[inline(always)]
+    fn start_sliding(&mut self) {
+        self.cut = self.vector(self.suffix[self.suffix.len() - 2]);
+    }
+
+    /// Of each prefix slot and the suffix slot as far from the
     /// other end, just the better is chosen.
     #[inline(always)]
     fn slide<const ROWS: usize>(&mut self, first: usize) {
@@ -371,22 +378,6 @@ impl<S: Simd> Block<'_, S> {
             self.cut = cuts[row];
         }
         self.prefix[top] = *last;
-    }
-
-    #[inline(always)]
-    fn outcome(
-        &self,
-        arriving: i32x8<S>,
-        expiring: i32x8<S>,
-        cut: i32x8<S>,
-        runner_up: i32x8<S>,
-    ) -> i32x8<S> {
-        let place = ((cut & self.places) + (self.flip & 1)) ^ self.flip;
-        let is_close = (cut | self.places).simd_eq(runner_up | self.places);
-        let id = cut.simd_ne(ABSENT).to_vector() & (place + self.first_ids) << FLAG_BITS;
-        id | arriving.simd_lt(self.cut).to_vector() & NEWEST_ENTERS
-            | (expiring.simd_le(self.cut) & expiring.simd_ne(ABSENT)).to_vector() & OLDEST_LEAVES
-            | (is_close & runner_up.simd_ne(ABSENT)).to_vector() & IN_DOUBT
     }
 }
 

@@ -6,7 +6,7 @@
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::{Task, rows_per_lane};
+use super::{Pair, Task, rows_per_lane};
 use crate::select::exchanges::Exchanges;
 use crate::select::keys::NO_KEY;
 use crate::select::rule::Ties;
@@ -124,22 +124,7 @@ fn sum_tags<S: Simd, const LATEST: bool>(simd: S, task: Task, tag_sums: &mut Vec
         };
         block.prefix.fill(empty);
         block.suffix.fill(empty);
-        // Several rows share each pass over the lists, to save loads and stores.
-        let mut left = window;
-        while left >= 4 {
-            left -= 4;
-            block.grow_suffix::<4>(left);
-        }
-        for row in (0..left).rev() {
-            block.grow_suffix::<1>(row);
-        }
-        for pair in 0..window / 2 {
-            task.prefetch(first + 2 * pair, lanes);
-            block.slide::<2>(2 * pair);
-        }
-        if window % 2 == 1 {
-            block.slide::<1>(window - 1);
-        }
+        block.pass(task, first, lanes);
     }
     transpose_sums(simd, &columns, per_lane, tag_sums);
 }
@@ -162,7 +147,9 @@ impl<S: Simd, const LATEST: bool> Block<'_, S, LATEST> {
     fn earlier_row(&self, row: usize) -> Entry<S> {
         Entry::row(self.earlier[row], self.first_ids + (row as i64 - self.earlier.len() as i64))
     }
+}
 
+impl<S: Simd, const LATEST: bool> Pair for Block<'_, S, LATEST> {
     #[inline(always)]
     fn grow_suffix<const ROWS: usize>(&mut self, first: usize) {
         let start = Entry::untagged(self.first_ids.token(), i64::MIN);
@@ -186,7 +173,7 @@ impl<S: Simd, const LATEST: bool> Block<'_, S, LATEST> {
         self.displaced[first..first + ROWS].copy_from_slice(&previous);
     }
 
-    /// Moves the window on by `ROWS` rows. The best k of both lists are the prefix slots that beat
+    /// The best k of both lists are the prefix slots that beat
     /// the suffix slot as far from the other end, and the suffix slots that are not so beaten.
     #[inline(always)]
     fn slide<const ROWS: usize>(&mut self, first: usize) {
