@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::rounds::FEWEST_TILED_KEYS;
 use super::{NULL_WORD, Word};
 use crate::simd::MOST_LANES;
 use crate::stat::{LANES, lanes_of};
@@ -62,21 +63,29 @@ impl<'a> Ring<'a> {
         prefetch_index::prefetch_index(self.words, self.index(row));
     }
 
-    pub fn read(self, rows: Range<u64>, into: &mut Vec<Word>) {
-        if self.shift > 0 || rows.is_empty() {
-            return into.extend(rows.map(|row| self.word(row)));
+    /// Fills `into` with the rows from `first` on.
+    #[inline(always)]
+    pub fn copy(self, first: u64, into: &mut [Word]) {
+        if self.shift > 0 || into.is_empty() {
+            return (first..).zip(into).for_each(|(row, word)| *word = self.word(row));
         }
-        let (start, count) = (self.index(rows.start), (rows.end - rows.start) as usize);
-        let older = count.min(self.words.len() - start);
-        into.extend_from_slice(&self.words[start..][..older]);
-        into.extend_from_slice(&self.words[..count - older]);
+        let start = self.index(first);
+        let (older, newer) = into.split_at_mut(into.len().min(self.words.len() - start));
+        older.copy_from_slice(&self.words[start..][..older.len()]);
+        newer.copy_from_slice(&self.words[..newer.len()]);
+    }
+
+    pub fn read(self, rows: Range<u64>, into: &mut Vec<Word>) {
+        let start = into.len();
+        into.resize(start + (rows.end - rows.start) as usize, NULL_WORD);
+        self.copy(rows.start, &mut into[start..]);
     }
 }
 
 /// The rings of [`LANES`] consecutive keys. Either the tile or all of `own` is empty.
 pub struct Rings {
     tile: Box<[Word]>,
-    /// These are boxed so that a round, which needs neither, finds all tiles close together.
+    /// These are boxed so that a round finds all tiles close together.
     offsets: Box<[u32; LANES]>,
     own: Box<[Box<[Word]>; LANES]>,
     /// By lane, once there are any.
@@ -113,26 +122,32 @@ impl Rings {
     }
 
     #[inline(always)]
-    pub fn write(&mut self, lane: usize, first: u64, words: &[Word]) {
+    pub fn write<T: Copy>(
+        &mut self,
+        lane: usize,
+        first: u64,
+        rows: &[T],
+        word: impl Fn(T) -> Word,
+    ) {
         if self.is_tiled() {
-            return (first..).zip(words).for_each(|(row, &word)| self.set(lane, row, word));
+            return (first..).zip(rows).for_each(|(row, &it)| self.set(lane, row, word(it)));
         }
         let (start, own) = (self.ring(lane).index(first), &mut self.own[lane]);
-        let (older, newer) = words.split_at(words.len().min(own.len() - start));
-        own[start..][..older.len()].copy_from_slice(older);
-        own[..newer.len()].copy_from_slice(newer);
+        let (older, newer) = rows.split_at(rows.len().min(own.len() - start));
+        own[start..].iter_mut().zip(older).for_each(|(slot, &it)| *slot = word(it));
+        own.iter_mut().zip(newer).for_each(|(slot, &it)| *slot = word(it));
     }
 
     /// Of a tile: the line that has this row of each key, if they are side by side.
     #[inline(always)]
-    pub fn line_of(&self, rows: &[u64; LANES]) -> Option<usize> {
+    pub fn line_of(&self, rows: &[u64]) -> Option<usize> {
         let last = (self.tile.len() / LANES).checked_sub(1)? as u32;
-        let line = |lane: usize| (rows[lane] as u32).wrapping_add(self.offsets[lane] >> TILE_SHIFT);
-        let mut differences = 0;
-        for lane in 0..LANES {
-            differences |= line(lane) ^ line(0);
+        let line = |row: u64, offset: u32| (row as u32).wrapping_add(offset >> TILE_SHIFT);
+        let (first, mut differences) = (line(rows[0], self.offsets[0]), 0);
+        for (&row, &offset) in rows.iter().zip(&*self.offsets) {
+            differences |= line(row, offset) ^ first;
         }
-        (differences & last == 0).then_some((line(0) & last) as usize)
+        (differences & last == 0).then_some((first & last) as usize)
     }
 
     /// Of a tile: how many lines it has.
@@ -150,7 +165,8 @@ impl Rings {
 
     #[inline(always)]
     pub fn line_mut(&mut self, line: usize) -> &mut [Word; LANES] {
-        &mut self.tile.as_chunks_mut().0[line]
+        let lines = self.tile.as_chunks_mut().0;
+        &mut lines[line & lines.len().wrapping_sub(1)]
     }
 
     #[inline(always)]
@@ -225,10 +241,10 @@ impl Rings {
         self.drop_spilled(lane, rows.start);
     }
 
-    /// Counts a round whose rows were not side by side. Once those have cost more than making the
+    /// Counts rounds whose rows were not side by side. Once those have cost more than making the
     /// tile again would, splits it and says so.
-    pub fn split_if_ragged(&mut self) -> bool {
-        self.ragged_rounds += 1;
+    pub fn split_if_ragged(&mut self, rounds: usize) -> bool {
+        self.ragged_rounds += rounds as u64;
         let is_due = self.is_tiled() && self.ragged_rounds >= self.lines() as u64;
         is_due.then(|| self.split()).is_some()
     }
@@ -242,12 +258,14 @@ impl Rings {
         }
     }
 
-    /// Makes a tile of up to `most_rows` rows, if that at most doubles the memory. `ends` has the
-    /// number of each key's next row.
+    /// Makes a tile of up to `most_rows` rows, if that at most doubles the memory of each key.
+    /// `ends` has the number of each key's next row.
     pub fn join(&mut self, ends: &[u64], most_rows: u64) {
         let rooms = self.own.iter().map(|words| words.len());
         let room = rooms.clone().max().unwrap_or(0);
-        if room == 0 || room as u64 > most_rows || room * LANES > 2 * rooms.sum::<usize>() {
+        let keys = ends.len().min(LANES);
+        let is_wasteful = keys < FEWEST_TILED_KEYS || room * keys > 2 * rooms.sum::<usize>();
+        if room == 0 || room as u64 > most_rows || is_wasteful {
             return;
         }
         let mut tile = vec![NULL_WORD; room * LANES].into_boxed_slice();

@@ -36,8 +36,8 @@ const SEGMENTS_WITHOUT_PACKING: usize = 15;
 /// The kinds of list that are worth trying on a segment.
 #[derive(Clone, Copy)]
 pub struct Lists {
-    packed: bool,
-    tagged: bool,
+    pub packed: bool,
+    pub tagged: bool,
 }
 
 impl Lists {
@@ -107,6 +107,37 @@ impl Task<'_> {
     }
 }
 
+/// The lists of a suffix of one block and a prefix of the next, in each lane.
+trait Pair {
+    fn grow_suffix<const ROWS: usize>(&mut self, first: usize);
+    /// Comes between the two.
+    fn start_sliding(&mut self) {}
+    /// Moves the window on by `ROWS` rows.
+    fn slide<const ROWS: usize>(&mut self, first: usize);
+
+    /// Takes the window through the later block, which starts at a row of each of so many lanes.
+    #[inline(always)]
+    fn pass(&mut self, task: Task, first: usize, lanes: usize) {
+        // Several rows share each pass over the lists, to save loads and stores.
+        let mut left = task.window;
+        while left >= 4 {
+            left -= 4;
+            self.grow_suffix::<4>(left);
+        }
+        for row in (0..left).rev() {
+            self.grow_suffix::<1>(row);
+        }
+        self.start_sliding();
+        for pair in 0..task.window / 2 {
+            task.prefetch(first + 2 * pair, lanes);
+            self.slide::<2>(2 * pair);
+        }
+        if task.window % 2 == 1 {
+            self.slide::<1>(task.window - 1);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Blocks {
     packed: Packed,
@@ -129,15 +160,14 @@ pub struct Job<'a> {
 }
 
 impl Blocks {
-    /// Returns false, with no moves made, if none of the lists can serve these keys.
-    pub fn select(&mut self, job: Job, lists: Lists, moves: &mut Moves) -> bool {
-        let tries_packing = lists.packed && self.resting == 0;
-        let is_packed = tries_packing && self.find(job, true);
-        self.resting = match (tries_packing, is_packed) {
-            (true, false) => SEGMENTS_WITHOUT_PACKING,
-            _ => self.resting.saturating_sub(1),
-        };
-        if !(is_packed || lists.tagged && self.find(job, false)) {
+    /// Returns false, with no moves made, if packed lists cannot serve these keys.
+    pub fn select(&mut self, job: Job, packs: bool, moves: &mut Moves) -> bool {
+        if packs && self.resting > 0 {
+            self.resting -= 1;
+            return false;
+        }
+        if !self.find(job, packs) {
+            self.resting = SEGMENTS_WITHOUT_PACKING;
             return false;
         }
         let Job { level, segment, shape, .. } = job;
