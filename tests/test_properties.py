@@ -1,5 +1,6 @@
 """Every method against the exact reference."""
 
+import math
 import os
 import subprocess
 import sys
@@ -123,6 +124,17 @@ def test_a_share_of_a_long_column_has_the_bits_of_the_last_cumulative_one(method
     frame = long_frame(20_000).with_columns(x=pl.when(best).then(odd).otherwise("other"))
     whole, growing = (call(name, top=0.4, ties="oldest") for name in (method, "cum" + method))
     assert_same_bits(frame.select(whole), frame.select(growing).tail(1))
+
+
+@pytest.mark.parametrize("decades", [0, 12, 200])
+@pytest.mark.parametrize("rows", [20, 2047, 9000])
+def test_the_sum_of_a_whole_group_is_rounded_once(rows, decades):
+    rng = np.random.default_rng(rows)
+    values = rng.normal(size=3 * rows) * 10.0 ** rng.integers(-decades, decades + 1, 3 * rows)
+    frame = pl.DataFrame({"x": values, "by": rng.random(3 * rows), "g": np.arange(3 * rows) % 3})
+    groups = frame.with_columns(pl.when(pl.row_index() % 11 > 0).then("x")).group_by("g")
+    found = groups.agg(call("sum", top=0.5), chosen=pl.col("x").bottom_k_by("by", rows // 2))
+    assert found["result"].to_list() == [math.fsum(own.drop_nulls()) for own in found["chosen"]]
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,28 @@ def test_a_key_is_of_any_type_that_is_not_nested(keys, by):
         check("mvalues", frame, by=by, window=4)
 
 
+@pytest.mark.parametrize("count", [5, 300, 70_000])
+@pytest.mark.parametrize("is_enum", [False, True])
+def test_categories_in_chunks_and_slices_are_their_texts(is_enum, count):
+    texts = pl.Series([f"w{number:05}" for number in range(count)])
+    codes = np.random.default_rng(0).integers(count, size=900)
+    plain = pl.DataFrame({"x": texts[codes], "by": texts[codes[::-1]], "g": codes % 3})
+    plain = plain.with_columns(pl.when(pl.row_index() % 7 > 0).then(pl.col(pl.String)))
+    dtype = pl.Enum(texts) if is_enum else pl.Categorical()
+    chunks = [part.cast({pl.String: dtype}) for part in plain.iter_slices(200)]
+    nulls = plain.clear(4).with_columns(g=9)
+    frame = pl.concat([*chunks, nulls.cast(chunks[0].schema)], rechunk=False)[11:]
+    plain = pl.concat([plain, nulls.cast(plain.schema)])[11:]
+    for expr in (call("mvalues", window=20, top=3), call("values", top=3)):
+        for query in (
+            lambda rows, expr=expr: rows.select(expr),
+            lambda rows, expr=expr: rows.group_by("g", maintain_order=True).agg(expr).drop("g"),
+        ):
+            expected, found = query(plain), query(frame)
+            assert str(dtype) in str(found.dtypes[0])
+            assert_same_bits(found.cast(expected.schema), expected)
+
+
 @pytest.mark.parametrize("values", OTHERS, ids=lambda values: str(values.dtype))
 @pytest.mark.parametrize("role", ["x", "other", "weight", "time"])
 def test_other_types_are_refused_when_planned(role, values):

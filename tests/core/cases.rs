@@ -149,9 +149,11 @@ impl Case {
             1 => Kind::Group,
             2 | 3 => {
                 let (mut time, gaps) = (0, [1..2, 0..3, 0..9][rng.random_range(0..3)].clone());
+                let breaks = [0.0, 0.003][rng.random_range(0..2)];
                 let times: Vec<_> = (0..rows)
                     .map(|_| {
                         time += rng.random_range(gaps.clone());
+                        time += if rng.random_bool(breaks) { size(2 * length, rng) as i64 } else { 0 };
                         time
                     })
                     .collect();

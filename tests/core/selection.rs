@@ -135,6 +135,39 @@ fn a_long_group_is_cut_rightly_whatever_its_sample_says() {
 }
 
 #[test]
+fn a_short_group_is_cut_rightly_whatever_its_order() {
+    for rows in [8, 16, 17, 400, 4095] {
+        let keys: [&dyn Fn(usize) -> f64; 5] = [
+            &scrambled,
+            &|row| scrambled(row) % 2.0,
+            &|row| row.min(rows - row) as f64,
+            &|_| f64::NEG_INFINITY,
+            // Evenly spaced draws find only the worst keys.
+            &|row| if row * 16 % rows < 16 { 1e9 + row as f64 } else { scrambled(row) },
+        ];
+        for key in keys {
+            for part in [1, 4, 9] {
+                for ties in [Ties::Oldest, Ties::Latest, Ties::All] {
+                    let top = Top::Share(part, 10);
+                    assert_agrees_with_general(&plain_case(rows, Kind::Group, top, ties, key));
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn keys_may_drift_away_from_the_ends_that_their_sample_gave() {
+    for drift in [0.0, 300.0, -30_000.0] {
+        let key = |row: usize| scrambled(row) + drift * (row % 20_000) as f64;
+        let mut case = plain_case(50_000, Kind::Rows(1000), Top::Count(70), Ties::Latest, key);
+        assert_agrees_with_general(&case);
+        case.rule.skip = [Skip::Count(30), Skip::NONE];
+        assert_agrees_with_general(&case);
+    }
+}
+
+#[test]
 fn a_cut_crosses_wide_gaps_among_the_ranks_of_a_long_window() {
     let key =
         |row: usize| (row / 30_000 % 2) as f64 * 1e8 + (row % 2) as f64 * 1e9 + scrambled(row);

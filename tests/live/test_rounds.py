@@ -63,6 +63,30 @@ def test_rounds_give_the_bits_of_long_runs(name, size):
     assert_same_bits(feed.select(query[-2:]), by_key[:, -2:])
 
 
+@pytest.mark.parametrize("keys", [12, 65, 72, 200])
+@pytest.mark.parametrize("name", ["walk", "gappy", "odd"])
+def test_several_rounds_at_once_give_the_bits_of_single_rounds(name, keys):
+    rounds = pl.concat(panel(seed).with_columns(col("ts") + seed * ROUNDS) for seed in range(5))
+    # The last keys are listed late, and the first goes silent.
+    is_listed = (col("key") < keys - 2) | (col("ts") > 300) & (col("key") < keys)
+    feed = rounds.filter(is_listed, (col("key") > 0) | (col("ts") < 700))
+    x, y = col(name), col("sticky")
+
+    def query(frame):
+        own = [*factors(x, y, 7), topn(x).mstd(y, 30, 4), topn(x).tmavg("ts", y, 9, 3)]
+        own += [x.rolling_median(10), x.cum_sum(), x.shift(40)]
+        frame = frame.with_columns(**{f"f{n}": f.over("key") for n, f in enumerate(own)})
+        frame = frame.with_columns(rank=col("f0").rank().over("ts"))
+        return frame.with_columns(steady=col("rank").rolling_mean(5).over("key"))
+
+    engine = Engine(query, feed.schema, time="ts")
+    expected = pl.concat([*map(engine.push, feed.partition_by("ts")), engine.flush()])
+    assert_same_bits(stream(feed, query, time="ts").collect(), expected)
+    engine = Engine(query, feed.schema, time="ts")
+    found = [*map(engine.push, feed.iter_slices(37 * keys + 5)), engine.flush()]
+    assert_same_bits(pl.concat(found), expected)
+
+
 @pytest.mark.parametrize("name", ["walk", "sticky", "wild"])
 @pytest.mark.parametrize("weights", [[1, 2, 3, 4, 5], [7, -3, 0, 900], [0.1, 0.7, 0.2]])
 def test_weighted_sums_are_rounded_once(name, weights):
