@@ -11,6 +11,8 @@ pub const UNKNOWN: Slot = Slot::MAX;
 
 const SMALL_INTEGERS: u128 = 1 << 20;
 
+const MOST_PATIENCE: usize = 64;
+
 /// A key is its parts, each framed. Most fit in sixteen bytes, which compare in one go.
 #[derive(Default)]
 pub struct KeyTable {
@@ -75,7 +77,7 @@ impl KeyTable {
                 }
             }
             [Vector { data: Data::Bytes { ends, bytes }, valid }] => {
-                let mut start = 0;
+                let (mut start, mut turns) = (0, Turns::of(self));
                 for (row, ((slot, &end), &valid)) in
                     slots.iter_mut().zip(ends).zip(valid).enumerate()
                 {
@@ -83,7 +85,7 @@ impl KeyTable {
                     *slot = match bytes[start..].first_chunk() {
                         Some(&ahead) if valid && length < 16 => {
                             let contents = u128::from_le_bytes(ahead) & ((1 << (8 * length)) - 1);
-                            self.short_slot(contents << 8 | (length as u128 + 1))
+                            turns.slot(contents << 8 | (length as u128 + 1))
                         }
                         _ => framed(row),
                     };
@@ -230,6 +232,38 @@ impl KeyTable {
     pub fn heap_bytes(&self) -> usize {
         let long = self.long.keys().map(|key| 2 * key.len()).sum::<usize>();
         long + 2 * size_of_val(&self.keys[..]) + size_of_val(&self.small[..])
+    }
+}
+
+/// Bars mostly come key after key, in the same order as at first. While they do, no key is hashed.
+struct Turns<'a> {
+    table: &'a KeyTable,
+    next: usize,
+    /// Right guesses add to it, and wrong ones take four times as much away.
+    patience: usize,
+}
+
+impl<'a> Turns<'a> {
+    fn of(table: &'a KeyTable) -> Self {
+        // The slot of a retired key still shows that key.
+        Self { table, next: 0, patience: if table.retired.is_empty() { MOST_PATIENCE } else { 0 } }
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, key: u128) -> Slot {
+        if self.patience == 0 {
+            return self.table.short_slot(key);
+        }
+        if let Some(&Some(Framed::Short(known))) = self.table.keys.get(self.next)
+            && u128::from_le_bytes(known) == key
+        {
+            (self.next, self.patience) = (self.next + 1, MOST_PATIENCE.min(self.patience + 1));
+            return self.next as Slot - 1;
+        }
+        let slot = self.table.short_slot(key);
+        (self.next, self.patience) =
+            ((slot as usize).wrapping_add(1), self.patience.saturating_sub(4));
+        slot
     }
 }
 

@@ -67,7 +67,7 @@ pub fn running_total<S: Simd, V: SimdBase<S>>(simd: S, terms: V, carry: &mut V) 
 
 /// Transposes the square made of the first `V::LEN` vectors.
 #[inline(always)]
-pub fn transpose<S: Simd, V: SimdBase<S>>(square: &mut [V; MOST_LANES]) {
+pub fn transpose<S: Simd, V: SimdBase<S>, const ROOM: usize>(square: &mut [V; ROOM]) {
     let half = V::LEN / 2;
     for _ in 0..V::LEN.ilog2() {
         let before = *square;

@@ -51,11 +51,8 @@ def index(order: pl.Series, rows_per_block: int, piece: Piece, shard: int = 0) -
 
 def stretches(blocks: pl.DataFrame, rows: int) -> list[Stretch]:
     """In order, with about so many rows each. Rows of one time are never parted."""
-    by_sample = blocks.sort("sample")
-    number = (pl.col("rows").cum_sum() - pl.col("rows")) // rows
-    starts = by_sample.filter(number.diff() > 0)["sample"].unique(maintain_order=True)
     found = []
-    for start, end in pairwise([None, *starts, None]):
+    for start, end in pairwise([None, *_starts(blocks, rows), None]):
         within = blocks if start is None else blocks.filter(blocks["high"] >= start)
         within = within if end is None else within.filter(within["low"] < end)
         if within.height:
@@ -65,6 +62,18 @@ def stretches(blocks: pl.DataFrame, rows: int) -> list[Stretch]:
             bounds = (None if is_inside else start, None if ends_inside else end)
             found.append(Stretch(_pieces(within), *bounds))
     return found
+
+
+def _starts(blocks: pl.DataFrame, rows: int) -> pl.Series:
+    """Of all stretches but the first. A file that starts nearby is cheaper to read whole."""
+    before = pl.col("rows").cum_sum() - pl.col("rows")
+    by_sample = blocks.sort("sample").select("sample", before=before)
+    even = by_sample.filter((pl.col("before") // rows).diff() > 0)
+    lows = blocks.group_by("file").agg(pl.col("low").min())["low"].sort()
+    places = by_sample["sample"].search_sorted(lows, side="left")
+    files = pl.DataFrame([lows, by_sample["before"].gather(places)]).filter(pl.col("before") > 0)
+    starts = even.join_asof(files, on="before", strategy="nearest", tolerance=rows // 2)
+    return starts["low"].fill_null(starts["sample"]).unique().sort()
 
 
 def _pieces(blocks: pl.DataFrame) -> list[Piece]:

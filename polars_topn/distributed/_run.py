@@ -167,7 +167,7 @@ class _Run:
         return groups_of(pieces, is_probe=False)
 
     def _shares_of(
-        self, number: int, blocks: pl.DataFrame, readers: Sequence[pl.Series | None] = (None,)
+        self, number: int, blocks: pl.DataFrame, readers: Sequence[bytes | None] = (None,)
     ) -> list[Share]:
         """An engine with state goes through all the stretches; cross-sections need no earlier."""
         rows = self._job.rows_per_piece

@@ -32,11 +32,11 @@ class Share(NamedTuple):
 
     stretches: list[Stretch]
     # For each slot, whether its keys are this engine's. None is all.
-    slots: pl.Series | None = None
+    slots: bytes | None = None
 
     def owns(self, keys: Sequence[pl.Series]) -> pl.Series:
         assert self.slots is not None
-        return self.slots.gather(_core.shards(keys, SLOTS))
+        return _core.are_in_shards(keys, self.slots)
 
 
 class Written(NamedTuple):
@@ -209,7 +209,7 @@ class Job:
         stop_if_cancelled()
         file, columns = files[piece.file], list(columns) or [ROW]
         scan = file.scan(self.layout.description.schema, self.source_arguments)
-        scan = scan.slice(piece.offset, piece.rows)
+        scan = scan.slice(piece.offset, piece.rows) if piece.rows < file.rows else scan
         if ROW in columns or any(ROW in each.meta.root_names() for each in conditions):
             number = pl.col(ROW).cast(pl.Int64) + (file.rows_before + piece.offset)
             scan = scan.with_row_index(ROW).with_columns(number)

@@ -12,8 +12,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import polars as pl
-
 from polars_topn.distributed._run_tasks import SLOTS
 
 Counts = Mapping[int, int]
@@ -50,7 +48,7 @@ def groups(counts: Sequence[Counts | None]) -> list[Group]:
     return [Group(pieces, totals[group]) for group, pieces in members.items()]
 
 
-def slots_of_readers(counts: Counts, threads: float) -> list[pl.Series | None]:
+def slots_of_readers(counts: Counts, threads: float) -> list[bytes | None]:
     """The fullest slot goes to the least busy reader. `threads` is the group's fair share."""
     readers = math.ceil(threads - 0.25)
     if readers <= 1:
@@ -63,4 +61,4 @@ def slots_of_readers(counts: Counts, threads: float) -> list[pl.Series | None]:
     for slot in sorted(range(SLOTS), key=lambda slot: -rows[slot]):
         load, owners[slot] = loads[0]
         heapq.heapreplace(loads, (load + rows[slot], owners[slot]))
-    return [pl.Series(owners) == reader for reader in range(readers)]
+    return [bytes(owner == reader for owner in owners) for reader in range(readers)]

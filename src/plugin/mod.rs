@@ -67,7 +67,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("NeedsHistory", module.py().get_type::<live::NeedsHistory>())?;
     module.add_class::<top_rows::Leaderboard>()?;
     module.add_function(wrap_pyfunction!(live::describe_snapshot, module)?)?;
-    module.add_function(wrap_pyfunction!(live::shards, module)?)?;
     live::cluster::register(module)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(check_span, module)?)

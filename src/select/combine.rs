@@ -54,9 +54,8 @@ fn presence(keys: &[i64]) -> Vec<bool> {
 fn join(earlier: Vec<i64>, later: Vec<i64>, present: &[bool], reach: usize) -> Vec<i64> {
     let (mut high, mut low) = (Codes::new(earlier), Codes::new(later));
     let room = hint_bits(present.len());
-    if high.bits + low.bits > KEY_BITS {
-        high.shorten();
-    }
+    // Even where both would fit: sorts look at leading bits first, and these would all tie.
+    high.shorten();
     if high.bits + low.bits > KEY_BITS && high.bits < room {
         low.shorten();
     }

@@ -119,8 +119,9 @@ impl Sliding<'_> {
         // Whole blocks in every lane, and enough of them to pay for the history.
         let most = |window: usize| {
             let windows = if window <= STRETCH { 16 } else { 8 };
-            (window <= blocks::LONGEST_WINDOW)
-                .then(|| blocks::whole_rows(STRETCH.max(windows * window), window))
+            (window <= blocks::LONGEST_WINDOW).then(|| {
+                blocks::whole_rows(STRETCH.max(windows * window), window, self.selection.level)
+            })
         };
         let Window::Time(reaches) = self.selection.window else {
             return most(self.selection.window.reach(wanted.start));
@@ -282,13 +283,18 @@ impl Sliding<'_> {
     /// Tries the algorithms that suit only some shapes and keys, the cheapest first.
     fn select_quickly(&mut self, piece: usize, segment: Segment, shape: Option<Shape>) -> bool {
         let lists = shape.and_then(|shape| Some((shape, self.lists(shape, &self.pieces[piece])?)));
-        let Some((fixed, Lists { packed, tagged })) = lists else {
-            return self.select_by_ends(segment, shape);
-        };
-        (packed
-            && (self.select_by_blocks(piece, segment, fixed, true)
-                || self.select_by_ends(segment, shape)))
-            || (tagged && self.select_by_blocks(piece, segment, fixed, false))
+        let Some((fixed, lists)) = lists else { return self.select_by_ends(segment, shape) };
+        let Selection { rule, level, ref keys, ref values, .. } = *self.selection;
+        let rows = &self.pieces[piece].rows;
+        let upcoming = [
+            keys.column.bytes(rows.end..rows.end + rows.len()),
+            values.as_ref().map_or(&[], |values| values.bytes(rows.clone())),
+        ];
+        let job = Job { level, segment, shape: fixed, ties: rule.ties, lists, upcoming };
+        (lists.packed
+            && (self.work.blocks.select(job, true, &mut self.work.moves)
+                || (!lists.is_close && self.select_by_ends(segment, shape))))
+            || (lists.tagged && self.work.blocks.select(job, false, &mut self.work.moves))
     }
 
     fn select_by_ends(&mut self, segment: Segment, shape: Option<Shape>) -> bool {
@@ -310,23 +316,6 @@ impl Sliding<'_> {
             ends.rest();
         }
         is_done
-    }
-
-    fn select_by_blocks(
-        &mut self,
-        piece: usize,
-        segment: Segment,
-        shape: Shape,
-        packs: bool,
-    ) -> bool {
-        let Selection { rule, level, ref keys, ref values, .. } = *self.selection;
-        let rows = &self.pieces[piece].rows;
-        let upcoming = [
-            keys.column.bytes(rows.end..rows.end + rows.len()),
-            values.as_ref().map_or(&[], |values| values.bytes(rows.clone())),
-        ];
-        let job = Job { level, segment, shape, ties: rule.ties, upcoming };
-        self.work.blocks.select(job, packs, &mut self.work.moves)
     }
 
     /// The places that serve every result of a segment, if there are such.

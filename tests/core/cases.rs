@@ -153,7 +153,8 @@ impl Case {
                 let times: Vec<_> = (0..rows)
                     .map(|_| {
                         time += rng.random_range(gaps.clone());
-                        time += if rng.random_bool(breaks) { size(2 * length, rng) as i64 } else { 0 };
+                        time +=
+                            if rng.random_bool(breaks) { size(2 * length, rng) as i64 } else { 0 };
                         time
                     })
                     .collect();

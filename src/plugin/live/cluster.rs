@@ -1,16 +1,21 @@
 //! What a cluster asks of its machines, beyond what one engine does.
 
-use polars_core::error::{PolarsResult, to_compute_err};
+use polars::prelude::*;
+use polars_core::error::to_compute_err;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyIterator};
 use pyo3_polars::PySeries;
 
 use super::{Machine, refusals};
+use crate::keys;
 use crate::plan::Fingerprint;
 use crate::plugin::{raise, vectors};
 use crate::snapshot::{Regrouping, Share};
+use crate::vector::Vector;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(shards, module)?)?;
+    module.add_function(wrap_pyfunction!(are_in_shards, module)?)?;
     module.add_function(wrap_pyfunction!(has_sections, module)?)?;
     module.add_function(wrap_pyfunction!(bars_end, module)?)?;
     module.add_function(wrap_pyfunction!(bars_ends_of, module)?)?;
@@ -19,6 +24,30 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(close_before, module)?)?;
     module.add_function(wrap_pyfunction!(identity, module)?)?;
     module.add_function(wrap_pyfunction!(regroup, module)?)
+}
+
+fn shards_of(py: Python, keys: Vec<PySeries>, count: u32) -> PyResult<Vec<u32>> {
+    py.detach(|| {
+        let parts = keys.iter().map(|key| vectors::to_key(&key.0));
+        let parts = parts.collect::<PolarsResult<Vec<_>>>().map_err(raise)?;
+        let rows = parts.first().map_or(0, Vector::rows);
+        Ok(keys::shards(&parts.iter().collect::<Vec<_>>(), rows, count))
+    })
+}
+
+/// Which of `count` shards each row's key belongs to.
+#[pyfunction]
+fn shards(py: Python, keys: Vec<PySeries>, count: u32) -> PyResult<PySeries> {
+    let shards = UInt32Chunked::from_vec("shard".into(), shards_of(py, keys, count)?);
+    Ok(PySeries(shards.into_series()))
+}
+
+/// `wanted` has a byte for each shard.
+#[pyfunction]
+fn are_in_shards(py: Python, keys: Vec<PySeries>, wanted: &[u8]) -> PyResult<PySeries> {
+    let shards = shards_of(py, keys, wanted.len() as u32)?.into_iter();
+    let are_in = shards.map(|shard| wanted.get(shard as usize).is_some_and(|&byte| byte > 0));
+    Ok(PySeries(BooleanChunked::from_iter_values(PlSmallStr::EMPTY, are_in).into_series()))
 }
 
 #[pyfunction]

@@ -13,6 +13,8 @@ use crate::pipeline::{Ending, Pipeline};
 use crate::plugin::{raise, vectors};
 use crate::vector::Vector;
 
+const SHORTEST_KEPT_CHUNK: usize = 1 << 14;
+
 enum Source {
     Engine,
     Input(usize),
@@ -155,8 +157,28 @@ impl Machine {
             });
         }
         (results.rows.start, results.height) = (results.rows.end, 0);
+        align(&mut parts)?;
         parts.into_iter().enumerate().try_for_each(|(output, part)| results.add(output, part))
     }
+}
+
+/// Polars copies all the fields of a struct unless their chunks are alike. Where inputs pass through
+/// in long chunks, it is cheaper to cut the other columns likewise.
+fn align(columns: &mut [Series]) -> PolarsResult<()> {
+    let is_long = |column: &&Series| column.len() / column.n_chunks() >= SHORTEST_KEPT_CHUNK;
+    let Some(model) = columns.iter().find(|column| column.n_chunks() > 1).filter(is_long) else {
+        return Ok(());
+    };
+    let lengths: Vec<_> = model.chunk_lengths().collect();
+    for column in columns.iter_mut().filter(|column| column.n_chunks() == 1) {
+        let (mut cut, mut start) = (column.slice(0, lengths[0]), lengths[0]);
+        for &length in &lengths[1..] {
+            cut.append_owned(slice(column, start..start + length))?;
+            start += length;
+        }
+        *column = cut;
+    }
+    Ok(())
 }
 
 fn slice(column: &Series, rows: Range<usize>) -> Series {

@@ -26,11 +26,9 @@ pub use refusals::NeedsHistory;
 
 use super::{raise, simd, vectors};
 use crate::engine::Settings;
-use crate::keys;
 use crate::pipeline::{Ending, Forget, Pipeline};
 use crate::plan::NodeId;
 use crate::snapshot::{self, NotLoaded, Snapshot, format1};
-use crate::vector::Vector;
 
 #[pyclass(module = "polars_topn._core")]
 pub struct Machine {
@@ -312,22 +310,4 @@ impl Machine {
 #[pyfunction]
 pub fn describe_snapshot(bytes: &[u8]) -> PyResult<(u32, String)> {
     snapshot::describe(bytes).map_err(refusals::damaged)
-}
-
-/// Which of `count` shards each row's key belongs to.
-#[pyfunction]
-pub fn shards(py: Python, keys: Vec<PySeries>, count: u32) -> PyResult<PySeries> {
-    py.detach(|| {
-        let parts = keys
-            .iter()
-            .map(|key| vectors::to_key(&key.0))
-            .collect::<PolarsResult<Vec<_>>>()
-            .map_err(raise)?;
-        let shards = keys::shards(
-            &parts.iter().collect::<Vec<_>>(),
-            parts.first().map_or(0, Vector::rows),
-            count,
-        );
-        Ok(PySeries(UInt32Chunked::from_vec("shard".into(), shards).into_series()))
-    })
 }

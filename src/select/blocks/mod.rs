@@ -30,6 +30,12 @@ use crate::simd;
 const TAGGED_SLOTS_PER_RANKED_ROW: usize = 5;
 const PACKED_SLOTS_PER_RANKED_ROW: usize = 8;
 
+/// However wide the vectors are, longer lists lose to ranking the ends alone.
+const MOST_PACKED_SLOTS: usize = 80;
+
+/// With AVX-512, lists of whole keys up to this long cost little more than packed ones.
+const FEW_TAGGED_SLOTS: usize = 24;
+
 /// Keys that packing could not tell apart are likely to be followed by more.
 const SEGMENTS_WITHOUT_PACKING: usize = 15;
 
@@ -38,6 +44,8 @@ const SEGMENTS_WITHOUT_PACKING: usize = 15;
 pub struct Lists {
     pub packed: bool,
     pub tagged: bool,
+    /// Whether packed lists should give way at once to tagged ones, if keys are hard to tell apart.
+    pub is_close: bool,
 }
 
 impl Lists {
@@ -48,30 +56,31 @@ impl Lists {
         level: Level,
         algorithm: Algorithm,
     ) -> Option<Self> {
+        let slots = shape.skip + worst_rows(shape).unwrap_or(shape.top);
         let pays = |lanes: usize, slots_per_row: usize| {
-            let slots = shape.skip + worst_rows(shape).unwrap_or(shape.top);
             let budget = slots_per_row + usize::from(shape.skip > 0) * slots_per_row / 4;
             slots * rows_per_lane(rows, shape.window, lanes) <= budget * rows
         };
         let lanes = simd::lanes(level);
         let (packed, tagged) = match algorithm {
             Algorithm::Fastest => (
-                pays(packed::LANES, PACKED_SLOTS_PER_RANKED_ROW),
+                pays(packed::lanes(level), PACKED_SLOTS_PER_RANKED_ROW)
+                    && slots <= MOST_PACKED_SLOTS,
                 pays(lanes, TAGGED_SLOTS_PER_RANKED_ROW),
             ),
             forced => (forced == Algorithm::Packed, forced == Algorithm::Tagged),
         };
         let tagged = tagged && ties != Ties::All && shape.window <= LONGEST_WINDOW;
-        // Packing pays by its lanes, so not where whole keys have as many.
-        let packed =
-            packed && shape.window <= packed::LONGEST_WINDOW && !(tagged && lanes >= packed::LANES);
-        (packed || tagged).then_some(Self { packed, tagged })
+        let is_close = tagged && lanes == simd::MOST_LANES && slots <= FEW_TAGGED_SLOTS;
+        let packed = packed && shape.window <= packed::LONGEST_WINDOW;
+        (packed || tagged).then_some(Self { packed, tagged, is_close })
     }
 }
 
 /// The fewest rows, from `rows` on, that give every lane of any list whole blocks.
-pub fn whole_rows(rows: usize, window: usize) -> usize {
-    rows.next_multiple_of(window * packed::LANES)
+pub fn whole_rows(rows: usize, window: usize, level: Level) -> usize {
+    let lanes = if window <= packed::LONGEST_WINDOW { packed::lanes } else { simd::lanes };
+    rows.next_multiple_of(window * lanes(level))
 }
 
 /// How many rows each lane works through for a segment of `rows`.
@@ -156,6 +165,7 @@ pub struct Job<'a> {
     pub segment: Segment<'a>,
     pub shape: Shape,
     pub ties: Ties,
+    pub lists: Lists,
     pub upcoming: [&'a [u8]; 2],
 }
 
@@ -180,12 +190,13 @@ impl Blocks {
         true
     }
 
-    fn find(&mut self, Job { level, segment, shape, ties, upcoming }: Job, packs: bool) -> bool {
+    fn find(&mut self, job: Job, packs: bool) -> bool {
+        let Job { level, segment, shape, ties, lists, upcoming } = job;
         let Self { packed, tagged, chosen, left_out, reversed_keys, .. } = self;
         let mut best = |task: Task, found: &mut Exchanges| {
             found.resize(task.keys.len());
             if packs {
-                return packed.find(level, task, found);
+                return packed.find(level, task, !lists.is_close, found);
             }
             tagged.find(level, task, found);
             true

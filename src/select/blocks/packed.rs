@@ -3,16 +3,14 @@
 //! No two words are equal, so minima and maxima keep the lists sorted and find the word at the cut.
 //! Where the next word has the same leading bits, the whole keys of such rows decide afterwards.
 
-use fearless_simd::{Level, dispatch, i32x8, prelude::*};
+use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::{Pair, Task, rows_per_lane};
 use crate::column::{Id, NO_ROW};
 use crate::select::exchanges::{Exchanges, exchange};
 use crate::select::rule::Ties;
 use crate::select::scale::Scale;
-use crate::simd::{load, store, transpose};
-
-pub const LANES: usize = 8;
+use crate::simd::{self, MOST_LANES, load, store, transpose};
 
 /// Beyond this, places leave too few bits for keys.
 pub const LONGEST_WINDOW: usize = 1 << 12;
@@ -37,13 +35,15 @@ const MOST_RIVALS: usize = 16;
 
 const MOST_WITNESS_BITS: u32 = 12;
 
+/// How many words a vector has.
+pub fn lanes(level: Level) -> usize {
+    2 * simd::lanes(level)
+}
+
 #[derive(Default)]
 pub struct Packed {
     /// The leading bits of each key, after a window of absent rows.
     codes: Vec<u32>,
-    /// Each lane's words without their places, which give way to its outcomes.
-    columns: Vec<[i32; LANES]>,
-    lists: Vec<[i32; LANES]>,
     /// After a leading zero.
     outcomes: Vec<i32>,
     /// The rows of a window that have the code at its cut.
@@ -53,14 +53,23 @@ pub struct Packed {
 
 impl Packed {
     /// Returns false if too many rows are in doubt, or if all of a tie would have to be chosen.
-    pub fn find(&mut self, level: Level, task: Task, found: &mut Exchanges) -> bool {
+    pub fn find(
+        &mut self,
+        level: Level,
+        task: Task,
+        is_patient: bool,
+        found: &mut Exchanges,
+    ) -> bool {
         // The last place is never used, so no candidate's word is `ABSENT`.
         let place_bits = (2 * task.window).ilog2() + 1;
-        let per_lane = rows_per_lane(task.keys.len(), task.window, LANES);
-        let is_exact = dispatch!(level, _ => self.encode(task, 32 - place_bits, per_lane));
-        dispatch!(level, simd => self.spread(simd, task.window, place_bits, per_lane));
-        dispatch!(level, simd => self.slide(simd, task, place_bits, per_lane));
-        dispatch!(level, simd => self.gather(simd, per_lane));
+        let per_lane = rows_per_lane(task.keys.len(), task.window, lanes(level));
+        self.codes.resize(task.window + (per_lane + 1) * lanes(level), 0);
+        let is_exact = dispatch!(level, _ => self.encode(task, 32 - place_bits));
+        dispatch!(level, simd => {
+            let mut columns = self.spread(simd, task.window, place_bits, per_lane);
+            slide(simd, &mut columns, task, place_bits, per_lane);
+            self.gather(simd, &columns, per_lane);
+        });
         let doubts = dispatch!(level, _ => self.decode(task, found));
         // A short segment is allowed one doubt.
         let are_few = doubts.saturating_sub(1) * (task.window + ROWS_PER_DOUBT)
@@ -69,7 +78,7 @@ impl Packed {
         doubts == 0
             || (is_exact && !takes_all)
             || (are_few && dispatch!(level, _ => self.settle_doubts(task, found)).is_some())
-            || (!takes_all && self.only_equals_share_codes(task))
+            || (is_patient && !takes_all && self.only_equals_share_codes(task))
     }
 
     /// Whether all doubts are about true ties, as they are among rounded prices.
@@ -86,79 +95,51 @@ impl Packed {
 
     /// Says whether the codes keep all keys apart.
     #[inline(always)]
-    fn encode(&mut self, Task { keys, window, .. }: Task, bits: u32, per_lane: usize) -> bool {
+    fn encode(&mut self, Task { keys, window, .. }: Task, bits: u32) -> bool {
         let scale = Scale::of(keys);
-        self.codes.resize(window + (per_lane + 1) * LANES, 0);
         self.codes[..window].fill(u32::MAX);
         scale.coarsen(keys, bits, u32::MAX, &mut self.codes[window..]);
         self.codes[window + keys.len()..].fill(u32::MAX);
         scale.bits() <= bits
     }
 
-    /// Gives each lane its run of the rows, after the window that comes before it.
+    /// Gives each lane the words of its run of the rows, after those of the window before it.
+    /// They have no places yet.
     #[inline(always)]
-    fn spread<S: Simd>(&mut self, simd: S, window: usize, place_bits: u32, per_lane: usize) {
-        let codes: &[i32] = bytemuck::cast_slice(&self.codes);
-        self.columns.resize((window + per_lane).next_multiple_of(LANES), [0; LANES]);
-        for (index, columns) in self.columns.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-            let mut square = [i32x8::splat(simd, 0); LANES];
-            for (lane, row) in square.iter_mut().enumerate() {
-                let codes: i32x8<S> = load(simd, codes, lane * per_lane + index * LANES);
+    fn spread<S: Simd>(
+        &self,
+        simd: S,
+        window: usize,
+        place_bits: u32,
+        per_lane: usize,
+    ) -> Vec<S::i32s> {
+        let (codes, lanes): (&[i32], _) = (bytemuck::cast_slice(&self.codes), S::i32s::LEN);
+        let mut columns = Vec::with_capacity(window + per_lane + lanes);
+        for offset in (0..window + per_lane).step_by(lanes) {
+            let mut square = [S::i32s::splat(simd, 0); 2 * MOST_LANES];
+            for (lane, row) in square.iter_mut().enumerate().take(lanes) {
+                let codes: S::i32s = load(simd, codes, lane * per_lane + offset);
                 *row = (codes << place_bits | codes >> 31) ^ i32::MIN;
             }
             transpose(&mut square);
-            for (column, words) in columns.iter_mut().zip(&square) {
-                words.store_slice(column);
-            }
+            columns.extend_from_slice(&square[..lanes]);
         }
-    }
-
-    #[inline(always)]
-    fn slide<S: Simd>(&mut self, simd: S, task: Task, place_bits: u32, per_lane: usize) {
-        let Task { window, top, ties, .. } = task;
-        self.lists.resize(2 * (top + 1) + window, [0; LANES]);
-        let (prefix, lists) = self.lists.split_at_mut(top + 1);
-        let (suffix, displaced) = lists.split_at_mut(top + 1);
-        let first_ids = i32x8::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| (lane * per_lane + 1) as i32,
-        );
-        let places = (1 << place_bits) - 1;
-        for first in (0..per_lane).step_by(window) {
-            let (earlier, later) = self.columns[first..].split_at_mut(window);
-            let mut block = Block {
-                earlier,
-                later: &later[..window],
-                first_ids: first_ids + (first as i32 - window as i32),
-                places,
-                flip: if ties == Ties::Latest { places } else { 0 },
-                prefix,
-                suffix,
-                displaced,
-                cut: first_ids,
-            };
-            block.prefix.fill([ABSENT; LANES]);
-            block.suffix.fill([ABSENT; LANES]);
-            block.pass(task, first, LANES);
-        }
+        columns
     }
 
     /// Puts the lanes' outcomes in row order.
     #[inline(always)]
-    fn gather<S: Simd>(&mut self, simd: S, per_lane: usize) {
-        self.outcomes.resize(1 + (per_lane + 1) * LANES, 0);
-        let squares = &self.columns.as_chunks::<LANES>().0[..per_lane.div_ceil(LANES)];
+    fn gather<S: Simd>(&mut self, simd: S, columns: &[S::i32s], per_lane: usize) {
+        let lanes = S::i32s::LEN;
+        self.outcomes.resize(1 + (per_lane + 1) * lanes, 0);
         let outcomes = &mut self.outcomes[1..];
         // The last square goes first: it may spill into later lanes' runs, which are written later.
-        for (index, columns) in squares.iter().enumerate().rev() {
-            let mut square = [i32x8::splat(simd, 0); LANES];
-            for (row, &column) in square.iter_mut().zip(columns) {
-                *row = i32x8::load_array(simd, column);
-            }
+        for offset in (0..per_lane).step_by(lanes).rev() {
+            let mut square = [S::i32s::splat(simd, 0); 2 * MOST_LANES];
+            square[..lanes].copy_from_slice(&columns[offset..offset + lanes]);
             transpose(&mut square);
-            for (lane, &row) in square.iter().enumerate() {
-                store(row, outcomes, lane * per_lane + index * LANES);
+            for (lane, &row) in square.iter().enumerate().take(lanes) {
+                store(row, outcomes, lane * per_lane + offset);
             }
         }
     }
@@ -234,6 +215,38 @@ impl Packed {
     }
 }
 
+/// Replaces the words of each lane's run by their outcomes, which start a window earlier.
+#[inline(always)]
+fn slide<S: Simd>(simd: S, columns: &mut [S::i32s], task: Task, place_bits: u32, per_lane: usize) {
+    let (Task { window, top, ties, .. }, absent) = (task, S::i32s::splat(simd, ABSENT));
+    let mut lists = vec![absent; 2 * (top + 1) + window];
+    let (prefix, lists) = lists.split_at_mut(top + 1);
+    let (suffix, displaced) = lists.split_at_mut(top + 1);
+    let first_ids = S::i32s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| (lane * per_lane + 1) as i32,
+    );
+    let places = (1 << place_bits) - 1;
+    for first in (0..per_lane).step_by(window) {
+        let (earlier, later) = columns[first..].split_at_mut(window);
+        let mut block = Block::<S> {
+            earlier,
+            later: &later[..window],
+            first_ids: first_ids + (first as i32 - window as i32),
+            places,
+            flip: if ties == Ties::Latest { places } else { 0 },
+            prefix,
+            suffix,
+            displaced,
+            cut: first_ids,
+        };
+        block.prefix.fill(absent);
+        block.suffix.fill(absent);
+        block.pass(task, first, S::i32s::LEN);
+    }
+}
+
 /// Each round checks the rows of one code for each slot of a hash table.
 struct Round<'a> {
     witnesses: &'a mut [(u32, i64)],
@@ -272,41 +285,36 @@ fn first_doubt(outcomes: &[i32]) -> Option<usize> {
 /// Each list has one slot more than the top.
 struct Block<'a, S: Simd> {
     /// The words of the block before. Each is replaced by an outcome once it has expired.
-    earlier: &'a mut [[i32; LANES]],
-    later: &'a [[i32; LANES]],
+    earlier: &'a mut [S::i32s],
+    later: &'a [S::i32s],
     /// The ids of the earlier block's first rows.
-    first_ids: i32x8<S>,
+    first_ids: S::i32s,
     /// The bits of a word that hold its place.
     places: i32,
     /// Turns a place around, if the latest row wins a tie.
     flip: i32,
-    prefix: &'a mut [[i32; LANES]],
-    suffix: &'a mut [[i32; LANES]],
+    prefix: &'a mut [S::i32s],
+    suffix: &'a mut [S::i32s],
     /// For each earlier row, the suffix list's last slot before that row went in.
-    displaced: &'a mut [[i32; LANES]],
+    displaced: &'a mut [S::i32s],
     /// The worst chosen word of the last window.
-    cut: i32x8<S>,
+    cut: S::i32s,
 }
 
 impl<S: Simd> Block<'_, S> {
     #[inline(always)]
-    fn vector(&self, words: [i32; LANES]) -> i32x8<S> {
-        i32x8::load_array(self.cut.token(), words)
-    }
-
-    #[inline(always)]
-    fn word(&self, codes: [i32; LANES], place: usize) -> i32x8<S> {
-        self.vector(codes) | ((place as i32 ^ self.flip) - (self.flip & 1))
+    fn word(&self, codes: S::i32s, place: usize) -> S::i32s {
+        codes | ((place as i32 ^ self.flip) - (self.flip & 1))
     }
 
     #[inline(always)]
     fn outcome(
         &self,
-        arriving: i32x8<S>,
-        expiring: i32x8<S>,
-        cut: i32x8<S>,
-        runner_up: i32x8<S>,
-    ) -> i32x8<S> {
+        arriving: S::i32s,
+        expiring: S::i32s,
+        cut: S::i32s,
+        runner_up: S::i32s,
+    ) -> S::i32s {
         let place = ((cut & self.places) + (self.flip & 1)) ^ self.flip;
         let is_close = (cut | self.places).simd_eq(runner_up | self.places);
         let id = cut.simd_ne(ABSENT).to_vector() & (place + self.first_ids) << FLAG_BITS;
@@ -320,25 +328,23 @@ impl<S: Simd> Pair for Block<'_, S> {
     #[inline(always)]
     fn grow_suffix<const ROWS: usize>(&mut self, first: usize) {
         let simd = self.cut.token();
-        let [mut rows, mut previous] = [[i32x8::splat(simd, i32::MIN); ROWS]; 2];
+        let [mut rows, mut previous] = [[S::i32s::splat(simd, i32::MIN); ROWS]; 2];
         for (offset, row) in rows.iter_mut().enumerate() {
             *row = self.word(self.earlier[first + offset], first + offset);
         }
         for stored in self.suffix.iter_mut() {
-            let mut slot = i32x8::load_array(simd, *stored);
+            let mut slot = *stored;
             for row in (0..ROWS).rev() {
-                slot = insert(slot, rows[row], &mut previous[row]);
+                slot = insert::<S>(slot, rows[row], &mut previous[row]);
             }
-            *stored = *slot;
+            *stored = slot;
         }
-        for (slot, last) in self.displaced[first..first + ROWS].iter_mut().zip(&previous) {
-            last.store_slice(slot);
-        }
+        self.displaced[first..first + ROWS].copy_from_slice(&previous);
     }
 
     #[inline(always)]
     fn start_sliding(&mut self) {
-        self.cut = self.vector(self.suffix[self.suffix.len() - 2]);
+        self.cut = self.suffix[self.suffix.len() - 2];
     }
 
     /// Of each prefix slot and the suffix slot as far from the
@@ -347,48 +353,48 @@ impl<S: Simd> Pair for Block<'_, S> {
     fn slide<const ROWS: usize>(&mut self, first: usize) {
         let (simd, top) = (self.cut.token(), self.prefix.len() - 1);
         let [mut arriving, mut expiring, mut previous, mut next, mut cuts, mut runners_up] =
-            [[i32x8::splat(simd, i32::MIN); ROWS]; 6];
-        let mut last = self.vector(self.suffix[top]);
+            [[S::i32s::splat(simd, i32::MIN); ROWS]; 6];
+        let mut last = self.suffix[top];
         for row in 0..ROWS {
             let at = first + row;
             arriving[row] = self.word(self.later[at], self.earlier.len() + at);
             expiring[row] = self.word(self.earlier[at], at);
-            next[row] = self.vector(self.displaced[at]);
-            last = remove(last, expiring[row], &mut next[row]);
+            next[row] = self.displaced[at];
+            last = remove::<S>(last, expiring[row], &mut next[row]);
             runners_up[row] = last;
         }
-        self.suffix[top] = *last;
+        self.suffix[top] = last;
         for stored in self.prefix[..top].iter_mut().zip(self.suffix[..top].iter_mut().rev()) {
-            let mut front = i32x8::load_array(simd, *stored.0);
-            let mut back = i32x8::load_array(simd, *stored.1);
+            let mut front = *stored.0;
+            let mut back = *stored.1;
             for row in 0..ROWS {
-                front = insert(front, arriving[row], &mut previous[row]);
-                back = remove(back, expiring[row], &mut next[row]);
+                front = insert::<S>(front, arriving[row], &mut previous[row]);
+                back = remove::<S>(back, expiring[row], &mut next[row]);
                 cuts[row] = cuts[row].max(front.min(back));
                 runners_up[row] = runners_up[row].min(front.max(back));
             }
-            (*stored.0, *stored.1) = (*front, *back);
+            (*stored.0, *stored.1) = (front, back);
         }
-        let mut last = self.vector(self.prefix[top]);
+        let mut last = self.prefix[top];
         for row in 0..ROWS {
-            last = insert(last, arriving[row], &mut previous[row]);
+            last = insert::<S>(last, arriving[row], &mut previous[row]);
             let runner_up = runners_up[row].min(last);
             self.earlier[first + row] =
-                *self.outcome(arriving[row], expiring[row], cuts[row], runner_up);
+                self.outcome(arriving[row], expiring[row], cuts[row], runner_up);
             self.cut = cuts[row];
         }
-        self.prefix[top] = *last;
+        self.prefix[top] = last;
     }
 }
 
 /// A slot once `row` is in the list. `previous` is the slot before it as it was, and moves on.
 #[inline(always)]
-fn insert<S: Simd>(slot: i32x8<S>, row: i32x8<S>, previous: &mut i32x8<S>) -> i32x8<S> {
+fn insert<S: Simd>(slot: S::i32s, row: S::i32s, previous: &mut S::i32s) -> S::i32s {
     slot.min(std::mem::replace(previous, slot).max(row))
 }
 
 /// Undoes `insert`. `next` is the slot after this one as it was, and moves on.
 #[inline(always)]
-fn remove<S: Simd>(slot: i32x8<S>, row: i32x8<S>, next: &mut i32x8<S>) -> i32x8<S> {
+fn remove<S: Simd>(slot: S::i32s, row: S::i32s, next: &mut S::i32s) -> S::i32s {
     slot.simd_lt(row).select(slot, std::mem::replace(next, slot))
 }
