@@ -15,8 +15,9 @@ from polars_topn.distributed import _blocks, _gate, _shares
 from polars_topn.distributed._blocks import Piece
 from polars_topn.distributed._cluster import check_client, map_tasks
 from polars_topn.distributed._layout import Layout
-from polars_topn.distributed._run_tasks import Job, Share, Written
-from polars_topn.distributed._shares import Group
+from polars_topn.distributed._reader import Reader
+from polars_topn.distributed._run_tasks import Job, Written
+from polars_topn.distributed._shares import Group, Share
 from polars_topn.distributed._sink import open_sink
 from polars_topn.distributed._source import File, PathLike, Source
 from polars_topn.distributed._stages import ROW
@@ -79,9 +80,10 @@ def run(
 
     shards = _TASKS_PER_THREAD * threads
     rows_per_piece = ROWS_PER_PIECE * min(1 + shards // 16, 8)
+    reader = Reader(description.schema, time, parquet.arguments, max(rows_per_piece // 64, 16))
     try:
         target.begin(client)
-        job = Job(layout, parquet.arguments, target, shards, rows_per_piece)
+        job = Job(layout, reader, target, shards, rows_per_piece)
         running = _Run(client, job, threads, files)
         if is_judged:
             running.judge(on_late)
@@ -99,7 +101,7 @@ class _Run:
     ) -> None:
         self._client, self._job, self._threads = client, job, threads
         batches = _packed(listed, lambda _: 1, len(listed) / threads)
-        counted = map_tasks(client, job.count_rows, [(batch,) for batch in batches])
+        counted = map_tasks(client, job.reader.count_rows, [(batch,) for batch in batches])
         self._files = [file for files in counted for file in files]
         self._rows, most = sum(file.rows for file in self._files), job.rows_per_piece
         self._pieces = [
@@ -142,7 +144,7 @@ class _Run:
             readers.append((rows, _shares.slots_of_readers(group.counts, threads)))
         if sum(rows * len(slots) for rows, slots in readers) > MOST_READS * self._rows:
             return []
-        blocks = pl.concat(self._on_pieces(self._job.index, self._pieces))
+        blocks = pl.concat(self._on_pieces(self._job.reader.index, self._pieces))
         # Only the first stage knows whether a null time is filtered out.
         if blocks["low"].has_nulls():
             return []
@@ -155,10 +157,13 @@ class _Run:
 
     def _groups(self) -> list[Group]:
         """Three pieces that share keys are taken to mean that all do."""
-        pieces = self._pieces
+        pieces, job = self._pieces, self._job
+        columns = job.layout.stages[1].stored_routing
+        stored = [columns] if columns else []
 
         def groups_of(some: Sequence[Piece], *, is_probe: bool) -> list[Group]:
-            counts = self._on_pieces(self._job.count_keys, some, is_probe)
+            count_keys = job.reader.count_keys if stored else job.count_keys
+            counts = self._on_pieces(count_keys, some, *stored, is_probe)
             return _shares.groups([each for task in counts for each in task])
 
         probed = groups_of(sorted({pieces[0], pieces[len(pieces) // 2], pieces[-1]}), is_probe=True)

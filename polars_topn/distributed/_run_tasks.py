@@ -10,33 +10,16 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_topn import _core
 from polars_topn._live.machine import Machine
 from polars_topn.distributed import _blocks, _gate
 from polars_topn.distributed._blocks import Piece, Stretch
 from polars_topn.distributed._cluster import stop_if_cancelled
 from polars_topn.distributed._layout import Layout
+from polars_topn.distributed._reader import Reader
+from polars_topn.distributed._shares import Counts, Share, count
 from polars_topn.distributed._sink import Folder, ObjectStore
-from polars_topn.distributed._source import File, blaming
+from polars_topn.distributed._source import File
 from polars_topn.distributed._stages import ROW, SHARD, TIME, in_order
-
-# Keys are counted by a hash with so many values. Two that share one are only kept together.
-HASHES = (1 << 32) - 1
-# The readers of one group of files share out so many ranges of that hash.
-SLOTS = 1 << 10
-_MOST_KEYS_COUNTED = 1 << 16
-
-
-class Share(NamedTuple):
-    """The rows that one engine takes, in order."""
-
-    stretches: list[Stretch]
-    # For each slot, whether its keys are this engine's. None is all.
-    slots: bytes | None = None
-
-    def owns(self, keys: Sequence[pl.Series]) -> pl.Series:
-        assert self.slots is not None
-        return _core.are_in_shards(keys, self.slots)
 
 
 class Written(NamedTuple):
@@ -49,19 +32,12 @@ class Written(NamedTuple):
 @dataclass
 class Job:
     layout: Layout
-    source_arguments: Mapping[str, Any]
+    reader: Reader
     sink: Folder | ObjectStore
     shards: int
     rows_per_piece: int
     # The numbers of the rows that `on_late` was given.
     late: pl.Series | None = None
-
-    @property
-    def rows_per_block(self) -> int:
-        return max(self.rows_per_piece // 64, 16)
-
-    def count_rows(self, files: Sequence[File]) -> list[File]:
-        return [each for file in files for each in file.counted(self.source_arguments)]
 
     def judge(
         self, pieces: Sequence[Piece], files: Mapping[int, File], sets_aside: bool
@@ -72,42 +48,18 @@ class Job:
         gate = gate.blank(wants_results=False)
         columns = self.layout.stages[0].schema if sets_aside else gate.inputs
         for piece in pieces:
-            for batch in gate.batches(self._read(files, piece, columns)):
+            for batch in gate.batches(self.reader.read(files, piece, columns)):
                 gate.push(batch)
         return late
 
-    def index(self, pieces: Sequence[Piece], files: Mapping[int, File]) -> pl.DataFrame:
-        def order(piece: Piece) -> pl.Series:
-            if time := self.layout.description.time:
-                return self._read(files, piece, [time]).to_series()
-            first = files[piece.file].rows_before + piece.offset
-            return pl.int_range(first, first + piece.rows, eager=True)
-
-        return pl.concat(_blocks.index(order(p), self.rows_per_block, p) for p in pieces)
-
     def count_keys(
         self, is_probe: bool, pieces: Sequence[Piece], files: Mapping[int, File]
-    ) -> list[dict[int, int] | None]:
-        """The rows of each key's hash in each piece, or in a sample; None if keys are many."""
-        stage, counts = self.layout.stages[1], []
+    ) -> list[Counts | None]:
+        """For a key that has to be computed."""
+        stage = self.layout.stages[1]
         first = self.layout.machine(0, outputs=[n for key in stage.routing for n in key.columns()])
-        for piece in pieces:
-            if stage.stored_routing:
-                rows = self._read(files, piece, stage.stored_routing)
-                keys = rows.select(
-                    rows[n].alias(str(p)) for p, n in enumerate(stage.stored_routing)
-                )
-            else:
-                keys = stage.keys_of(
-                    _through(first, self._read_accepted(files, piece, first.inputs))
-                )
-            if is_probe and keys.height > _MOST_KEYS_COUNTED:
-                keys = keys.sample(_MOST_KEYS_COUNTED, with_replacement=True, seed=0)
-            counted = keys.group_by(keys.columns).len()
-            hashes = _core.shards(counted.get_columns()[:-1], HASHES)
-            is_few = counted.height <= _MOST_KEYS_COUNTED
-            counts.append(dict(zip(hashes, counted["len"], strict=True)) if is_few else None)
-        return counts
+        frames = (_through(first, self._read_accepted(files, p, first.inputs)) for p in pieces)
+        return [count(stage.keys_of(rows).get_columns(), is_probe) for rows in frames]
 
     def scatter(self, pieces: Sequence[Piece], files: Mapping[int, File]) -> list[Written]:
         """Runs the first stage, and writes its rows for the second."""
@@ -126,7 +78,7 @@ class Job:
         self, number: int, task: int, shares: Sequence[Share], files: Mapping[int, File | str]
     ) -> list[Written]:
         """Takes an engine of one stage through each share, with one stretch in memory at a time."""
-        blank = self.layout.machine(number)
+        blank, first = self.layout.machine(number), self.layout.machine(0)
         written: list[Written] = []
         drafts: list[Future[str]] = []
         is_last = number + 1 == len(self.layout.stages)
@@ -144,7 +96,9 @@ class Job:
             for share in shares:
                 machine = blank.blank(wants_results=True)
                 for stretch in share.stretches:
-                    self._push(machine, self._read_stretch(number, stretch, share, files), results)
+                    rows = self._read_stretch(number, stretch, share, files, first)
+                    self._push(machine, rows, results)
+                    del rows
                     # The next stretch then reuses this one's memory, which saves its page faults.
                     results.flush(0.5)
                 results.add(machine.flush())
@@ -161,19 +115,21 @@ class Job:
             results.flush(1.5)
 
     def _read_stretch(
-        self, number: int, stretch: Stretch, share: Share, files: Mapping[int, Any]
+        self, number: int, stretch: Stretch, share: Share, files: Mapping[int, Any], first: Machine
     ) -> pl.DataFrame:
         if isinstance(files[stretch.pieces[0].file], File):
-            rows = self._read_own(stretch, share, files)
+            rows = self._read_own(stretch, share, files, first)
         else:
             rows = self._read_scratch(stretch, number, files)
         # The pieces of the source, and of what the first stage wrote, are in its order.
         order = self.layout.stages[number].order
         return in_order(rows, order if number > 1 else order[:1])
 
-    def _read_own(self, stretch: Stretch, share: Share, files: Mapping[int, File]) -> pl.DataFrame:
+    def _read_own(
+        self, stretch: Stretch, share: Share, files: Mapping[int, File], first: Machine
+    ) -> pl.DataFrame:
         """From the source, through the first stage."""
-        stage, first = self.layout.stages[1], self.layout.machine(0)
+        stage = self.layout.stages[1]
         order = self.layout.description.time or ROW
         conditions = stretch.bounds(order, self.layout.stages[0].schema[order])
         if share.slots is not None and stage.stored_routing:
@@ -197,25 +153,7 @@ class Job:
     ) -> pl.DataFrame:
         if self.late is not None:
             conditions = [*conditions, ~pl.col(ROW).is_in(self.late.implode())]
-        return self._read(files, piece, columns, conditions)
-
-    def _read(
-        self,
-        files: Mapping[int, File],
-        piece: Piece,
-        columns: Iterable[str],
-        conditions: Sequence[pl.Expr] = (),
-    ) -> pl.DataFrame:
-        stop_if_cancelled()
-        file, columns = files[piece.file], list(columns) or [ROW]
-        scan = file.scan(self.layout.description.schema, self.source_arguments)
-        scan = scan.slice(piece.offset, piece.rows) if piece.rows < file.rows else scan
-        if ROW in columns or any(ROW in each.meta.root_names() for each in conditions):
-            number = pl.col(ROW).cast(pl.Int64) + (file.rows_before + piece.offset)
-            scan = scan.with_row_index(ROW).with_columns(number)
-        scan = scan.filter(conditions) if conditions else scan
-        with blaming(file.path):
-            return scan.select(pl.selectors.by_name(columns)).collect()
+        return self.reader.read(files, piece, columns, conditions)
 
     def _read_scratch(
         self, stretch: Stretch, number: int, files: Mapping[int, str]
@@ -238,13 +176,15 @@ class Job:
         blocks, offset = [], 0
         for (shard,), part in parts.items():
             piece = Piece(0, offset, part.height)
-            blocks.append(_blocks.index(part[stage.order[0]], self.rows_per_block, piece, shard))
+            blocks.append(
+                _blocks.index(part[stage.order[0]], self.reader.rows_per_block, piece, shard)
+            )
             offset += part.height
         name = f"{number}-{uuid.uuid4().hex}"
         pl.concat(parts.values()).write_ipc(
             self.sink.scratch(name),
             compression=self.sink.compression,
-            record_batch_size=max(self.rows_per_block // 2, 1024),
+            record_batch_size=max(self.reader.rows_per_block // 2, 1024),
             **self.sink.arguments,
         )
         return Written(name, pl.concat(blocks))

@@ -85,7 +85,12 @@ fn run_job(
         Start::Rows(rows) => Window::Rows(rows as usize),
         Start::Time(_) => Window::Time(&reaches),
     };
-    let job = Job { groups: Groups(&offsets), window, muted: Some(&muted), level: batch.level };
+    // A key that brings a whole window of earlier rows needs no group of its own, and a longer group
+    // keeps more lanes busy.
+    let is_short = |run: Run| start != Start::Rows(rows_of(start, batch, run).1 as u64 + 1);
+    let firsts = runs.iter().zip(&offsets).filter(|&(&run, &first)| first == 0 || is_short(run));
+    let groups: Vec<_> = firsts.map(|(_, &first)| first).chain([muted.len()]).collect();
+    let job = Job { groups: Groups(&groups), window, muted: Some(&muted), level: batch.level };
     let numbers = || runs.iter().flat_map(|&run| rows_of(start, batch, run).0);
 
     let mut columns = HashMap::new();
