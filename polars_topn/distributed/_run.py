@@ -80,7 +80,7 @@ def run(
 
     shards = _TASKS_PER_THREAD * threads
     rows_per_piece = ROWS_PER_PIECE * min(1 + shards // 16, 8)
-    reader = Reader(description.schema, time, parquet.arguments, max(rows_per_piece // 64, 16))
+    reader = Reader(description.schema, time, parquet.arguments, max(rows_per_piece // 16, 16))
     try:
         target.begin(client)
         job = Job(layout, reader, target, shards, rows_per_piece)

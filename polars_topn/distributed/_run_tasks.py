@@ -39,6 +39,11 @@ class Job:
     # The numbers of the rows that `on_late` was given.
     late: pl.Series | None = None
 
+    @property
+    def rows_per_block(self) -> int:
+        """In scratch files, whose every shard has blocks of its own."""
+        return max(self.rows_per_piece // 64, 16)
+
     def judge(
         self, pieces: Sequence[Piece], files: Mapping[int, File], sets_aside: bool
     ) -> list[pl.DataFrame]:
@@ -177,14 +182,14 @@ class Job:
         for (shard,), part in parts.items():
             piece = Piece(0, offset, part.height)
             blocks.append(
-                _blocks.index(part[stage.order[0]], self.reader.rows_per_block, piece, shard)
+                _blocks.index(part[stage.order[0]], self.rows_per_block, piece, shard)
             )
             offset += part.height
         name = f"{number}-{uuid.uuid4().hex}"
         pl.concat(parts.values()).write_ipc(
             self.sink.scratch(name),
             compression=self.sink.compression,
-            record_batch_size=max(self.reader.rows_per_block // 2, 1024),
+            record_batch_size=max(self.rows_per_block // 2, 1024),
             **self.sink.arguments,
         )
         return Written(name, pl.concat(blocks))

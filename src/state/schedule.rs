@@ -75,6 +75,9 @@ impl Schedule {
             }
             return;
         }
+        if slots.len() > limit && goes_round(slots, limit) {
+            return self.deal(limit);
+        }
         if slots.len() * 8 < limit {
             for &slot in &*slots {
                 counts[slot as usize] += 1;
@@ -102,6 +105,24 @@ impl Schedule {
         runs.iter().for_each(|run| counts[run.slot as usize] = 0);
     }
 
+    /// Sorts rows that go round all of so many keys, at least once.
+    fn deal(&mut self, keys: usize) {
+        let Self { slots, runs, rows, places, .. } = self;
+        rows.clear();
+        places.resize(slots.len(), 0);
+        for slot in 0..keys {
+            let first = (slot + keys - slots[0] as usize) % keys;
+            let (start, count) = (rows.len() as u32, (slots.len() - first).div_ceil(keys) as u32);
+            runs.push(Run { slot: slot as Slot, start, rows: count });
+            rows.extend((0..count).map(|round| first as u32 + round * keys as u32));
+            places[first] = start;
+        }
+        let (firsts, later) = places.split_at_mut(keys);
+        for (places, round) in later.chunks_mut(keys).zip(1..) {
+            places.iter_mut().zip(&*firsts).for_each(|(place, first)| *place = first + round);
+        }
+    }
+
     fn find_rounds(&self, limit: usize) -> Option<Rounds> {
         let (first, keys) = (self.runs.first()?, self.runs.len());
         let slots = first.slot as usize..self.runs.last()?.slot as usize + 1;
@@ -109,10 +130,10 @@ impl Schedule {
         let is_in_order = |round: &[Slot]| {
             round.iter().zip(first.slot..).fold(0, |any, (slot, wanted)| any | (slot ^ wanted)) == 0
         };
-        let goes_round = || keys > 1 && self.slots.chunks(keys).all(is_in_order);
+        let are_in_order = || keys > 1 && self.slots.chunks(keys).all(is_in_order);
         (slots.len() == keys
             && count * keys == self.slots.len()
-            && (count == 1 || (count <= MOST_ROUNDS && goes_round())))
+            && (count == 1 || (count <= MOST_ROUNDS && are_in_order())))
         .then_some(Rounds { slots, count, limit })
     }
 
@@ -140,15 +161,29 @@ impl Schedule {
 
     /// If the rows went round and round so many keys in order: how many more end a round.
     pub fn rest_of_round(&self, keys: usize) -> Option<usize> {
-        let next = |slot: Slot| if slot as usize + 1 >= keys { 0 } else { slot + 1 };
-        let goes_round = (self.rounds.is_some() && self.shuffle_of_rounds().is_none())
-            || self.slots.windows(2).all(|pair| pair[1] == next(pair[0]));
-        let last = self.slots.last().filter(|_| goes_round && self.slots.len() > 1)?;
-        Some(keys - next(*last) as usize)
+        let is_steady = (self.rounds.is_some() && self.shuffle_of_rounds().is_none())
+            || goes_round(&self.slots, keys);
+        let last = self.slots.last().filter(|_| is_steady && self.slots.len() > 1)?;
+        Some(keys - next_slot(*last, keys) as usize)
     }
 
     /// Whether it is one round, whose rows are in order of slot.
     pub fn is_plain_round(&self) -> bool {
         self.is_in_order && self.rounds.is_some()
     }
+}
+
+#[inline(always)]
+fn next_slot(slot: Slot, keys: usize) -> Slot {
+    if slot + 1 >= keys as Slot { 0 } else { slot + 1 }
+}
+
+/// Whether each slot is followed by the next of so many.
+fn goes_round(slots: &[Slot], keys: usize) -> bool {
+    const SLOTS_AT_ONCE: usize = 128;
+    let later = slots.get(1..).unwrap_or_default().chunks(SLOTS_AT_ONCE);
+    slots.chunks(SLOTS_AT_ONCE).zip(later).all(|(slots, later)| {
+        let pairs = slots.iter().zip(later);
+        pairs.fold(0, |any, (&slot, &later)| any | (next_slot(slot, keys) ^ later)) == 0
+    })
 }
