@@ -117,6 +117,18 @@ def test_a_small_top_of_dear_keys_is_that_of_their_ranks(method, options, keys):
         assert_same_bits(found, groups.agg(call(method, by="rank", top=4, **options)))
 
 
+@pytest.mark.parametrize("shared", [0, 9, 28, 31, 32, 45])
+def test_a_small_top_of_texts_of_any_length_is_that_of_their_ranks(shared):
+    rng = np.random.default_rng(shared)
+    endings = ("".join(rng.choice([*"\0aé"], length)) for length in rng.integers(0, 15, 9000))
+    texts = pl.Series(["a" * shared + ending for ending in endings]).scatter([0, 77, 8999], None)
+    frame = pl.DataFrame({"x": range(9000), "by": texts, "rank": texts.rank("dense")})
+    for ascending in (True, False):
+        options = {"top": 30, "ties": "latest", "ascending": ascending}
+        found, expected = (frame.select(call("cumsum", by=by, **options)) for by in ("by", "rank"))
+        assert_same_bits(found, expected)
+
+
 @pytest.mark.parametrize("odd", [0.0, 1e300, np.inf, None])
 @pytest.mark.parametrize("method", ["sum", "avg", "std"])
 def test_a_share_of_a_long_column_has_the_bits_of_the_last_cumulative_one(method, odd):

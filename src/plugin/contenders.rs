@@ -1,13 +1,11 @@
 //! Finds by the leading keys alone, of any type, which rows can ever be chosen.
 
-use std::cmp::Reverse;
-
 use fearless_simd::Level;
 use polars::prelude::*;
-use polars_arrow::array::Array;
+use polars_arrow::array::{Array, View};
 
 use super::keys;
-use crate::select::{Contenders, Keys, Text};
+use crate::select::{Contenders, Keys};
 use crate::window::Groups;
 
 /// The rows that are ever among the best `count` of their group, unless there are many.
@@ -27,17 +25,24 @@ pub fn find(
     let texts = texts.downcast_as_array();
     let (views, validity) = (&texts.views()[..], texts.validity());
     let is_valid = |row| validity.is_none_or(|validity| validity.get_bit(row));
-    // A view has the first four bytes, which often spare a look at the rest.
-    let text = |row: usize| (views[row].prefix.swap_bytes(), Text(texts.value(row)));
-    Ok(if texts.data_buffers().is_empty() {
+    if texts.data_buffers().is_empty() {
         let flip = if ascending { 0 } else { u128::MAX };
         let key = |row| keys::of_short_text(&views[row]) ^ flip;
-        Contenders::find(groups, count, |row| is_valid(row).then(|| key(row)))
-    } else if ascending {
-        Contenders::find(groups, count, |row| is_valid(row).then(|| text(row)))
-    } else {
-        Contenders::find(groups, count, |row| is_valid(row).then(|| Reverse(text(row))))
-    })
+        return Ok(Contenders::find(groups, count, |row| is_valid(row).then(|| key(row))));
+    }
+    let buffers: Vec<&[u8]> = texts.data_buffers().iter().map(|buffer| &buffer[..]).collect();
+    let (buffers, all_views): (_, &[u8]) = (&buffers[..], bytemuck::cast_slice(views));
+    // The view of a null may point anywhere.
+    let text = move |row: usize| {
+        let view = &views[row];
+        let bytes = if view.is_inline() {
+            all_views.get(row * size_of::<View>() + size_of_val(&view.length)..)
+        } else {
+            buffers.get(view.buffer_idx as usize).and_then(|all| all.get(view.offset as usize..))
+        };
+        (view.length as usize, bytes.unwrap_or_default())
+    };
+    Ok(Contenders::of_texts(groups, count, ascending, level, text, is_valid))
 }
 
 fn of_numbers(

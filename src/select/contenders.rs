@@ -1,10 +1,11 @@
 //! The few rows that a small top can ever choose, when no row expires. Keys that are dear to turn
 //! into numbers need be turned for these alone.
 
+use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, prelude::*, u8x32};
 
 use super::keys::{Keys, NO_KEY};
 use crate::column::Rows;
@@ -126,5 +127,79 @@ impl Contenders<(i64, i64)> {
             }
         }
         Some(())
+    }
+}
+
+/// A text that is less than another if it is better.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Text<'a> {
+    bytes: &'a [u8],
+    ascending: bool,
+}
+
+impl Ord for Text<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self.ascending { self.bytes.cmp(other.bytes) } else { other.bytes.cmp(self.bytes) }
+    }
+}
+
+impl PartialOrd for Text<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<'a> Contenders<Text<'a>> {
+    /// `text` gives the length of a row's text, and its bytes with any that happen to follow them.
+    pub fn of_texts(
+        groups: Groups,
+        count: usize,
+        ascending: bool,
+        level: Level,
+        text: impl Fn(usize) -> (usize, &'a [u8]) + Copy,
+        is_valid: impl Fn(usize) -> bool,
+    ) -> Option<Vec<usize>> {
+        Self::search(groups, count, |found, mut rows| {
+            loop {
+                if let Some(bar) = found.bar {
+                    rows.start =
+                        dispatch!(level, simd => bar.first_rival(simd, rows.clone(), text));
+                }
+                let Some(row) = rows.next() else { return Some(()) };
+                let key = is_valid(row).then(|| text(row));
+                found.offer(
+                    key.map(|(length, bytes)| Text { bytes: &bytes[..length], ascending }),
+                    row,
+                )?;
+            }
+        })
+    }
+}
+
+impl Text<'_> {
+    /// The first of some rows whose leading bytes do not show it to be worse than this.
+    #[inline(always)]
+    fn first_rival<'a, S: Simd>(
+        self,
+        simd: S,
+        rows: Range<usize>,
+        text: impl Fn(usize) -> (usize, &'a [u8]),
+    ) -> usize {
+        // A byte that is greater than this padding makes a longer text, and so a greater one.
+        let mut own = [0; _];
+        own.iter_mut().zip(self.bytes).for_each(|(slot, &byte)| *slot = byte);
+        let flip = u8x32::splat(simd, if self.ascending { 0 } else { u8::MAX });
+        let own = u8x32::load_array(simd, own) ^ flip;
+        for row in rows.clone() {
+            let (length, bytes) = text(row);
+            let Some(&bytes) = bytes.first_chunk() else { return row };
+            let bytes = u8x32::load_array(simd, bytes) ^ flip;
+            let worse = (bytes.simd_gt(own).to_bitmask() as u32).trailing_zeros();
+            let better = (bytes.simd_lt(own).to_bitmask() as u32).trailing_zeros();
+            if worse >= better || worse as usize >= length {
+                return row;
+            }
+        }
+        rows.end
     }
 }

@@ -32,6 +32,9 @@ pub struct Ranking {
     /// Between passes, what is left of a code and then a position.
     words: [Vec<u64>; 2],
     counters: Vec<Counters>,
+    /// After three passes, whether each rank has the code of the one before. So many keys are dear to
+    /// look up.
+    is_twin: Vec<bool>,
     /// For the network, a code and then a position.
     columns: Vec<[u32; network::LANES]>,
 }
@@ -51,6 +54,7 @@ impl Ranking {
             _ => (3, 10),
         };
         self.codes.resize(rows, 0);
+        self.is_twin.clear();
         let scale = dispatch!(level, _ => Scale::of(keys));
         let bits = scale.bits().min(passes * digit_bits);
         let last = (scale.code(super::NO_KEY) >> (scale.bits() - bits)) as u32;
@@ -102,7 +106,7 @@ impl Ranking {
         }
     }
 
-    /// One stable pass for each digit. A word has room for a position and all digits but one.
+    /// One stable pass for each digit. A word has a position and the digits that are still needed.
     fn distribute<const PASSES: usize, Word>(
         &mut self,
         level: Level,
@@ -112,7 +116,7 @@ impl Ranking {
         Word: Pod + Into<u64>,
         u64: AsPrimitive<Word>,
     {
-        let Self { positions, ranks, codes, words: [words, spare], counters, .. } = self;
+        let Self { positions, ranks, codes, words: [words, spare], counters, is_twin, .. } = self;
         let (positions, ranks, mask) = (&mut positions[..], &mut ranks[..], (1 << digit_bits) - 1);
         // The remainder shows the compiler that the digit has a counter.
         let digit = |code: u32| (code & mask) as usize % (1 << MOST_DIGIT_BITS);
@@ -139,9 +143,10 @@ impl Ranking {
         if PASSES == 1 {
             return codes.iter().zip(0..).for_each(|(&code, at)| place(at, next_slot(0, code)));
         }
-        let position_bits = if PASSES == 2 { u32::BITS - MOST_DIGIT_BITS } else { u32::BITS };
+        let (position_bits, dropped) =
+            if PASSES == 2 { (u32::BITS - MOST_DIGIT_BITS, digit_bits) } else { (u32::BITS, 0) };
         let join = |code: u32, position: u32| -> Word {
-            (u64::from(code >> digit_bits) << position_bits | u64::from(position)).as_()
+            (u64::from(code >> dropped) << position_bits | u64::from(position)).as_()
         };
         let split = |&word: &Word| {
             (
@@ -149,18 +154,24 @@ impl Ranking {
                 (word.into() & ((1 << position_bits) - 1)) as u32,
             )
         };
-        let mut sorted: &mut [Word] = room(words, codes.len());
+        let sorted: &mut [Word] = room(words, codes.len());
         for (&code, position) in codes.iter().zip(0..) {
             sorted[next_slot(0, code) as usize] = join(code, position);
         }
-        if PASSES == 3 {
-            let earlier = std::mem::replace(&mut sorted, room(spare, codes.len()));
-            for (code, position) in earlier.iter().map(split) {
-                sorted[next_slot(1, code) as usize] = join(code, position);
-            }
+        if PASSES == 2 {
+            return sorted.iter().map(split).for_each(|(code, at)| place(at, next_slot(1, code)));
         }
-        for (code, position) in sorted.iter().map(split) {
-            place(position, next_slot(PASSES - 1, code));
+        let again = room(spare, codes.len());
+        for word in &*sorted {
+            again[next_slot(1, split(word).0 >> digit_bits) as usize] = *word;
+        }
+        let mut latest: Counters = [u32::MAX; _];
+        is_twin.resize(codes.len(), false);
+        for (code, position) in again.iter().map(split) {
+            let high = code >> (2 * digit_bits);
+            let rank = next_slot(PASSES - 1, high);
+            is_twin[rank as usize] = std::mem::replace(&mut latest[digit(high)], code) == code;
+            place(position, rank);
         }
     }
 
@@ -168,11 +179,18 @@ impl Ranking {
     fn mend(&mut self, level: Level, keys: &[i64]) {
         let (positions, codes) = (&mut self.positions[..], &self.codes[..]);
         let key = |position: &u32| keys[*position as usize];
-        let (mut at, mut previous) = (0, i64::MIN);
-        let mut is_inverted =
-            |position: &u32| key(position) < std::mem::replace(&mut previous, key(position));
-        while let Some(gap) = positions[at..].iter().position(&mut is_inverted) {
-            at += gap;
+        let (mut at, is_twin) = (0, &self.is_twin[..]);
+        let next_inverted = |positions: &[u32], from: usize| {
+            if is_twin.is_empty() {
+                let mut previous = i64::MIN;
+                let is_less = |at: &u32| key(at) < std::mem::replace(&mut previous, key(at));
+                return positions[from..].iter().position(is_less).map(|gap| from + gap);
+            }
+            let is_less = |rank: usize| key(&positions[rank]) < key(&positions[rank - 1]);
+            (from..positions.len()).find(|&rank| is_twin[rank] && is_less(rank))
+        };
+        while let Some(inverted) = next_inverted(positions, at) {
+            at = inverted;
             let code = codes[positions[at] as usize];
             let in_run = |position: &&u32| codes[**position as usize] == code;
             let start = at - positions[..at].iter().rev().take_while(in_run).count();

@@ -1,7 +1,5 @@
 //! Texts as integers that sort as their bytes do.
 
-use std::cmp::Ordering;
-
 use fearless_simd::{Level, dispatch};
 
 use super::distinct::{KEY_BITS, draws, hint_bits, rank_if_few, refine};
@@ -10,35 +8,6 @@ const HEAD_BYTES: usize = 32;
 
 const HEADS_AT_ONCE: usize = 256;
 const SAMPLED_ROWS: usize = 512;
-
-/// Bytes that are compared in line, since texts mostly differ within a few words.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Text<'a>(pub &'a [u8]);
-
-impl Ord for Text<'_> {
-    #[inline(always)]
-    fn cmp(&self, other: &Self) -> Ordering {
-        let shared = self.0.len().min(other.0.len());
-        let (ours, theirs) = (&self.0[..shared], &other.0[..shared]);
-        let (Some(&our_last), Some(&their_last)) = (ours.last_chunk(), theirs.last_chunk()) else {
-            return self.0.cmp(other.0);
-        };
-        for (&ours, &theirs) in ours.as_chunks().0.iter().zip(theirs.as_chunks().0) {
-            if ours != theirs {
-                return u64::from_be_bytes(ours).cmp(&u64::from_be_bytes(theirs));
-            }
-        }
-        (u64::from_be_bytes(our_last), self.0.len())
-            .cmp(&(u64::from_be_bytes(their_last), other.0.len()))
-    }
-}
-
-impl PartialOrd for Text<'_> {
-    #[inline(always)]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
 
 /// The first bytes of a text, padded with zeros, as numbers that never invert two texts.
 type Head = [u64; HEAD_BYTES / 8];

@@ -1,5 +1,5 @@
 use polars_topn::batch;
-use polars_topn::select::{Algorithm, Rule, Selection, Skip, Ties, Top};
+use polars_topn::select::{Algorithm, Ranking, Rule, Selection, Skip, Ties, Top};
 use polars_topn::simd::levels;
 use polars_topn::stat::{Inputs, Moment, Statistic};
 use proptest::prelude::*;
@@ -164,6 +164,20 @@ fn keys_may_drift_away_from_the_ends_that_their_sample_gave() {
         assert_agrees_with_general(&case);
         case.rule.skip = [Skip::Count(30), Skip::NONE];
         assert_agrees_with_general(&case);
+    }
+}
+
+#[test]
+fn many_keys_are_ranked_as_a_stable_sort_ranks_them() {
+    let rows = 140_000;
+    let keys = (0..rows).map(|row| (scrambled(row / 3) as i64) << 30 | scrambled(row) as i64 % 2);
+    let (keys, mut ranking) = (Vec::from_iter(keys), Ranking::default());
+    for latest_first in [false, true] {
+        ranking.sort(levels()[0].1, &keys, latest_first);
+        let mut expected = Vec::from_iter(0..rows as u32);
+        expected.sort_by_key(|&row| (keys[row as usize], if latest_first { !row } else { row }));
+        assert!(ranking.positions == expected);
+        assert!(expected.iter().map(|&row| ranking.ranks[row as usize]).eq(0..rows as u32));
     }
 }
 
