@@ -26,6 +26,7 @@ pub mod simd;
 pub mod snapshot;
 pub mod stat;
 pub mod state;
+mod threads;
 pub mod top_rows;
 pub mod vector;
 pub mod window;

@@ -1,13 +1,15 @@
 //! Takes one batch through the tasks, level by level.
 
+use std::cmp::Reverse;
+
 use fearless_simd::dispatch;
-use rayon::prelude::*;
 
 use super::program::{Program, Task, Work};
 use super::{Engine, Failure, Host, HostError};
 use crate::operators::{Batch, Cause, Refusal};
 use crate::plan::{NodeId, Op, Plan};
 use crate::state::History;
+use crate::threads::share;
 use crate::vector::{Kind, Numeric, Value, Vector};
 
 /// Other threads are woken only if they can take about this many nanoseconds of work off the first.
@@ -257,36 +259,27 @@ impl Engine {
             }
         }
         let (read, level, is_durable) = (&registers[..], settings.level, settings.is_durable);
-        let work = || {
-            let mut unused: Vec<_> = histories.iter_mut().map(Some).collect();
-            let recording: Vec<(&mut History, _)> = recording
-                .into_iter()
-                .filter_map(|(history, task)| Some((unused[history].take()?, task)))
-                .collect();
-            recording.into_par_iter().with_max_len(1).for_each(|(history, task)| {
-                let (schedule, track) = (&partitions[task.partition].schedule, &tracks[task.track]);
-                dispatch!(level, _ => history.record(&read[task.inputs[0]], schedule, track));
-            });
-            let outcomes = computing.par_iter_mut().with_max_len(1).map(|task| {
-                let (rows, partition, track) =
-                    (heights[task.frame], &partitions[task.partition], &tracks[task.track]);
-                task.compute(
-                    plan,
-                    Batch {
-                        rows,
-                        level,
-                        registers: read,
-                        inputs: &[],
-                        partition,
-                        track,
-                        histories,
-                        is_durable,
-                    },
-                )
-            });
-            outcomes.collect::<Vec<_>>()
-        };
-        let outcomes = settings.threads.expect("work is shared only among threads").install(work);
+        let pool = settings.threads.expect("work is shared only among threads");
+        let mut unused: Vec<_> = histories.iter_mut().map(Some).collect();
+        let recording: Vec<(&mut History, _)> = recording
+            .into_iter()
+            .filter_map(|(history, task)| Some((unused[history].take()?, task)))
+            .collect();
+        share(pool, recording, |(history, task)| {
+            let (schedule, track) = (&partitions[task.partition].schedule, &tracks[task.track]);
+            dispatch!(level, _ => history.record(&read[task.inputs[0]], schedule, track));
+        });
+        let mut outcomes: Vec<_> = computing.iter().map(|_| Ok(())).collect();
+        let mut longest_first: Vec<_> = computing.iter_mut().zip(&mut outcomes).collect();
+        longest_first.sort_by_key(|(task, _)| Reverse(task.nanoseconds_per_row(plan)));
+        share(pool, longest_first, |(task, outcome)| {
+            let (rows, partition, track) =
+                (heights[task.frame], &partitions[task.partition], &tracks[task.track]);
+            let (registers, inputs) = (read, &[]);
+            let batch =
+                Batch { rows, level, registers, inputs, partition, track, histories, is_durable };
+            *outcome = task.compute(plan, batch);
+        });
         computing.into_iter().for_each(|task| task.give_outputs(registers));
         outcomes.into_iter().collect()
     }

@@ -98,6 +98,10 @@ impl Pipeline {
         }
     }
 
+    pub fn outputs(&self) -> Vec<&Vector> {
+        self.results.as_ref().map_or_else(|| self.first().outputs(), |all| all.iter().collect())
+    }
+
     /// Whether its first engine gets each batch as it is, and gives the results.
     pub fn is_direct(&self) -> bool {
         self.stages.len() == 1 && !self.gate.sorts()

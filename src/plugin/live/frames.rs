@@ -11,9 +11,13 @@ use super::Machine;
 use super::query::to_wire;
 use crate::pipeline::{Ending, Pipeline};
 use crate::plugin::{raise, vectors};
+use crate::threads::share;
 use crate::vector::Vector;
 
 const SHORTEST_KEPT_CHUNK: usize = 1 << 14;
+
+/// Copying fewer takes less time than waking a thread.
+const FEWEST_SHARED_VALUES: usize = 1 << 18;
 
 enum Source {
     Engine,
@@ -129,18 +133,28 @@ impl Machine {
     /// Takes the rows that the engine has `given`, with room for so many more.
     fn gather(&mut self, results: &mut Results, given: usize, expected: usize) {
         results.gathered.resize_with(self.routes.sources.len(), Vector::default);
-        let outputs = self.routes.sources.iter().zip(&mut results.gathered).enumerate();
-        for (output, (_, gathered)) in outputs.filter(|(_, it)| matches!(it.0, Source::Engine)) {
-            let values = self.engine.output(output);
-            if results.height == 0 {
-                *gathered = Vector::new(values.kind());
-                if expected == 0 {
-                    std::mem::swap(gathered, values);
-                    continue;
-                }
-                gathered.reserve(given + expected);
+        let is_first = results.height == 0;
+        let own = self.routes.sources.iter().zip(&mut results.gathered).enumerate();
+        let own = own.filter(|(_, (source, _))| matches!(source, Source::Engine));
+        let own = own.map(|(output, (_, gathered))| (output, gathered));
+        if is_first && expected == 0 {
+            for (output, gathered) in own {
+                let values = self.engine.output(output);
+                *gathered = std::mem::replace(values, Vector::new(values.kind()));
             }
-            gathered.append(values, 0..given);
+        } else {
+            let (own, outputs): (Vec<_>, _) = (own.collect(), self.engine.outputs());
+            let copy = |(output, gathered): (usize, &mut Vector)| {
+                if is_first {
+                    *gathered = Vector::new(outputs[output].kind());
+                    gathered.reserve(given + expected);
+                }
+                gathered.append(outputs[output], 0..given);
+            };
+            match self.engine.settings().threads {
+                Some(pool) if given * own.len() >= FEWEST_SHARED_VALUES => share(pool, own, copy),
+                _ => own.into_iter().for_each(copy),
+            }
         }
         results.height += given;
     }
