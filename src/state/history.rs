@@ -300,6 +300,24 @@ impl History {
         self.ring(slot).read(rows, &mut into.words);
     }
 
+    /// Replaces the contents of `into` with runs of several keys' rows.
+    #[inline(always)]
+    pub fn read_values(&self, runs: impl Iterator<Item = (Slot, Range<u64>)>, into: &mut Vector) {
+        let mut words = Words::new(self.codec);
+        if self.codec != Codec::Bytes {
+            runs.for_each(|(slot, rows)| self.read(slot, rows, &mut words));
+            return words.decode(None, into);
+        }
+        into.truncate(0);
+        for (slot, rows) in runs {
+            let ring = self.ring(slot);
+            for row in rows {
+                let spilled = || ring.spilled(row);
+                self.codec.with_contents(ring.word(row), spilled, |value| into.push_bytes(value));
+            }
+        }
+    }
+
     pub fn read_each(&self, slot: Slot, rows: impl Iterator<Item = u64>, into: &mut Words) {
         let ring = self.ring(slot);
         for row in rows {

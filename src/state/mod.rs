@@ -9,6 +9,7 @@ mod partition;
 mod rings;
 mod rounds;
 mod schedule;
+mod spilled;
 mod track;
 mod words;
 

@@ -4,12 +4,13 @@
 //! a page for each word. So neighbours that need about the same room share a *tile*, in which their
 //! latest rows start out side by side.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
 use super::rounds::FEWEST_TILED_KEYS;
+use super::spilled::{Spilled, is_vague};
 use super::{NULL_WORD, Word};
 use crate::simd::MOST_LANES;
 use crate::stat::{LANES, lanes_of};
@@ -30,8 +31,6 @@ pub struct Ring<'a> {
     lane: usize,
 }
 
-type Spilled = BTreeMap<u64, Box<[u8]>>;
-
 impl<'a> Ring<'a> {
     #[inline(always)]
     fn index(self, row: u64) -> usize {
@@ -50,8 +49,20 @@ impl<'a> Ring<'a> {
         (self.words.len() >> self.shift) as u64
     }
 
+    #[inline(always)]
     pub fn spilled(self, row: u64) -> &'a [u8] {
-        &self.spilled[self.lane][&row]
+        self.spilled[self.lane].get(row)
+    }
+
+    /// How other spilled rows compare with one, if all start with the same `shared` bytes.
+    #[inline(always)]
+    pub fn comparing_with(self, row: u64, shared: usize) -> impl Fn(u64) -> Ordering {
+        let spilled = &self.spilled[self.lane];
+        let hint = spilled.hint(row, shared);
+        move |other| match spilled.hint(other, shared) {
+            theirs if (theirs == hint) & is_vague(hint) => spilled.get(other).cmp(spilled.get(row)),
+            theirs => theirs.cmp(&hint),
+        }
     }
 
     pub fn has_spilled(self) -> bool {
@@ -239,6 +250,7 @@ impl Rings {
         words.rotate_right((rows.start as usize).wrapping_add(offset as usize) % length);
         (self.own[lane], self.offsets[lane]) = (words.into_boxed_slice(), offset);
         self.drop_spilled(lane, rows.start);
+        self.spilled.get_mut(lane).into_iter().for_each(Spilled::shrink);
     }
 
     /// Counts rounds whose rows were not side by side. Once those have cost more than making the
@@ -280,28 +292,25 @@ impl Rings {
         self.tile = tile;
     }
 
+    #[inline(always)]
     pub fn spill(&mut self, lane: usize, row: u64, bytes: &[u8]) {
-        self.spilled.resize_with(LANES, Spilled::new);
-        self.spilled[lane].insert(row, bytes.into());
+        self.spilled.resize_with(LANES, Spilled::default);
+        self.spilled[lane].put(row, bytes);
     }
 
     pub fn drop_spilled(&mut self, lane: usize, first_kept: u64) {
-        while let Some(entry) = self.spilled.get_mut(lane).and_then(Spilled::first_entry)
-            && *entry.key() < first_kept
-        {
-            entry.remove();
-        }
+        self.spilled.get_mut(lane).into_iter().for_each(|own| own.drop_before(first_kept));
     }
 
     /// A place in a tile stays, for the key that gets the slot next.
     pub fn free(&mut self, lane: usize) {
         self.own[lane] = Box::default();
-        self.spilled.get_mut(lane).into_iter().for_each(Spilled::clear);
+        self.spilled.get_mut(lane).into_iter().for_each(|own| *own = Spilled::default());
     }
 
     pub fn heap_bytes(&self) -> usize {
         let words = self.own.iter().chain([&self.tile]).map(|words| size_of_val(&**words));
-        let spilled = self.spilled.iter().flat_map(Spilled::values).map(|bytes| 32 + bytes.len());
+        let spilled = self.spilled.iter().map(Spilled::heap_bytes);
         size_of::<Self>()
             + size_of_val(&*self.own)
             + size_of_val(&*self.offsets)

@@ -4,11 +4,10 @@
 //! them roughly, and their bytes, kept beside it, settle the rest.
 
 use std::cell::RefCell;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use ethnum::I256;
 use fearless_simd::prelude::*;
-use hashbrown::HashMap;
 
 use crate::operand::{NULL, NULL_BITS};
 use crate::simd::{any, load};
@@ -75,6 +74,12 @@ impl Codec {
             Self::Int | Self::Wide { .. } => (word == LOW) | (word == HIGH),
             Self::Bytes => word as u8 == MANY_BYTES,
         }
+    }
+
+    /// How many leading bytes all the spilled values of one word share.
+    #[inline(always)]
+    pub fn shared_bytes(self) -> usize {
+        if self == Self::Bytes { size_of::<Word>() - 1 } else { 0 }
     }
 
     #[inline(always)]
@@ -176,7 +181,8 @@ impl Codec {
         });
     }
 
-    fn with_contents<'a>(
+    #[inline(always)]
+    pub(super) fn with_contents<'a>(
         self,
         word: Word,
         spilled: impl FnOnce() -> &'a [u8],
@@ -199,8 +205,9 @@ impl Codec {
 
 #[inline(always)]
 fn word_of_bytes(bytes: &[u8]) -> Word {
-    let mut word = [0; 8];
-    word.iter_mut().zip(bytes).for_each(|(slot, &byte)| *slot = byte);
+    let mut word = bytes.first_chunk().copied().unwrap_or_else(|| {
+        bytes.iter().rfold(0_u64, |later, &byte| later << 8 | u64::from(byte)).to_le_bytes()
+    });
     word[7] = bytes.len().min(8) as u8 + 1;
     Word::from_be_bytes(word) ^ Word::MIN
 }
@@ -214,19 +221,21 @@ thread_local! {
 pub struct Words {
     pub codec: Codec,
     pub words: Vec<Word>,
-    spilled: HashMap<usize, Box<[u8]>>,
+    /// For the place of each spilled word, which of `bytes` are its own.
+    spans: Vec<Range<usize>>,
+    bytes: Vec<u8>,
 }
 
 impl Words {
     pub fn new(codec: Codec) -> Self {
-        Self { codec, words: Vec::new(), spilled: HashMap::new() }
+        Self { codec, words: Vec::new(), spans: Vec::new(), bytes: Vec::new() }
     }
 
     /// Makes room for so many words, all to be overwritten.
     #[inline(always)]
     pub fn blank(&mut self, rows: usize) {
         self.words.resize(rows, NULL_WORD);
-        self.spilled.clear();
+        self.bytes.clear();
     }
 
     /// As [`Self::blank`], for words that are needed only until [`Self::give_back`].
@@ -242,22 +251,30 @@ impl Words {
     pub fn give_back(&mut self) {
         if self.words.len() > LANES {
             SPARE_ROOM.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.words)));
+            (self.spans, self.bytes) = Default::default();
         }
     }
 
     pub fn has_spilled(&self) -> bool {
-        !self.spilled.is_empty()
+        !self.bytes.is_empty()
     }
 
+    #[inline(always)]
     pub fn spilled(&self, place: usize) -> &[u8] {
-        &self.spilled[&place]
+        &self.bytes[self.spans[place].clone()]
+    }
+
+    fn spill(&mut self, place: usize, bytes: &[u8]) {
+        self.spans.resize(self.spans.len().max(self.words.len()), 0..0);
+        self.spans[place] = self.bytes.len()..self.bytes.len() + bytes.len();
+        self.bytes.extend_from_slice(bytes);
     }
 
     #[inline(always)]
     pub fn set<'a>(&mut self, place: usize, word: Word, spilled: impl FnOnce() -> &'a [u8]) {
         self.words[place] = word;
         if self.codec.is_spilled(word) {
-            self.spilled.insert(place, spilled().into());
+            self.spill(place, spilled());
         }
     }
 
@@ -276,7 +293,7 @@ impl Words {
         let word = self.codec.word_of_integer(value);
         self.words[place] = word;
         if self.codec.is_spilled(word) {
-            self.spilled.insert(place, (value ^ self.codec.sign()).to_be_bytes().into());
+            self.spill(place, &(value ^ self.codec.sign()).to_be_bytes());
         }
     }
 
@@ -286,7 +303,7 @@ impl Words {
 
     /// Writes some rows of a vector to the places from `first` on.
     #[inline(always)]
-    pub fn encode(&mut self, first: usize, vector: &Vector, rows: std::ops::Range<usize>) {
+    pub fn encode(&mut self, first: usize, vector: &Vector, rows: Range<usize>) {
         let (null, places) = (self.codec.null(), first..first + rows.len());
         let words = &mut self.words[places.clone()];
         match &vector.data {

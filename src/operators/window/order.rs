@@ -3,6 +3,7 @@
 //! Nulls are left out, and NaNs come last. Equal keys are in row order in one *view*, and in the
 //! reverse in the other; read from either end, the two give both rules for ties in both directions.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use fearless_simd::Simd;
@@ -317,7 +318,16 @@ impl<S: Sorted> Order<S> {
             (from + 1 < size && sorted.word(rows, from + 1) <= *old.end())
                 | (to > 0 && sorted.word(rows, to - 1) >= *new.start())
         };
-        if is_spilled || (self.views.len() == 2 && may_tie()) {
+        if is_spilled && self.views.len() == 1 {
+            let key = self.key(histories, wave.slot(lane), rows.newest, view);
+            for (side, row) in [wave.expiring[lane], rows.newest].into_iter().enumerate() {
+                let (word, takes_equal) = (words[side], side != view);
+                if by.codec.is_spilled(word) {
+                    let place = key.count_spilled(row, 0..size, takes_equal);
+                    places[view][side] = place.wrapping_sub(view & !side);
+                }
+            }
+        } else if is_spilled || (self.views.len() == 2 && may_tie()) {
             let key = self.key(histories, wave.slot(lane), rows.newest, view);
             let equals = |side: usize, row| {
                 if words[side] == NULL_WORD { 0..1 } else { key.equals(row, 1 - side) }
@@ -421,22 +431,25 @@ impl<S: Sorted> Key<'_, S> {
         if end < self.sorted.size() && self.sorted.word(self.rows, end) <= greatest {
             end = self.sorted.partition_point(self.rows, |word| word <= greatest);
         }
-        if self.by.codec.is_spilled(word) { self.equal_bytes(row, start..end) } else { start..end }
+        if !self.by.codec.is_spilled(word) {
+            return start..end;
+        }
+        self.count_spilled(row, start..end, false)..self.count_spilled(row, start..end, true)
     }
 
-    #[cold]
-    fn equal_bytes(&self, row: u64, places: Range<usize>) -> Range<usize> {
-        let first_not = |before: fn(std::cmp::Ordering) -> bool| {
-            let (mut start, mut end) = (places.start, places.end);
-            while start < end {
-                let middle = start.midpoint(end);
-                let order =
-                    self.rows.ring.spilled(self.row(middle)).cmp(self.rows.ring.spilled(row));
-                (start, end) = if before(order) { (middle + 1, end) } else { (start, middle) };
-            }
-            start
-        };
-        first_not(|order| order.is_lt())..first_not(|order| order.is_le())
+    /// The first of some places whose key is after that of a spilled row, or not before it.
+    fn count_spilled(&self, row: u64, places: Range<usize>, takes_equal: bool) -> usize {
+        let (ring, mut start, mut size) = (self.rows.ring, places.start, places.len());
+        let (own, compare) =
+            (ring.word(row), ring.comparing_with(row, self.by.codec.shared_bytes()));
+        while size > 0 {
+            let other = self.row(start + size / 2);
+            let order = ring.word(other).cmp(&own).then_with(|| compare(other));
+            let is_passed = order.is_lt() | (order.is_eq() & takes_equal);
+            start = select_unpredictable(is_passed, start + size.div_ceil(2), start);
+            size /= 2;
+        }
+        start
     }
 
     /// The latest row whose key equals that at a place. Only zeros and NaNs can show which it is.

@@ -100,12 +100,9 @@ fn run_job(
         {
             columns.entry(history).or_insert_with(|| {
                 let history = &batch.histories[history];
-                let (mut words, mut column) =
-                    (Words::new(history.codec), Vector::new(history.ty.kind));
-                runs.iter().for_each(|&run| {
-                    history.read(run.slot, rows_of(start, batch, run).0, &mut words)
-                });
-                fearless_simd::dispatch!(batch.level, _ => words.decode(None, &mut column));
+                let mut column = Vector::new(history.ty.kind);
+                let rows = runs.iter().map(|&run| (run.slot, rows_of(start, batch, run).0));
+                fearless_simd::dispatch!(batch.level, _ => history.read_values(rows, &mut column));
                 column
             });
         }
