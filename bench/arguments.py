@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import polars as pl
-from measure import ROWS, SHAPES, Table, assert_agree, by_name, columns, selecting
+from measure import ROWS, SHAPES, Table, assert_agree, by_name, columns, per_row, selecting
 
-from polars_topn import topn
+from polars_topn import Engine, stream, topn
 
 x = pl.col("x")
 WINDOWS = [20, 250, 5000]
+LIVE_SYMBOLS = 500
+KEYS = {
+    "one integer of 62 bits": "wide",
+    "two integers": ["w", "uneven"],
+    "two random floats": ["random", "y"],
+    "ten values, then a float": ["tied", "y"],
+    "a price, then an integer": ["price", "w"],
+    "a price, then a float": ["price", "y"],
+    "4,000 texts of up to 5 bytes": "symbol",
+    "4,000 texts of 11 bytes": "ticker",
+    "4,000 texts of up to 26 bytes": "name",
+    "distinct texts of 18 bytes": "order",
+    "4,000 categories": "category",
+}
 
 
 def against(frame: pl.DataFrame, ours: pl.Expr, plain: pl.Expr) -> dict[str, float]:
@@ -35,11 +50,10 @@ def skips() -> Table:
     return table
 
 
-def keys() -> Table:
-    """Against one random float as the key."""
+def keyed_columns() -> pl.DataFrame:
     rng = np.random.default_rng(1)
     few, many = (pl.lit(pl.Series(rng.integers(0, most, ROWS))) for most in (4000, 10**12))
-    frame = columns().with_columns(
+    return columns().with_columns(
         price=(100 + pl.col("walk") / 50).round(2),
         wide=many * 4_000_000,
         symbol=pl.format("A{}", few),
@@ -48,19 +62,11 @@ def keys() -> Table:
         order=pl.format("order-{}", many),
         category=pl.format("A{}", few).cast(pl.Categorical),
     )
-    cases = {
-        "one integer of 62 bits": "wide",
-        "two integers": ["w", "uneven"],
-        "two random floats": ["random", "y"],
-        "ten values, then a float": ["tied", "y"],
-        "a price, then an integer": ["price", "w"],
-        "a price, then a float": ["price", "y"],
-        "4,000 texts of up to 5 bytes": "symbol",
-        "4,000 texts of 11 bytes": "ticker",
-        "4,000 texts of up to 26 bytes": "name",
-        "distinct texts of 18 bytes": "order",
-        "4,000 categories": "category",
-    }
+
+
+def keys() -> Table:
+    """Against one random float as the key."""
+    frame = keyed_columns()
     calls = {
         "`mavg` 100, 10": partial(topn(x).mavg, window=100, top=10),
         "`mavg` 1000, 100": partial(topn(x).mavg, window=1000, top=100),
@@ -68,12 +74,39 @@ def keys() -> Table:
         "`avg` 10": partial(topn(x).avg, top=10),
     }
     table = []
-    for label, by in cases.items():
+    for label, by in KEYS.items():
         ranked = frame.with_columns(pl.struct(by).rank("dense").alias("rank"))
         for name, call in calls.items():
             ours, plain, expected = (call(key) for key in (by, "random", "rank"))
             assert_agree(frame.select(ours), ranked.select(expected))
             table.append({"keys": label, "call": name, **against(frame, ours, plain)})
+    return table
+
+
+def live_keys() -> Table:
+    """`mavg` 100, 10 over 500 symbols, against one random float as the key."""
+    row = pl.int_range(pl.len())
+    frame, table = keyed_columns().with_columns(g=row % LIVE_SYMBOLS), []
+    history, rounds = frame.head(ROWS // 2), [*frame.tail(ROWS // 2).iter_slices(LIVE_SYMBOLS)]
+
+    def query_by(by: str | list[str], rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.select(topn(x).mavg(by, 100, 10).over("g"))
+
+    def pushing(query: Callable[..., pl.LazyFrame]) -> Callable[[], object]:
+        engine = Engine(query, frame.schema)
+        engine.warm_up(history)
+        return lambda: [*map(engine.push, rounds)]
+
+    for label, by in KEYS.items():
+        queries = {"time": partial(query_by, by), "against": partial(query_by, "random")}
+        assert_agree(stream(frame, queries["time"]).collect(), queries["time"](frame))
+        streams = {key: stream(frame, query).collect for key, query in queries.items()}
+        pushes = {key: pushing(query) for key, query in queries.items()}
+        for call, rows, work in [("`stream`", ROWS, streams), ("`push`", ROWS // 2, pushes)]:
+            time, plain = per_row(rows, work, 3).values()
+            table.append(
+                {"keys": label, "call": call, "time": time, "against": plain, "ratio": time / plain}
+            )
     return table
 
 
@@ -98,4 +131,4 @@ def plain_windows() -> Table:
     return sorted(table, key=lambda row: row["method"])
 
 
-TABLES = by_name(skips, keys, plain_windows)
+TABLES = by_name(skips, keys, live_keys, plain_windows)

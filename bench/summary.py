@@ -29,6 +29,10 @@ def is_unsorted(row: Row) -> bool:
     return row["keys"] not in SORTED
 
 
+def is_plain_key(row: Row) -> bool:
+    return "categories" not in row["keys"]
+
+
 def has_small_top(row: Row) -> bool:
     return int(row["window, top"].split()[1]) <= 16
 
@@ -76,7 +80,9 @@ def summary_costs() -> Table:
         ),
         "Days in a time zone, over hours": ratios("calendars", "ratio"),
         "`skip`, over the same call without": ratios("skips", "ratio"),
-        "Several keys or text, over one number": ratios("keys", "ratio"),
+        "Several keys or text, over one number": ratios("keys", "ratio", where=is_plain_key),
+        "The same in `stream` and live": ratios("live_keys", "ratio", where=is_plain_key),
+        "A Categorical, over one number": ratios("keys", "ratio", where=having("keys", "categ")),
         "`mmax` and `mage` with a top of 1, over `rolling_max`": ratios(
             "plain_windows", "ratio", where=having("method", "mmax", "mage")
         ),

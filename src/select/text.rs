@@ -22,12 +22,9 @@ pub fn text_keys<'a>(
     let longest =
         dispatch!(level, _ => (0..rows).fold(0, |longest, row| text(row).len().max(longest)));
     let mut heads = Heads { skipped: 0, are_whole: longest < HEAD_BYTES };
-    let says_all = |varying: Head| {
-        heads.are_whole && varying.map(u64::count_ones).iter().sum::<u32>() < KEY_BITS
-    };
     let sample = draws(rows, rows.div_ceil(SAMPLED_ROWS).max(1)).map(text);
     let ranks = match heads.are_whole {
-        _ if says_all(heads.varying_bits(sample)) => None,
+        _ if heads.say_all(heads.varying_bits(sample)) => None,
         true => rank_if_few(rows, |row| {
             let [a, b, c, d] = heads.of(text(row)).map(u128::from);
             (a << 64 | b, c << 64 | d)
@@ -39,13 +36,20 @@ pub fn text_keys<'a>(
     }
     let varying_in = |heads: Heads| dispatch!(level, _ => heads.varying_bits((0..rows).map(text)));
     let mut varying = varying_in(heads);
-    let is_exact = says_all(varying);
+    let mut is_exact = heads.say_all(varying);
     while varying[..2] == [0; 2] && heads.skipped + HEAD_BYTES < longest {
         heads.skipped += if varying[2..] == [0; 2] { HEAD_BYTES } else { HEAD_BYTES / 2 };
         varying = varying_in(heads);
     }
+    // A first word that repeats would use up a hint, and tell few rows apart.
+    let is_wide = !is_exact && varying[0].count_ones() > hint_bits(rows) / 2;
+    let firsts = is_wide.then(|| rank_if_few(rows, |row| heads.of(text(row))[0])).flatten();
+    if let Some(ranks) = &firsts {
+        varying[0] = ranks.iter().fold(0, |used, &rank| used | rank as u64);
+        is_exact = heads.say_all(varying);
+    }
     let fields = fields(varying, if is_exact { KEY_BITS } else { hint_bits(rows) } - 1);
-    let mut keys = dispatch!(level, _ => pack(rows, text, heads, &fields));
+    let mut keys = dispatch!(level, _ => pack(rows, text, heads, firsts.as_deref(), &fields));
     if !is_exact {
         refine(&mut keys, reach, text);
     }
@@ -61,6 +65,11 @@ struct Heads {
 }
 
 impl Heads {
+    /// Whether one key holds all that tells the texts apart.
+    fn say_all(self, varying: Head) -> bool {
+        self.are_whole && varying.map(u64::count_ones).iter().sum::<u32>() < KEY_BITS
+    }
+
     #[inline(always)]
     fn of(self, whole: &[u8]) -> Head {
         let text = whole.get(self.skipped..).unwrap_or_default();
@@ -116,12 +125,14 @@ fn fields(varying: Head, mut most_bits: u32) -> Vec<Field> {
     fields
 }
 
-/// The fields of each head side by side, plus one unless its text is empty.
+/// The fields of each head side by side, plus one unless its text is empty. `firsts` stand in for
+/// the first words.
 #[inline(always)]
 fn pack<'a>(
     rows: usize,
     text: impl Fn(usize) -> &'a [u8],
     heads: Heads,
+    firsts: Option<&[i64]>,
     fields: &[Field],
 ) -> Vec<i64> {
     let (mut keys, mut columns) =
@@ -135,6 +146,9 @@ fn pack<'a>(
             for (column, word) in columns.iter_mut().zip(heads.of(text)) {
                 column[place] = word;
             }
+        }
+        if let Some(ranks) = firsts {
+            columns[0][..count].copy_from_slice(bytemuck::cast_slice(&ranks[first..][..count]));
         }
         for &Field { word, shift, bits } in fields {
             for (packed, word) in packed.iter_mut().zip(&columns[word]) {

@@ -62,10 +62,15 @@ proptest! {
     #[test]
     fn text_keys_sort_as_bytes_do(mut rng in rngs(), bits in 0..12, letters in 0..=255_u8, longest in 0..80_usize) {
         let (letters, prefix) = (letters >> rng.random_range(0..8), rng.random_range(0..=longest));
+        let starts: Vec<u64> = (0..[0, 0, 9][rng.random_range(0..3)]).map(|_| rng.random()).collect();
         let texts: Vec<Vec<u8>> = (0..rng.random_range(0..1 << bits))
             .map(|_| {
                 let length = if rng.random_bool(0.01) { 0 } else { rng.random_range(prefix..=longest) };
-                (0..length).map(|place| if place < prefix { 7 } else { rng.random_range(0..=letters) }).collect()
+                let mut text: Vec<_> = (0..length).map(|place| if place < prefix { 7 } else { rng.random_range(0..=letters) }).collect();
+                if !starts.is_empty() {
+                    text.iter_mut().zip(starts[rng.random_range(0..starts.len())].to_le_bytes()).for_each(|(slot, byte)| *slot = byte);
+                }
+                text
             })
             .collect();
         let reach = any_reach(&mut rng);
