@@ -209,6 +209,16 @@ impl Vector {
         ends.push(bytes.len());
     }
 
+    /// Adds values that lie end to end, given where each starts and the last ends, counted from anywhere.
+    pub fn append_bytes(&mut self, more: &[u8], edges: &[usize]) {
+        let Data::Bytes { ends, bytes } = &mut self.data else {
+            panic!("{:?} is not bytes", self.kind())
+        };
+        ends.extend(edges[1..].iter().map(|edge| edge - edges[0] + bytes.len()));
+        bytes.extend_from_slice(more);
+        self.valid.resize(ends.len(), true);
+    }
+
     pub fn new(kind: Kind) -> Self {
         let data = match kind {
             Kind::Float => Data::Float(Vec::new()),

@@ -10,7 +10,7 @@ use crate::batch::{self, Output};
 use crate::column::{Column, Validity, Values, bitmap};
 use crate::error::{Fault, Result};
 use crate::operand::{NULL, is_null};
-use crate::select::{Rule, Selection, Skip, Ties, Top, text_keys};
+use crate::select::{Rule, Selection, Skip, Text, Ties, Top, text_keys};
 use crate::stat::{Gaps, Inputs, Statistic};
 use crate::vector::{Data, Kind, Type, Value, Vector};
 use crate::window::{Groups, Window};
@@ -43,9 +43,10 @@ impl<'a> Operand<'a> {
             Data::Int(values) => Values::I64(values),
             Data::Wide(values) if self.ty.unsigned => Values::U128(bytemuck::cast_slice(values)),
             Data::Wide(values) => Values::I128(values),
-            Data::Bytes { .. } => Values::I64(self.ranks.get_or_init(|| {
-                text_keys(self.vector.rows(), usize::MAX, Level::new(), |row| {
-                    self.vector.bytes(row)
+            Data::Bytes { ends, bytes } => Values::I64(self.ranks.get_or_init(|| {
+                text_keys(ends.len(), usize::MAX, Level::new(), |row| {
+                    let start = row.checked_sub(1).map_or(0, |before| ends[before]);
+                    Text { length: ends[row] - start, ahead: &bytes[start..] }
                 })
             })),
         };

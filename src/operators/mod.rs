@@ -6,6 +6,7 @@
 pub mod accumulators;
 mod distinct;
 mod ewm;
+pub mod joint_key;
 pub(crate) mod kernels;
 mod per_key;
 mod ranks;

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Batch, Cause, Operator, Refusal};
 use crate::calendar::{Calendar, Recent};
-use crate::column::Number;
 use crate::keys::{KeyTable, UNKNOWN};
-use crate::vector::{Data, Kind, Numeric, Value, Vector, frames, with_kind};
+use crate::vector::{Kind, Numeric, Value, Vector, frames, with_kind};
 
 /// Operands have one kind, except the condition of `Choose`. Booleans are 0 and 1.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -265,66 +264,6 @@ fn floor_divide(a: i64, b: i64) -> Option<(i64, i64)> {
     } else {
         (quotient, rest)
     })
-}
-
-/// Several keys as bytes that sort as the keys do together. A null or NaN first key gives null, and
-/// a later one comes last.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct JointKey(Vec<KeyPart>);
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct KeyPart {
-    ascending: bool,
-    /// Whether all 128 bits of a wide integer are magnitude.
-    unsigned: bool,
-}
-
-impl KeyPart {
-    /// Returns false, and writes nothing, for null and NaN.
-    #[inline(always)]
-    fn write(self, key: &Vector, row: usize, into: &mut Vec<u8>) -> bool {
-        let start = into.len();
-        match &key.data {
-            _ if !key.valid[row] => return false,
-            Data::Float(values) if values[row].is_nan() => return false,
-            Data::Float(values) => {
-                into.extend((Number::sort_key(values[row], 0) ^ i64::MIN).to_be_bytes())
-            }
-            Data::Int(values) => into.extend((values[row] ^ i64::MIN).to_be_bytes()),
-            Data::Wide(values) => {
-                into.extend((values[row] ^ if self.unsigned { 0 } else { i128::MIN }).to_be_bytes())
-            }
-            Data::Bytes { .. } => {
-                // Two zeros end it, so a zero within is followed by a one.
-                key.bytes(row)
-                    .iter()
-                    .for_each(|&byte| into.extend(&[byte, 1][..1 + usize::from(byte == 0)]));
-                into.extend([0, 0]);
-            }
-        }
-        into[start..].iter_mut().for_each(|byte| *byte ^= if self.ascending { 0 } else { u8::MAX });
-        true
-    }
-}
-
-impl Operator for JointKey {
-    fn run(&mut self, batch: &Batch, outputs: &mut [Vector]) -> Result<(), Refusal> {
-        outputs[0].truncate(0);
-        for row in 0..batch.rows {
-            outputs[0].push_with(|bytes| {
-                let is_candidate = self.0[0].write(batch.input(0), row, bytes);
-                for (part, key) in
-                    self.0.iter().zip(batch.all_inputs()).skip(1).filter(|_| is_candidate)
-                {
-                    let flag = bytes.len();
-                    bytes.push(0);
-                    bytes[flag] = u8::from(!part.write(key, row, bytes));
-                }
-                is_candidate
-            });
-        }
-        Ok(())
-    }
 }
 
 /// The first input at the rows that the second gives, which rise.

@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 pub use stages::AfterBars;
 
 use crate::operators::accumulators::Accumulator;
-use crate::operators::row_wise::{JointKey, RowWise};
+use crate::operators::joint_key::JointKey;
+use crate::operators::row_wise::RowWise;
 use crate::operators::section::Aggregate;
 use crate::operators::table::Table;
 use crate::operators::window::{Call, Measure, Role, Span};

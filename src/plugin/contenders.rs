@@ -2,7 +2,7 @@
 
 use fearless_simd::Level;
 use polars::prelude::*;
-use polars_arrow::array::{Array, View};
+use polars_arrow::array::Array;
 
 use super::keys;
 use crate::select::{Contenders, Keys};
@@ -30,18 +30,8 @@ pub fn find(
         let key = |row| keys::of_short_text(&views[row]) ^ flip;
         return Ok(Contenders::find(groups, count, |row| is_valid(row).then(|| key(row))));
     }
-    let buffers: Vec<&[u8]> = texts.data_buffers().iter().map(|buffer| &buffer[..]).collect();
-    let (buffers, all_views): (_, &[u8]) = (&buffers[..], bytemuck::cast_slice(views));
-    // The view of a null may point anywhere.
-    let text = move |row: usize| {
-        let view = &views[row];
-        let bytes = if view.is_inline() {
-            all_views.get(row * size_of::<View>() + size_of_val(&view.length)..)
-        } else {
-            buffers.get(view.buffer_idx as usize).and_then(|all| all.get(view.offset as usize..))
-        };
-        (view.length as usize, bytes.unwrap_or_default())
-    };
+    let buffers = keys::buffers(texts);
+    let text = keys::reader(views, &buffers);
     Ok(Contenders::of_texts(groups, count, ascending, level, text, is_valid))
 }
 

@@ -5,7 +5,7 @@ use polars::prelude::*;
 use polars_arrow::array::{Array, BinaryViewArray, View};
 
 use super::columns::Numbers;
-use crate::select::{rank_if_few, text_keys};
+use crate::select::{Text, rank_if_few, text_keys};
 
 pub fn is_text(key: &Series) -> bool {
     key.dtype().is_string() || key.dtype().is_binary()
@@ -76,5 +76,24 @@ fn of_texts(texts: &BinaryViewArray, reach: usize, level: Level) -> Vec<i64> {
         Some(_) => rank_if_few(views.len(), |row| of_short_text(&views[row])),
         None => None,
     };
-    keys.unwrap_or_else(|| text_keys(texts.len(), reach, level, |row| texts.value(row)))
+    keys.unwrap_or_else(|| text_keys(texts.len(), reach, level, reader(views, &buffers(texts))))
+}
+
+pub fn buffers(texts: &BinaryViewArray) -> Vec<&[u8]> {
+    texts.data_buffers().iter().map(|buffer| &buffer[..]).collect()
+}
+
+/// Gives the text of each row.
+pub fn reader<'a>(views: &'a [View], buffers: &'a [&[u8]]) -> impl Fn(usize) -> Text<'a> + Copy {
+    let of_views: &[u8] = bytemuck::cast_slice(views);
+    #[inline(always)]
+    move |row| {
+        let view = &views[row];
+        let ahead = if view.is_inline() {
+            of_views.get(row * size_of::<View>() + size_of_val(&view.length)..)
+        } else {
+            buffers.get(view.buffer_idx as usize).and_then(|all| all.get(view.offset as usize..))
+        };
+        Text { length: view.length as usize, ahead: ahead.unwrap_or_default() }
+    }
 }

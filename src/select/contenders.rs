@@ -8,6 +8,7 @@ use std::ops::Range;
 use fearless_simd::{Level, dispatch, prelude::*, u8x32};
 
 use super::keys::{Keys, NO_KEY};
+use super::text::{Text, padded};
 use crate::column::Rows;
 use crate::simd::any;
 use crate::window::Groups;
@@ -132,31 +133,30 @@ impl Contenders<(i64, i64)> {
 
 /// A text that is less than another if it is better.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Text<'a> {
+pub struct Directed<'a> {
     bytes: &'a [u8],
     ascending: bool,
 }
 
-impl Ord for Text<'_> {
+impl Ord for Directed<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         if self.ascending { self.bytes.cmp(other.bytes) } else { other.bytes.cmp(self.bytes) }
     }
 }
 
-impl PartialOrd for Text<'_> {
+impl PartialOrd for Directed<'_> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl<'a> Contenders<Text<'a>> {
-    /// `text` gives the length of a row's text, and its bytes with any that happen to follow them.
+impl<'a> Contenders<Directed<'a>> {
     pub fn of_texts(
         groups: Groups,
         count: usize,
         ascending: bool,
         level: Level,
-        text: impl Fn(usize) -> (usize, &'a [u8]) + Copy,
+        text: impl Fn(usize) -> Text<'a> + Copy,
         is_valid: impl Fn(usize) -> bool,
     ) -> Option<Vec<usize>> {
         Self::search(groups, count, |found, mut rows| {
@@ -166,33 +166,29 @@ impl<'a> Contenders<Text<'a>> {
                         dispatch!(level, simd => bar.first_rival(simd, rows.clone(), text));
                 }
                 let Some(row) = rows.next() else { return Some(()) };
-                let key = is_valid(row).then(|| text(row));
-                found.offer(
-                    key.map(|(length, bytes)| Text { bytes: &bytes[..length], ascending }),
-                    row,
-                )?;
+                let key = is_valid(row).then(|| Directed { bytes: text(row).bytes(), ascending });
+                found.offer(key, row)?;
             }
         })
     }
 }
 
-impl Text<'_> {
+impl Directed<'_> {
     /// The first of some rows whose leading bytes do not show it to be worse than this.
     #[inline(always)]
     fn first_rival<'a, S: Simd>(
         self,
         simd: S,
         rows: Range<usize>,
-        text: impl Fn(usize) -> (usize, &'a [u8]),
+        text: impl Fn(usize) -> Text<'a>,
     ) -> usize {
         // A byte that is greater than this padding makes a longer text, and so a greater one.
-        let mut own = [0; _];
-        own.iter_mut().zip(self.bytes).for_each(|(slot, &byte)| *slot = byte);
+        let own = u8x32::load_array(simd, padded(self.bytes));
         let flip = u8x32::splat(simd, if self.ascending { 0 } else { u8::MAX });
-        let own = u8x32::load_array(simd, own) ^ flip;
+        let own = own ^ flip;
         for row in rows.clone() {
-            let (length, bytes) = text(row);
-            let Some(&bytes) = bytes.first_chunk() else { return row };
+            let Text { length, ahead } = text(row);
+            let Some(&bytes) = ahead.first_chunk() else { return row };
             let bytes = u8x32::load_array(simd, bytes) ^ flip;
             let worse = (bytes.simd_gt(own).to_bitmask() as u32).trailing_zeros();
             let better = (bytes.simd_lt(own).to_bitmask() as u32).trailing_zeros();

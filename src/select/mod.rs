@@ -44,7 +44,7 @@ pub use moves::{Moves, STARVED};
 pub use rank_set::Cursor;
 pub use rule::{Rule, Skip, Ties, Top};
 pub use sort::Ranking;
-pub use text::text_keys;
+pub use text::{Text, text_keys};
 
 use crate::column::{Column, Rows};
 use crate::error::{Fault, Result};

@@ -9,6 +9,20 @@ const HEAD_BYTES: usize = 32;
 const HEADS_AT_ONCE: usize = 256;
 const SAMPLED_ROWS: usize = 512;
 
+/// A text, and any bytes that happen to follow it, so that its head can be read in one step.
+#[derive(Clone, Copy)]
+pub struct Text<'a> {
+    pub length: usize,
+    pub ahead: &'a [u8],
+}
+
+impl<'a> Text<'a> {
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.ahead[..self.length]
+    }
+}
+
 /// The first bytes of a text, padded with zeros, as numbers that never invert two texts.
 type Head = [u64; HEAD_BYTES / 8];
 
@@ -17,10 +31,10 @@ pub fn text_keys<'a>(
     rows: usize,
     reach: usize,
     level: Level,
-    text: impl Fn(usize) -> &'a [u8] + Copy,
+    text: impl Fn(usize) -> Text<'a> + Copy,
 ) -> Vec<i64> {
     let longest =
-        dispatch!(level, _ => (0..rows).fold(0, |longest, row| text(row).len().max(longest)));
+        dispatch!(level, _ => (0..rows).fold(0, |longest, row| text(row).length.max(longest)));
     let mut heads = Heads { skipped: 0, are_whole: longest < HEAD_BYTES };
     let sample = draws(rows, rows.div_ceil(SAMPLED_ROWS).max(1)).map(text);
     let ranks = match heads.are_whole {
@@ -29,7 +43,7 @@ pub fn text_keys<'a>(
             let [a, b, c, d] = heads.of(text(row)).map(u128::from);
             (a << 64 | b, c << 64 | d)
         }),
-        false => rank_if_few(rows, text),
+        false => rank_if_few(rows, |row| text(row).bytes()),
     };
     if let Some(ranks) = ranks {
         return ranks;
@@ -48,10 +62,10 @@ pub fn text_keys<'a>(
         varying[0] = ranks.iter().fold(0, |used, &rank| used | rank as u64);
         is_exact = heads.say_all(varying);
     }
-    let fields = fields(varying, if is_exact { KEY_BITS } else { hint_bits(rows) } - 1);
+    let fields = fields(varying, if is_exact { KEY_BITS } else { hint_bits(rows) });
     let mut keys = dispatch!(level, _ => pack(rows, text, heads, firsts.as_deref(), &fields));
     if !is_exact {
-        refine(&mut keys, reach, text);
+        refine(&mut keys, reach, |row| text(row).bytes());
     }
     keys
 }
@@ -67,41 +81,48 @@ struct Heads {
 impl Heads {
     /// Whether one key holds all that tells the texts apart.
     fn say_all(self, varying: Head) -> bool {
-        self.are_whole && varying.map(u64::count_ones).iter().sum::<u32>() < KEY_BITS
+        self.are_whole && varying.map(u64::count_ones).iter().sum::<u32>() <= KEY_BITS
     }
 
+    /// With `flip`, the bits of the text and of its length are turned over, but not the padding.
     #[inline(always)]
-    fn of(self, whole: &[u8]) -> Head {
-        let text = whole.get(self.skipped..).unwrap_or_default();
-        let (words, rest) = text.as_chunks();
-        // A read that overlaps saves a copy of unknown length.
-        let last = match text.last_chunk() {
-            Some(&last) => u64::from_be_bytes(last) << 8 << (8 * (7 - rest.len())),
-            None => rest.iter().rfold(0, |later, &byte| u64::from(byte) << 56 | later >> 8),
-        };
-        let (word, length) =
-            (u64::from_be_bytes, if self.are_whole { whole.len() as u64 } else { 0 });
-        match *words {
-            [] => [last, 0, 0, length],
-            [a] => [word(a), last, 0, length],
-            [a, b] => [word(a), word(b), last, length],
-            [a, b, c] => [word(a), word(b), word(c), last | length],
-            [a, b, c, d, ..] => [word(a), word(b), word(c), word(d)],
+    fn read(self, Text { length, ahead }: Text, flip: u64) -> Head {
+        /// A window on these keeps the first so many bytes.
+        const MASKS: [[u8; HEAD_BYTES]; 2] = [[u8::MAX; _], [0; _]];
+        let (rest, mut copy) = (ahead.get(self.skipped..).unwrap_or_default(), None);
+        let words = rest.first_chunk().unwrap_or_else(|| copy.insert(padded(rest))).as_chunks().0;
+        let kept = length.saturating_sub(self.skipped).min(HEAD_BYTES);
+        let (masks, mut head) =
+            (MASKS.as_flattened()[HEAD_BYTES - kept..].as_chunks().0, Head::default());
+        for (place, word) in head.iter_mut().enumerate() {
+            *word = ((u64::from_le_bytes(words[place]) ^ flip) & u64::from_le_bytes(masks[place]))
+                .swap_bytes();
         }
+        head[3] |= if self.are_whole { (length as u64 ^ flip) & 0xFF } else { 0 };
+        head
     }
 
-    /// The bits in which they differ. An empty text, as under a null, comes first whatever those are.
     #[inline(always)]
-    fn varying_bits<'a>(self, texts: impl Iterator<Item = &'a [u8]>) -> Head {
-        let mut texts = texts.filter(|text| !text.is_empty());
-        let (first, mut varying) = (self.of(texts.next().unwrap_or_default()), Head::default());
+    fn of(self, text: Text) -> Head {
+        self.read(text, 0)
+    }
+
+    /// The bits in which they differ, padding aside: that comes first whichever bits are kept.
+    #[inline(always)]
+    fn varying_bits<'a>(self, texts: impl Iterator<Item = Text<'a>>) -> Head {
+        let mut seen = [Head::default(); 2];
         for text in texts {
-            for ((varying, word), first) in varying.iter_mut().zip(self.of(text)).zip(first) {
-                *varying |= word ^ first;
+            for (seen, flip) in seen.iter_mut().zip([0, u64::MAX]) {
+                seen.iter_mut().zip(self.read(text, flip)).for_each(|(seen, word)| *seen |= word);
             }
         }
-        varying
+        std::array::from_fn(|word| seen[0][word] & seen[1][word])
     }
+}
+
+#[cold]
+pub fn padded(bytes: &[u8]) -> [u8; HEAD_BYTES] {
+    std::array::from_fn(|place| bytes.get(place).copied().unwrap_or(0))
 }
 
 /// Consecutive bits of one word of a head.
@@ -125,12 +146,11 @@ fn fields(varying: Head, mut most_bits: u32) -> Vec<Field> {
     fields
 }
 
-/// The fields of each head side by side, plus one unless its text is empty. `firsts` stand in for
-/// the first words.
+/// The fields of each head side by side. `firsts` stand in for the first words.
 #[inline(always)]
 fn pack<'a>(
     rows: usize,
-    text: impl Fn(usize) -> &'a [u8],
+    text: impl Fn(usize) -> Text<'a>,
     heads: Heads,
     firsts: Option<&[i64]>,
     fields: &[Field],
@@ -139,11 +159,9 @@ fn pack<'a>(
         (Vec::with_capacity(rows), Head::default().map(|_| [0; HEADS_AT_ONCE]));
     for first in (0..rows).step_by(HEADS_AT_ONCE) {
         let count = HEADS_AT_ONCE.min(rows - first);
-        let (mut packed, mut has_text) = ([0; HEADS_AT_ONCE], [false; HEADS_AT_ONCE]);
+        let mut packed = [0; HEADS_AT_ONCE];
         for place in 0..count {
-            let text = text(first + place);
-            has_text[place] = !text.is_empty();
-            for (column, word) in columns.iter_mut().zip(heads.of(text)) {
+            for (column, word) in columns.iter_mut().zip(heads.of(text(first + place))) {
                 column[place] = word;
             }
         }
@@ -155,8 +173,7 @@ fn pack<'a>(
                 *packed = *packed << bits | word >> shift & ((1 << bits) - 1);
             }
         }
-        let packed = packed.iter().zip(has_text).take(count);
-        keys.extend(packed.map(|(&packed, has_text)| packed as i64 + i64::from(has_text)));
+        keys.extend_from_slice(bytemuck::cast_slice::<u64, _>(&packed[..count]));
     }
     keys
 }

@@ -47,6 +47,11 @@ impl History {
         self.rings(slot as usize).ring(slot as usize % LANES)
     }
 
+    #[inline(always)]
+    pub fn may_spill(&self) -> bool {
+        self.is_irregular && self.codec != Codec::Float
+    }
+
     /// Whether each round of the batch put the rows of a key and its neighbours in one line.
     #[inline(always)]
     pub fn is_level(&self, slot: usize) -> bool {
@@ -311,6 +316,11 @@ impl History {
         into.truncate(0);
         for (slot, rows) in runs {
             let ring = self.ring(slot);
+            if !rows.is_empty() && rows.clone().all(|row| self.codec.is_spilled(ring.word(row))) {
+                let (bytes, edges) = ring.all_spilled().run(rows);
+                into.append_bytes(bytes, edges);
+                continue;
+            }
             for row in rows {
                 let spilled = || ring.spilled(row);
                 self.codec.with_contents(ring.word(row), spilled, |value| into.push_bytes(value));
@@ -346,7 +356,7 @@ fn spill(
 ) {
     for (row, place) in (first..).zip(places) {
         if words.codec.is_spilled(words.words[place]) {
-            rings.spill(lane, row, words.spilled(place));
+            rings.spill(lane, row, words.spilled(place), words.codec);
         }
     }
 }

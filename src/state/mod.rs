@@ -19,5 +19,6 @@ pub use partition::{Forgetting, Partition, Period, Periods};
 pub use rings::{Ring, Rings};
 pub use rounds::{Beat, MOST_ROUNDS, Rounds};
 pub use schedule::{Places, Run, Schedule};
+pub use spilled::Spilled;
 pub use track::{Closed, Counts, Extent, Reach, Shortlist, Starts, TimeSpan, Track};
 pub use words::{Codec, NULL_WORD, Word, Words};

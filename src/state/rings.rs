@@ -4,14 +4,13 @@
 //! a page for each word. So neighbours that need about the same room share a *tile*, in which their
 //! latest rows start out side by side.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
 use super::rounds::FEWEST_TILED_KEYS;
-use super::spilled::{Spilled, is_vague};
-use super::{NULL_WORD, Word};
+use super::spilled::Spilled;
+use super::{Codec, NULL_WORD, Word};
 use crate::simd::MOST_LANES;
 use crate::stat::{LANES, lanes_of};
 
@@ -51,18 +50,13 @@ impl<'a> Ring<'a> {
 
     #[inline(always)]
     pub fn spilled(self, row: u64) -> &'a [u8] {
-        self.spilled[self.lane].get(row)
+        self.all_spilled().get(row)
     }
 
-    /// How other spilled rows compare with one, if all start with the same `shared` bytes.
+    /// There must be some.
     #[inline(always)]
-    pub fn comparing_with(self, row: u64, shared: usize) -> impl Fn(u64) -> Ordering {
-        let spilled = &self.spilled[self.lane];
-        let hint = spilled.hint(row, shared);
-        move |other| match spilled.hint(other, shared) {
-            theirs if (theirs == hint) & is_vague(hint) => spilled.get(other).cmp(spilled.get(row)),
-            theirs => theirs.cmp(&hint),
-        }
+    pub fn all_spilled(self) -> &'a Spilled {
+        &self.spilled[self.lane]
     }
 
     pub fn has_spilled(self) -> bool {
@@ -293,9 +287,9 @@ impl Rings {
     }
 
     #[inline(always)]
-    pub fn spill(&mut self, lane: usize, row: u64, bytes: &[u8]) {
+    pub fn spill(&mut self, lane: usize, row: u64, bytes: &[u8], codec: Codec) {
         self.spilled.resize_with(LANES, Spilled::default);
-        self.spilled[lane].put(row, bytes);
+        self.spilled[lane].put(row, bytes, codec);
     }
 
     pub fn drop_spilled(&mut self, lane: usize, first_kept: u64) {

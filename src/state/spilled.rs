@@ -1,7 +1,13 @@
 //! The bytes of those of one key's rows that a word cannot hold.
 
-/// The bytes end with so many more, so that a [`Spilled::hint`] is one read.
-const PADDING: usize = size_of::<u128>();
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use super::words::word_of_bytes;
+use super::{Codec, Word};
+
+/// A beginning that is no longer than a word is not worth following.
+const FEWEST_SHARED: usize = size_of::<Word>();
 
 #[derive(Default)]
 pub struct Spilled {
@@ -10,6 +16,11 @@ pub struct Spilled {
     /// Where each row's bytes start, and where the last one's end. A row that is not spilled has none.
     edges: Vec<usize>,
     bytes: Vec<u8>,
+    /// For each row, the word of what follows its `skipped` bytes, which mostly settles the order.
+    seconds: Vec<Word>,
+    /// These are the same in all rows if they are more than [`FEWEST_SHARED`], and otherwise in all
+    /// rows of one word.
+    skipped: usize,
 }
 
 impl Spilled {
@@ -18,50 +29,73 @@ impl Spilled {
     }
 
     #[inline(always)]
-    fn span(&self, row: u64) -> (usize, usize) {
-        let place = (row - self.first) as usize;
-        (self.edges[place], self.edges[place + 1])
+    fn place(&self, row: u64) -> usize {
+        (row - self.first) as usize
     }
 
     #[inline(always)]
     pub fn get(&self, row: u64) -> &[u8] {
-        let (start, end) = self.span(row);
-        &self.bytes[start..end]
+        &self.bytes[self.edges[self.place(row)]..self.edges[self.place(row) + 1]]
     }
 
-    /// Never inverts rows that agree in the `skipped` bytes. Only [vague](is_vague) ones tie falsely.
+    /// Those of consecutive spilled rows, and where each starts and the last ends, counted from anywhere.
+    pub fn run(&self, rows: Range<u64>) -> (&[u8], &[usize]) {
+        let edges = &self.edges[self.place(rows.start)..=self.place(rows.end)];
+        (&self.bytes[edges[0]..edges[edges.len() - 1]], edges)
+    }
+
+    /// The order of two rows that have the same word.
     #[inline(always)]
-    pub fn hint(&self, row: u64, skipped: usize) -> u128 {
-        let (start, end) = self.span(row);
-        let (start, length) = (start + skipped, (end - start - skipped).min(PADDING));
-        let ahead = u128::from_be_bytes(*self.bytes[start..].first_chunk().expect("it is padded"));
-        ahead & !(u128::MAX >> (8 * length.min(PADDING - 1))) | length as u128
+    pub fn compare(&self, a: u64, b: u64) -> Ordering {
+        let seconds = [a, b].map(|row| self.seconds[self.place(row)]);
+        if (seconds[0] == seconds[1]) & Codec::Bytes.is_spilled(seconds[0]) {
+            return self.get(a).cmp(self.get(b));
+        }
+        seconds[0].cmp(&seconds[1])
     }
 
     /// Any later rows are forgotten, since they have been rolled back.
     #[inline(always)]
-    pub fn put(&mut self, row: u64, bytes: &[u8]) {
-        if self.is_empty() || row < self.first {
+    pub fn put(&mut self, row: u64, bytes: &[u8], codec: Codec) {
+        let shared = if self.is_empty() || row < self.first {
             (self.first, self.edges) = (row, vec![0]);
-        }
-        let place = (row - self.first) as usize;
+            Some(bytes.len())
+        } else {
+            let differs =
+                self.skipped > FEWEST_SHARED && !bytes.starts_with(&self.bytes[..self.skipped]);
+            differs.then(|| bytes.iter().zip(&self.bytes).take_while(|(a, b)| a == b).count())
+        };
+        let place = self.place(row);
         let start = self.edges[place.min(self.edges.len() - 1)];
         self.edges.resize(place + 1, start);
-        self.edges.push(start + bytes.len());
+        self.seconds.resize(place, 0);
         self.bytes.truncate(start);
+        if let Some(shared) = shared {
+            self.skip(if shared > FEWEST_SHARED { shared } else { codec.shared_bytes() });
+        }
+        self.edges.push(start + bytes.len());
+        self.seconds.push(word_of_bytes(&bytes[self.skipped..]));
         self.bytes.extend_from_slice(bytes);
-        self.bytes.extend_from_slice(&[0; PADDING]);
+    }
+
+    #[cold]
+    fn skip(&mut self, bytes: usize) {
+        self.skipped = bytes;
+        for (second, edges) in self.seconds.iter_mut().zip(self.edges.windows(2)) {
+            *second = word_of_bytes(&self.bytes[edges[1].min(edges[0] + bytes)..edges[1]]);
+        }
     }
 
     /// Moves the rest up only once as many rows have gone.
     pub fn drop_before(&mut self, row: u64) {
         let gone = row.saturating_sub(self.first);
-        if gone + 1 >= self.edges.len() as u64 {
+        if gone >= self.seconds.len() as u64 {
             *self = Self::default();
-        } else if 2 * gone >= self.edges.len() as u64 {
-            let start = self.edges[gone as usize];
-            self.edges.drain(..gone as usize);
+        } else if 2 * gone >= self.seconds.len() as u64 {
+            let (gone, start) = (gone as usize, self.edges[gone as usize]);
+            self.edges.drain(..gone);
             self.edges.iter_mut().for_each(|edge| *edge -= start);
+            self.seconds.drain(..gone);
             self.bytes.drain(..start);
             self.first = row;
         }
@@ -69,15 +103,12 @@ impl Spilled {
 
     pub fn shrink(&mut self) {
         self.edges.shrink_to_fit();
+        self.seconds.shrink_to_fit();
         self.bytes.shrink_to_fit();
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.edges.capacity() * size_of::<usize>() + self.bytes.capacity()
+        let words = self.edges.capacity() + self.seconds.capacity();
+        size_of::<Self>() + words * size_of::<Word>() + self.bytes.capacity()
     }
-}
-
-#[inline(always)]
-pub fn is_vague(hint: u128) -> bool {
-    hint as u8 == PADDING as u8
 }

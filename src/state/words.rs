@@ -78,7 +78,7 @@ impl Codec {
 
     /// How many leading bytes all the spilled values of one word share.
     #[inline(always)]
-    pub fn shared_bytes(self) -> usize {
+    pub(super) fn shared_bytes(self) -> usize {
         if self == Self::Bytes { size_of::<Word>() - 1 } else { 0 }
     }
 
@@ -204,7 +204,7 @@ impl Codec {
 }
 
 #[inline(always)]
-fn word_of_bytes(bytes: &[u8]) -> Word {
+pub(super) fn word_of_bytes(bytes: &[u8]) -> Word {
     let mut word = bytes.first_chunk().copied().unwrap_or_else(|| {
         bytes.iter().rfold(0_u64, |later, &byte| later << 8 | u64::from(byte)).to_le_bytes()
     });
@@ -325,14 +325,36 @@ impl Words {
             }
             Data::Int(_) | Data::Wide(_) => (places.clone().zip(rows.clone()))
                 .for_each(|(place, row)| self.set_integer(place, vector.integer(row).unwrap_or(0))),
-            Data::Bytes { .. } => (places.clone().zip(rows.clone()))
-                .for_each(|(place, row)| self.set_bytes(place, vector.bytes(row))),
+            Data::Bytes { ends, bytes } => {
+                let first = rows.start.checked_sub(1).map_or(0, |before| ends[before]);
+                self.encode_bytes(places.start, bytes, first, &ends[rows.clone()]);
+            }
         }
         let valid = &vector.valid[rows];
         if has_null(valid) {
             for (word, &valid) in self.words[places].iter_mut().zip(valid) {
                 *word = if valid { *word } else { null };
             }
+        }
+    }
+
+    /// The first value starts at `start`. If any is spilled, all are copied, since that is quicker.
+    fn encode_bytes(&mut self, first: usize, bytes: &[u8], start: usize, ends: &[usize]) {
+        let starts = std::iter::once(&start).chain(ends);
+        let spans = starts.zip(ends).map(|(&start, &end)| start..end);
+        let words = &mut self.words[first..][..ends.len()];
+        let mut spills = false;
+        for (word, span) in words.iter_mut().zip(spans.clone()) {
+            *word = word_of_bytes(&bytes[span]);
+            spills |= Codec::Bytes.is_spilled(*word);
+        }
+        if spills {
+            self.spans.resize(self.spans.len().max(self.words.len()), 0..0);
+            let moved = |at: usize| at - start + self.bytes.len();
+            for (own, span) in self.spans[first..].iter_mut().zip(spans) {
+                *own = moved(span.start)..moved(span.end);
+            }
+            self.bytes.extend_from_slice(&bytes[start..ends[ends.len() - 1]]);
         }
     }
 

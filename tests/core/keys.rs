@@ -1,7 +1,7 @@
 use std::cmp::Ordering;
 
 use polars_topn::column::Values;
-use polars_topn::select::{CombinedKeys, text_keys};
+use polars_topn::select::{CombinedKeys, Text, text_keys};
 use polars_topn::simd::levels;
 use proptest::prelude::*;
 use proptest::test_runner::TestRng;
@@ -74,7 +74,8 @@ proptest! {
             })
             .collect();
         let reach = any_reach(&mut rng);
-        let keys = text_keys(texts.len(), reach, levels()[0].1, |row| &texts[row]);
+        let followed: Vec<_> = texts.iter().map(|text| [text.clone(), vec![rng.random(); rng.random_range(0..50)]].concat()).collect();
+        let keys = text_keys(texts.len(), reach, levels()[0].1, |row| Text { length: texts[row].len(), ahead: &followed[row] });
         assert_sorts_alike(&keys, &Vec::from_iter(0..texts.len()), reach, |a, b| texts[a].cmp(&texts[b]));
     }
 }

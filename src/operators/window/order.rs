@@ -16,7 +16,7 @@ use super::{Measure, RankMethod, Rolling};
 use crate::keys::Slot;
 use crate::select::{Rule, Ties};
 use crate::stat::{LANES, lanes_of};
-use crate::state::{Codec, History, NULL_WORD, Word, Words};
+use crate::state::{Codec, History, NULL_WORD, Spilled, Word, Words};
 
 /// The place of a row that is no candidate.
 const NOWHERE: u32 = u32::MAX;
@@ -206,10 +206,7 @@ impl<S: Sorted> Order<S> {
             }
         }
         let is_dense = arrives && mask.count_ones() >= FEWEST_COUNTED_KEYS && rings.is_tiled();
-        match self
-            .counted_rows
-            .filter(|_| is_dense && (by.codec == Codec::Float || !by.is_irregular))
-        {
+        match self.counted_rows.filter(|_| is_dense) {
             Some(rows) => self.count_places(simd, by, (wave, mask), rows, &words),
             // All searches come first: they have no branch to guess, so those of many keys overlap.
             None => {
@@ -217,6 +214,9 @@ impl<S: Sorted> Order<S> {
                     self.find_places(histories, wave, lane, words[lane]);
                 }
             }
+        }
+        if by.may_spill() {
+            self.place_spilled(histories, (wave, mask), &words);
         }
         for view in self.views.clone() {
             let (sorted, [from, to]) =
@@ -272,7 +272,7 @@ impl<S: Sorted> Order<S> {
         }
         let (rings, first) = (by.rings(wave.first), 2 * self.views.start);
         let window = |lane: usize| wave.rows[lane].saturating_sub(rows)..wave.rows[lane];
-        if self.views.len() == 2 {
+        if self.views.len() == 2 || by.may_spill() {
             rings.count_greater::<V, 4>(simd, mask, window, &limits, &mut greater);
         } else {
             rings.count_greater::<V, 2>(
@@ -295,7 +295,7 @@ impl<S: Sorted> Order<S> {
     }
 
     /// Notes a key's size, where its expiring row is, and before which place its latest belongs.
-    /// The one is the oldest of its equals, and the other the latest.
+    /// The one is the oldest of the rows with its word, and the other the latest.
     #[inline(always)]
     fn find_places(&mut self, histories: &[History], wave: &Wave, lane: usize, words: [Word; 2]) {
         let (by, view) = (&histories[self.by], self.views.start & 1);
@@ -313,24 +313,15 @@ impl<S: Sorted> Order<S> {
         let [from, to] = sorted.count_up_to(rows, limits);
         let mut places = [[from.wrapping_sub(view), to]; 2];
         let is_spilled =
-            by.is_irregular && (by.codec.is_spilled(words[0]) | by.codec.is_spilled(words[1]));
+            by.may_spill() && (by.codec.is_spilled(words[0]) | by.codec.is_spilled(words[1]));
         let may_tie = || {
             (from + 1 < size && sorted.word(rows, from + 1) <= *old.end())
                 | (to > 0 && sorted.word(rows, to - 1) >= *new.start())
         };
-        if is_spilled && self.views.len() == 1 {
-            let key = self.key(histories, wave.slot(lane), rows.newest, view);
-            for (side, row) in [wave.expiring[lane], rows.newest].into_iter().enumerate() {
-                let (word, takes_equal) = (words[side], side != view);
-                if by.codec.is_spilled(word) {
-                    let place = key.count_spilled(row, 0..size, takes_equal);
-                    places[view][side] = place.wrapping_sub(view & !side);
-                }
-            }
-        } else if is_spilled || (self.views.len() == 2 && may_tie()) {
+        if is_spilled || (self.views.len() == 2 && may_tie()) {
             let key = self.key(histories, wave.slot(lane), rows.newest, view);
             let equals = |side: usize, row| {
-                if words[side] == NULL_WORD { 0..1 } else { key.equals(row, 1 - side) }
+                if words[side] == NULL_WORD { 0..1 } else { key.with_word_of(row, 1 - side) }
             };
             let (old, new) = (equals(0, wave.expiring[lane]), equals(1, rows.newest));
             places = [[old.start, new.end], [old.end - 1, new.start]];
@@ -338,6 +329,38 @@ impl<S: Sorted> Order<S> {
         self.changes.candidates[0][lane] = size as u32;
         for (changes, places) in self.changes.places.iter_mut().zip(places) {
             (changes[0][lane], changes[1][lane]) = (places[0] as u32, places[1] as u32);
+        }
+    }
+
+    /// Finds the places of spilled rows among those with their words, which the two views bound.
+    fn place_spilled(
+        &mut self,
+        histories: &[History],
+        (wave, mask): (&Wave, u64),
+        words: &[[Word; 2]; LANES],
+    ) {
+        let ([forward, backward], mut searches) = (&self.changes.places, Vec::new());
+        for lane in lanes_of(mask) {
+            let key = self.key(histories, wave.slot(lane), wave.rows[lane], self.views.start);
+            let alike = [
+                forward[0][lane]..backward[0][lane].wrapping_add(1),
+                backward[1][lane]..forward[1][lane],
+            ];
+            for (side, row) in [wave.expiring[lane], wave.rows[lane]].into_iter().enumerate() {
+                let places = alike[side].start as usize..alike[side].end as usize;
+                if key.by.codec.is_spilled(words[lane][side]) && places.len() + side > 1 {
+                    for view in self.views.clone() {
+                        let search = key.search(row, places.clone(), side != view);
+                        searches.push((search, [view, side, lane]));
+                    }
+                }
+            }
+        }
+        // All go in step, so that each fills the others' waits.
+        while searches.iter_mut().fold(false, |any, (search, _)| any | search.step()) {}
+        let found: Vec<_> = searches.into_iter().map(|(search, at)| (search.start, at)).collect();
+        for (place, [view, side, lane]) in found {
+            self.changes.places[view][side][lane] = (place - usize::from(view > side)) as u32;
         }
     }
 
@@ -415,7 +438,33 @@ impl<S: Sorted> Order<S> {
     }
 }
 
-impl<S: Sorted> Key<'_, S> {
+/// Looks among spilled rows of one word for the first that is after a pivot, or not before it.
+struct Search<'a, S> {
+    sorted: &'a S,
+    rows: Rows<'a>,
+    spilled: &'a Spilled,
+    pivot: u64,
+    passes_equal: bool,
+    start: usize,
+    size: usize,
+}
+
+impl<S: Sorted> Search<'_, S> {
+    /// Returns false once `start` is the place.
+    #[inline(always)]
+    fn step(&mut self) -> bool {
+        if self.size > 0 {
+            let middle = self.sorted.row(self.rows, self.start + self.size / 2);
+            let order = self.spilled.compare(middle, self.pivot);
+            let is_passed = order.is_lt() | (order.is_eq() & self.passes_equal);
+            self.start += select_unpredictable(is_passed, self.size.div_ceil(2), 0);
+            self.size /= 2;
+        }
+        self.size > 0
+    }
+}
+
+impl<'a, S: Sorted> Key<'a, S> {
     /// The row at a place of the view.
     #[inline(always)]
     pub fn row(&self, place: usize) -> u64 {
@@ -424,6 +473,17 @@ impl<S: Sorted> Key<'_, S> {
 
     /// The places of the rows whose key equals that of `row`. There are at least `fewest`.
     pub fn equals(&self, row: u64, fewest: usize) -> Range<usize> {
+        let places = self.with_word_of(row, fewest);
+        if !self.by.codec.is_spilled(self.rows.ring.word(row)) {
+            return places;
+        }
+        let mut ends = [false, true].map(|passes| self.search(row, places.clone(), passes));
+        while ends[0].step() | ends[1].step() {}
+        ends[0].start..ends[1].start
+    }
+
+    /// As [`Self::equals`], by words alone.
+    fn with_word_of(&self, row: u64, fewest: usize) -> Range<usize> {
         let word = self.rows.ring.word(row);
         let (least, greatest) = self.by.codec.equals(word).into_inner();
         let start = self.sorted.partition_point(self.rows, |word| word < least);
@@ -431,25 +491,21 @@ impl<S: Sorted> Key<'_, S> {
         if end < self.sorted.size() && self.sorted.word(self.rows, end) <= greatest {
             end = self.sorted.partition_point(self.rows, |word| word <= greatest);
         }
-        if !self.by.codec.is_spilled(word) {
-            return start..end;
-        }
-        self.count_spilled(row, start..end, false)..self.count_spilled(row, start..end, true)
+        start..end
     }
 
-    /// The first of some places whose key is after that of a spilled row, or not before it.
-    fn count_spilled(&self, row: u64, places: Range<usize>, takes_equal: bool) -> usize {
-        let (ring, mut start, mut size) = (self.rows.ring, places.start, places.len());
-        let (own, compare) =
-            (ring.word(row), ring.comparing_with(row, self.by.codec.shared_bytes()));
-        while size > 0 {
-            let other = self.row(start + size / 2);
-            let order = ring.word(other).cmp(&own).then_with(|| compare(other));
-            let is_passed = order.is_lt() | (order.is_eq() & takes_equal);
-            start = select_unpredictable(is_passed, start + size.div_ceil(2), start);
-            size /= 2;
+    #[inline(always)]
+    fn search(&self, row: u64, places: Range<usize>, passes_equal: bool) -> Search<'a, S> {
+        let (sorted, rows, start, size) = (self.sorted, self.rows, places.start, places.len());
+        Search {
+            sorted,
+            rows,
+            spilled: rows.ring.all_spilled(),
+            pivot: row,
+            passes_equal,
+            start,
+            size,
         }
-        start
     }
 
     /// The latest row whose key equals that at a place. Only zeros and NaNs can show which it is.

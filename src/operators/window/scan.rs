@@ -269,8 +269,7 @@ impl Scan {
             return;
         };
         let window = |row: u64| (row + 1).saturating_sub(*rows)..row + 1;
-        let (windows, may_spill) =
-            (Scanned { batch, runs, x, rows: *rows }, x.is_irregular && x.codec != Codec::Float);
+        let (windows, may_spill) = (Scanned { batch, runs, x, rows: *rows }, x.may_spill());
         if let Some(rule) = member.call.rule {
             return ages_of_best(windows, rule, may_spill, results);
         }

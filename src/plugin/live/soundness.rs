@@ -119,9 +119,7 @@ fn has_its_inputs(node: &Node, nodes: &[Node]) -> bool {
         }),
         (Op::RowWise(RowWise::Part(_)), [Bytes]) => true,
         (Op::RowWise(op), _) => row_wise(*op, &kinds) == Some(own),
-        (Op::JointKey(key), [_, ..]) => {
-            own == Bytes && serde_json::to_value(key).is_ok_and(|parts| parts.get(0).is_some())
-        }
+        (Op::JointKey(key), [_, ..]) => own == Bytes && key.0.len() == kinds.len(),
         (Op::Bar(BarPart::List), [_]) => own == Bytes,
         (Op::IsIn { .. }, [_]) | (Op::Bar(BarPart::Start | BarPart::End), []) => own == Int,
         (Op::Table(Table::Find { index, .. }), _) => index.is_some() && own == Int,
