@@ -36,8 +36,11 @@ const MOST_PACKED_SLOTS: usize = 80;
 /// With AVX-512, lists of whole keys up to this long cost little more than packed ones.
 const FEW_TAGGED_SLOTS: usize = 24;
 
-/// Keys that packing could not tell apart are likely to be followed by more.
-const SEGMENTS_WITHOUT_PACKING: usize = 15;
+/// In fewer rows, filling so many lanes costs more than packing saves.
+const FEWEST_ROWS_FOR_ALL_LANES: usize = 64;
+
+/// Keys that packing could not tell apart are likely to be followed by more, the more so each time.
+const SEGMENTS_WITHOUT_PACKING: [usize; 4] = [7, 15, 63, 255];
 
 /// The kinds of list that are worth trying on a segment.
 #[derive(Clone, Copy)]
@@ -72,7 +75,9 @@ impl Lists {
         };
         let tagged = tagged && ties != Ties::All && shape.window <= LONGEST_WINDOW;
         let is_close = tagged && lanes == simd::MOST_LANES && slots <= FEW_TAGGED_SLOTS;
-        let packed = packed && shape.window <= packed::LONGEST_WINDOW;
+        let packed = packed
+            && shape.window <= packed::LONGEST_WINDOW
+            && !(is_close && rows < FEWEST_ROWS_FOR_ALL_LANES);
         (packed || tagged).then_some(Self { packed, tagged, is_close })
     }
 }
@@ -153,6 +158,8 @@ pub struct Blocks {
     tagged: Tagged,
     /// How many more segments are not to be packed.
     resting: usize,
+    /// How often packing has failed since it last worked.
+    failures: usize,
     chosen: Exchanges,
     left_out: Exchanges,
     reversed_keys: Vec<i64>,
@@ -177,9 +184,11 @@ impl Blocks {
             return false;
         }
         if !self.find(job, packs) {
-            self.resting = SEGMENTS_WITHOUT_PACKING;
+            self.resting = SEGMENTS_WITHOUT_PACKING[self.failures];
+            self.failures = (self.failures + 1).min(SEGMENTS_WITHOUT_PACKING.len() - 1);
             return false;
         }
+        self.failures *= usize::from(!packs);
         let Job { level, segment, shape, .. } = job;
         if let Some(worst) = worst_rows(shape) {
             // Until there are rows for both ends, the two overlap, and nothing is chosen.
