@@ -3,6 +3,8 @@
 //! Everything that takes a vector is `inline(always)`: only code inlined into a `dispatch!` is
 //! compiled for the chosen instruction set.
 
+use std::hint::black_box;
+
 use fearless_simd::{Level, prelude::*};
 
 /// The most 64-bit lanes that any instruction set has.
@@ -46,23 +48,41 @@ pub fn any(tests: impl Iterator<Item = bool>) -> bool {
     count > 0
 }
 
-/// Adds to each lane the lanes before it and `carry`, then moves the last total into `carry`.
-#[inline(always)]
-pub fn running_total<S: Simd, V: SimdBase<S>>(simd: S, terms: V, carry: &mut V) -> V {
-    let zero = V::Element::default();
-    let mut totals = terms + terms.shift_elements_right::<1>(zero);
-    if V::LEN > 2 {
-        totals += totals.shift_elements_right::<2>(zero);
+/// A total that runs along the lanes of one vector after another.
+#[derive(Clone, Copy)]
+pub struct Running<S: Simd, V: SimdBase<S>> {
+    /// In every lane.
+    pub total: V,
+    zero: V::Element,
+}
+
+impl<S: Simd, V: SimdBase<S>> Running<S, V> {
+    #[inline(always)]
+    pub fn new(simd: S, start: V::Element) -> Self {
+        // With AVX-512, shifting in a known zero becomes an instruction that AMD's CPUs run only
+        // once the last use of its register is over.
+        let zero = V::Element::default();
+        let zero = if S::i64s::LEN == MOST_LANES { black_box(zero) } else { zero };
+        Self { total: V::splat(simd, start), zero }
     }
-    if V::LEN > 4 {
-        totals += totals.shift_elements_right::<4>(zero);
+
+    /// The total up to each lane.
+    #[inline(always)]
+    pub fn add(&mut self, terms: V) -> V {
+        let mut totals = terms + terms.shift_elements_right::<1>(self.zero);
+        if V::LEN > 2 {
+            totals += totals.shift_elements_right::<2>(self.zero);
+        }
+        if V::LEN > 4 {
+            totals += totals.shift_elements_right::<4>(self.zero);
+        }
+        if V::LEN > 8 {
+            totals += totals.shift_elements_right::<8>(self.zero);
+        }
+        let before = self.total;
+        self.total += V::splat(terms.token(), totals[V::LEN - 1]);
+        totals + before
     }
-    if V::LEN > 8 {
-        totals += totals.shift_elements_right::<8>(zero);
-    }
-    let before = *carry;
-    *carry += V::splat(simd, totals[V::LEN - 1]);
-    totals + before
 }
 
 /// Transposes the square made of the first `V::LEN` vectors.

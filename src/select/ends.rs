@@ -8,7 +8,7 @@ use super::distinct::draws;
 use super::keys::NO_KEY;
 use super::segment::Segment;
 use super::sort::Ranking;
-use crate::simd::{load, running_total, store};
+use crate::simd::{Running, load, store};
 
 /// A shorter segment does not repay a sample.
 const FEWEST_ROWS: usize = 1024;
@@ -121,7 +121,7 @@ impl Ends {
         self.flags[keys.len()..].fill(0);
         before.resize(padded, 0);
         self.rows.iter_mut().for_each(|rows| rows.resize(padded, 0));
-        let ([between, at_ends], mut total) = (&mut self.rows, S::u32s::splat(simd, 0));
+        let ([between, at_ends], mut total) = (&mut self.rows, Running::new(simd, 0));
         let (between, at_ends, places) = (&mut between[..], &mut at_ends[..], &mut before[..]);
         let mut rows = S::u32s::from_fn(
             simd,
@@ -132,7 +132,7 @@ impl Ends {
         for first in (0..padded).step_by(width) {
             let flags: S::u32s = load(simd, &self.flags, first);
             let is_between = flags.simd_ne(0);
-            store(running_total(simd, flags, &mut total) - flags, places, first);
+            store(total.add(flags) - flags, places, first);
             store(rows.compress(is_between), between, count);
             store(rows.compress(!is_between), at_ends, first - count);
             count += is_between.to_bitmask().count_ones() as usize;

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::rank_set::RankSet;
 use crate::column::{Id, NO_ROW};
-use crate::simd::{running_total, store};
+use crate::simd::{Running, store};
 
 /// The step of a result that has fewer candidates than `min_samples`.
 pub const STARVED: u32 = 0;
@@ -172,7 +172,7 @@ impl Moves {
         exchange: impl Fn(usize) -> [S::u32s; 2],
     ) {
         let (rows, width) = (outputs.end, S::u32s::LEN);
-        let mut last_step = S::u32s::splat(simd, self.steps() as u32 - 1);
+        let mut last_step = Running::<S, S::u32s>::new(simd, self.steps() as u32 - 1);
         let first_result = self.results.len();
         self.results.resize(first_result + rows + width, 0);
         let results = &mut self.results[first_result..];
@@ -191,7 +191,7 @@ impl Moves {
                 store(ids.compress(moved), side, steps);
             }
             steps += moved.to_bitmask().count_ones() as usize;
-            store(running_total(simd, moved.select(one, zero), &mut last_step), results, position);
+            store(last_step.add(moved.select(one, zero)), results, position);
         }
         self.keep_steps(steps, steps + width, most);
         self.results.truncate(first_result + rows);

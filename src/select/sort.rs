@@ -6,7 +6,7 @@ use num_traits::AsPrimitive;
 
 use super::network;
 use super::scale::Scale;
-use crate::simd::{load, running_total, store};
+use crate::simd::{Running, load, store};
 
 /// Below this many keys, it is cheapest to compare every pair.
 const FEWEST_FOR_NETWORK: usize = 8;
@@ -227,10 +227,10 @@ fn room<Word: Pod>(buffer: &mut Vec<u64>, count: usize) -> &mut [Word] {
 /// Turns each count into the first slot of its digit, or the last.
 #[inline(always)]
 fn find_slots<S: Simd>(simd: S, counters: &mut [u32], from_ends: bool) {
-    let (mut total, one) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, 1));
+    let (mut total, one) = (Running::new(simd, 0), S::u32s::splat(simd, 1));
     for counters in counters.chunks_exact_mut(S::u32s::LEN) {
         let counts: S::u32s = load(simd, counters, 0);
-        let ends = running_total(simd, counts, &mut total);
+        let ends = total.add(counts);
         store(ends - if from_ends { one } else { counts }, counters, 0);
     }
 }

@@ -16,7 +16,7 @@ use super::segment::Segment;
 use super::sort::Ranking;
 use super::tied;
 use crate::column::{Id, NO_ROW};
-use crate::simd::{MOST_LANES, load, running_total, store};
+use crate::simd::{MOST_LANES, Running, load, store};
 use crate::window::Window;
 
 /// With no more rows than this, a rank is a byte, and a short window can be sorted in registers.
@@ -207,10 +207,10 @@ impl Steady {
         {
             *slot = before.min(rows) + 1 - reach.min(rows + 1);
         }
-        let (mut total, one) = (S::u32s::splat(simd, u32::MAX), S::u32s::splat(simd, 1));
+        let (mut total, one) = (Running::new(simd, u32::MAX), S::u32s::splat(simd, 1));
         for slots in self.last_steps.chunks_exact_mut(width) {
             let expired: S::u32s = load(simd, slots, 0);
-            let last = running_total(simd, expired.max(one), &mut total);
+            let last = total.add(expired.max(one));
             store(last + last + expired.max(one) - expired, slots, 0);
         }
         let steps = self.last_steps[rows - 1] as usize / 2 + 1;

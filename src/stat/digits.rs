@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 
 use super::arithmetic::Rounded;
 use crate::operand::power_of_two;
-use crate::simd::running_total;
+use crate::simd::Running;
 
 const DIGIT_BITS: u32 = 24;
 const BASE: f64 = (1 << DIGIT_BITS) as f64;
@@ -130,16 +130,16 @@ impl<S: Simd> Digits<S> {
         let (known, digits) = self.digits.split_at_mut(number.start);
         let mut sums = self.zero;
         for (place, (digit, total)) in digits.iter_mut().zip(total).enumerate() {
-            let mut running = S::f64s::splat(simd, *total);
+            let mut running = Running::<S, S::f64s>::new(simd, *total);
             if place < entering.len {
                 let (entering, leaving) =
                     (&known[entering.start + place], &known[leaving.start + place]);
                 for at in 0..WIDTH {
-                    sums[at] += running_total(simd, entering[at] - leaving[at], &mut running);
+                    sums[at] += running.add(entering[at] - leaving[at]);
                 }
             } else {
                 for sum in &mut sums {
-                    *sum += running;
+                    *sum += running.total;
                 }
             }
             carry::<S>(&mut sums, digit);

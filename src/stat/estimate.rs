@@ -10,7 +10,7 @@ use super::sets;
 use super::tile::{Operands, STEPS_PER_TILE, Side, Tile, tiles};
 use crate::operand::{Operand, leading_bit, power_of_two};
 use crate::select::Moves;
-use crate::simd::{fuses, load, running_total, store};
+use crate::simd::{Running, fuses, load, store};
 
 /// The NaN that marks a result which needs exact arithmetic.
 pub const DOUBT: f64 = f64::from_bits(0x7FFA_0000_0000_0000);
@@ -50,7 +50,7 @@ fn fold<S: Simd>(
     if !fuses::<S>() && !matches!(moment, Moment::Sum | Moment::Avg) {
         return false;
     }
-    let zero = S::f64s::splat(simd, 0.0);
+    let zero = Running::<S, S::f64s>::new(simd, 0.0);
     let (mut counted, mut totals) = (zero, [[zero; 2]; 5]);
     let mut halfway = [[0.0; STEPS_PER_TILE]; 4];
     for steps in tiles(moves) {
@@ -60,11 +60,7 @@ fn fold<S: Simd>(
         let vectors = (0..steps.len()).step_by(S::f64s::LEN);
         for step in vectors.clone() {
             let [entering, leaving] = tile.sides(simd, step, moment.is_paired());
-            store(
-                running_total(simd, entering.count() - leaving.count(), &mut counted),
-                counts,
-                step,
-            );
+            store(counted.add(entering.count() - leaving.count()), counts, step);
         }
         for step in vectors.clone() {
             let (sides, n) = (tile.sides(simd, step, moment.is_paired()), load(simd, counts, step));
@@ -137,7 +133,7 @@ struct Estimates<'a, S: Simd> {
     sides: [Side<S>; 2],
     n: S::f64s,
     /// The running totals, in the order in which the formula asks for them.
-    totals: &'a mut [[S::f64s; 2]; 5],
+    totals: &'a mut [[Running<S, S::f64s>; 2]; 5],
     next_total: usize,
 }
 
@@ -174,12 +170,9 @@ impl<S: Simd> Arithmetic for Estimates<'_, S> {
         }
         let grids = Grids::new(most_high, headroom);
         let (entering, leaving) = (self.term(0, powers, grids), self.term(1, powers, grids));
-        let (simd, [high, low]) = (self.n.token(), &mut self.totals[self.next_total]);
+        let [high, low] = &mut self.totals[self.next_total];
         self.next_total += 1;
-        let parts = [
-            running_total(simd, entering[0] - leaving[0], high),
-            running_total(simd, entering[1] - leaving[1], low),
-        ];
+        let parts = [high.add(entering[0] - leaving[0]), low.add(entering[1] - leaving[1])];
         grids.total(parts, x_power + y_power <= 2 && quantum >= grids.fine)
     }
 

@@ -1,5 +1,7 @@
 //! Computes statistics of one stretch after another, sharing what they have in common.
 
+use std::mem::replace;
+
 use fearless_simd::{Level, dispatch};
 
 use super::fold::Fold;
@@ -64,6 +66,8 @@ pub struct Evaluator<'a> {
     inputs: &'a Inputs<'a>,
     x: Operand,
     y: Operand,
+    /// Whether each of those is of this stretch.
+    is_loaded: [bool; 2],
     fold: Fold,
     order: Order,
     keys: Vec<i64>,
@@ -77,13 +81,12 @@ impl<'a> Evaluator<'a> {
         let (x, y, mut fold, order, keys, by_step, ends): (_, _, Fold, _, _, _, _) =
             Default::default();
         fold.always_exact = inputs.always_exact;
-        Self { inputs, x, y, fold, order, keys, by_step, ends }
+        Self { inputs, x, y, is_loaded: [false; 2], fold, order, keys, by_step, ends }
     }
 
     /// Forgets the last stretch.
     pub fn begin(&mut self) {
-        self.x.finite.clear();
-        self.y.finite.clear();
+        self.is_loaded = [false; 2];
         self.ends.iter_mut().for_each(Vec::clear);
     }
 
@@ -98,7 +101,9 @@ impl<'a> Evaluator<'a> {
         if self.evaluate_sole_rows(statistic, stretch, &mut slots) {
             return Ok(());
         }
-        if self.x.finite.is_empty() && !matches!(statistic, Statistic::Length | Statistic::Age) {
+        if !matches!(statistic, Statistic::Length | Statistic::Age)
+            && !replace(&mut self.is_loaded[0], true)
+        {
             self.x.load(*level, values, stretch.rows);
         }
         match statistic {
@@ -155,7 +160,7 @@ impl<'a> Evaluator<'a> {
     fn moment(&mut self, moment: Moment, stretch: Stretch, slots: &mut Slots) {
         let Inputs { other, level, .. } = self.inputs;
         let other = other.as_ref().filter(|_| moment.is_paired());
-        if let Some(other) = other.filter(|_| self.y.finite.is_empty()) {
+        if let Some(other) = other.filter(|_| !replace(&mut self.is_loaded[1], true)) {
             self.y.load(*level, other, stretch.rows);
         }
         let operands = Operands { x: &self.x, y: other.map(|_| &self.y) };
