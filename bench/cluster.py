@@ -22,7 +22,7 @@ from measure import Table, seconds
 from polars_topn import Engine, stream
 from polars_topn.distributed import ShardedEngine, _run, _sink, run
 
-SYMBOLS, FILES, REPEATS = 500, 20, 2
+SYMBOLS, FILES, REPEATS = 500, 20, 4
 MODEL_ROWS, MODEL_WORKERS = 10**10, 64
 
 

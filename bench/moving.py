@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -16,13 +17,14 @@ from measure import (
     assert_agree,
     by_name,
     columns,
+    in_new_process,
     on_threads,
     per_row,
     seconds,
     selecting,
 )
 
-from polars_topn import topn
+from polars_topn import simd_level, topn
 
 x = pl.col("x")
 KERNELS = (peers.sorted_window, peers.rescan_on_expiry)
@@ -51,6 +53,12 @@ def grid() -> Table:
         }
         table.append({"window, top": f"{window}, {top}", "keys": keys, **per_row(ROWS, work, 5)})
     return table
+
+
+def grid_avx2() -> Table:
+    """What most desks have. Polars and Numba keep the best instructions of this CPU."""
+    lower = {"POLARS_TOPN_SIMD": "avx2"} if simd_level() == "avx512" else {}
+    return in_new_process("moving.grid", environment=os.environ | lower)
 
 
 def queries() -> Table:
@@ -252,6 +260,7 @@ def lists() -> Table:
 
 TABLES = by_name(
     grid,
+    grid_avx2,
     market_keys,
     queries,
     statistics,

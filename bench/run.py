@@ -55,7 +55,8 @@ def draw() -> None:
 def publish(tables: dict[str, Table]) -> None:
     for name, table in tables.items():
         print(f"\n{name}\n{page.markdown(table)}", flush=True)
-        page.write(name, page.markdown(table), f"*{SETTING}*")
+        setting = SETTING.replace("AVX-512", "AVX2") if name.endswith("avx2") else SETTING
+        page.write(name, page.markdown(table), f"*{setting}*")
     if tables.keys() & {"grid", "queries"}:
         draw()
 

@@ -110,7 +110,7 @@ def time_streams(name: str, symbols: int, rounds: int) -> dict[str, float]:
         "qweave": set_peers.with_qweave(name, bars),
         "KunQuant": set_peers.with_kunquant(name, bars),
     }
-    return seconds(work, 1)
+    return seconds(work, 2)
 
 
 def race(function: str, symbols: int, rounds: int) -> Table:

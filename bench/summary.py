@@ -49,8 +49,9 @@ def summary_gains() -> Table:
         "`mavg` against hand-written Numba, unsorted keys": ratios(
             "grid", "Numba", "mavg", is_unsorted
         ),
-        "The same on prices, their changes and volumes": ratios("market_keys", "ratio"),
-        "The same on sorted keys": ratios("grid", "Numba", "mavg", having("keys", *SORTED)),
+        "The same, held to AVX2": ratios("grid_avx2", "Numba", "mavg", is_unsorted),
+        "On prices, their changes and volumes": ratios("market_keys", "ratio"),
+        "On sorted keys": ratios("grid", "Numba", "mavg", having("keys", *SORTED)),
         "`mavg` against DuckDB": ratios("queries", "DuckDB", "mavg"),
         "`mavg` against Polars' `rolling().agg`": ratios("queries", "Polars", "mavg"),
         "A count in `group_by`, against `top_k_by`": ratios("aggregates", "ratio"),
@@ -70,11 +71,10 @@ def summary_costs() -> Table:
         "`mavg` with a top up to 16, over `rolling_mean`": ratios(
             "grid", "mavg", "rolling_mean", has_small_top
         ),
-        "The same with any top": ratios("grid", "mavg", "rolling_mean"),
-        'The same with `ties="all"` on tied keys': ratios(
-            "rules", "all, tied keys", "`rolling_mean`"
-        ),
-        "The same in `.over`": ratios("over", "`mavg`", "`rolling_mean`"),
+        "The same, held to AVX2": ratios("grid_avx2", "mavg", "rolling_mean", has_small_top),
+        "With any top": ratios("grid", "mavg", "rolling_mean"),
+        'With `ties="all"` on tied keys': ratios("rules", "all, tied keys", "`rolling_mean`"),
+        "In `.over`": ratios("over", "`mavg`", "`rolling_mean`"),
         "`tmavg` on uneven times, over `rolling_mean_by`": ratios(
             "rules", "`tmavg`, uneven", "`rolling_mean_by`, uneven"
         ),

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import polars as pl
 from polars.plugins import register_plugin_function
@@ -14,7 +15,7 @@ from polars_topn import _arguments, _core, _tree
 from polars_topn._arguments import Interpolation, IntoColumn, Skip, Span, Stat, Ties
 
 LIBRARY = Path(_core.__file__)
-_PAIRED = frozenset(("covar", "covarp", "corr", "beta", "wsum", "wavg"))
+_PAIRED = frozenset(get_args(_arguments.PairedStat))
 _KEY_ONLY = frozenset(("index", "age"))
 
 

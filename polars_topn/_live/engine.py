@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import polars as pl
 
 from polars_topn import _core
-from polars_topn._arguments import Span
+from polars_topn._arguments import Span, lazy
 from polars_topn._live import explaining, feed, forgetting, format1, schemas
 from polars_topn._live.description import Description, as_position, checked_section_size, naming
 from polars_topn._live.files import write_atomically
@@ -261,7 +261,7 @@ class Engine:
         """
         snapshot, name = Path(path).expanduser().read_bytes(), repr(os.fspath(path))
         if history is not None:
-            schemas.lazy("history", history)
+            lazy("history", history)
         with naming(name):
             version, text = _core.describe_snapshot(snapshot)
             saved = Description.from_json(text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from polars_topn import _arguments
 from polars_topn._live.row_columns import row_to_frame
 
 OnLate = Callable[[pl.DataFrame], object]
+_ZERO = re.compile("0+(ns|us|ms|s|m|h|d|w|i)")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ SPANS = tuple(field.name for field in fields(Spans))
 
 def spans(time: str | None, schema: pl.Schema, **given: Any) -> Spans:
     """`time` is one of the schema's columns, if it is given."""
-    if given.get("lateness") in (0, timedelta(0)):
+    lateness = given.get("lateness")
+    if lateness in (0, timedelta(0)) or (isinstance(lateness, str) and _ZERO.fullmatch(lateness)):
         given["lateness"] = None
     checked = {name: _span(name, span) for name, span in given.items() if span is not None}
     for name, span in checked.items():

@@ -9,8 +9,8 @@ from time import monotonic, sleep
 import polars as pl
 
 from polars_topn import _arguments
+from polars_topn._arguments import lazy
 from polars_topn._batches import batches
-from polars_topn._live import schemas
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
 from polars_topn._live.times import nanoseconds_per_tick
@@ -35,7 +35,7 @@ def replay(
     >>> [len(rows) for rows in replay(pl.DataFrame({"t": [1, 1, 4]}), "t")]
     [2, 1]
     """
-    schema = schemas.lazy("frame", frame).collect_schema()
+    schema = lazy("frame", frame).collect_schema()
     clock = Machine(lower([], schema, time), outputs=[time])
     if speed is None:
         return _timestamps(frame, time, clock)

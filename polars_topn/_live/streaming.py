@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from polars_topn._arguments import Span
+from polars_topn._arguments import Span, lazy
 from polars_topn._batches import lazy_source
-from polars_topn._live import feed, schemas
+from polars_topn._live import feed
 from polars_topn._live.lowering import lower
 from polars_topn._live.machine import Machine
 from polars_topn._live.query import Query, record
@@ -53,7 +53,7 @@ def stream(
     >>> stream(frame, pl.col("x").topn.msum("s", 3, 2)).collect()["x"].to_list()
     [1, 3, 6, 10]
     """
-    schema = schemas.lazy("frame", frame).collect_schema()
+    schema = lazy("frame", frame).collect_schema()
     if progress is not None and not callable(progress):
         raise TypeError(f"`progress` must be a function of a number of rows, but is {progress!r}")
     lowered = lower(record(query, schema), schema, time)

@@ -181,9 +181,7 @@ class Job:
         blocks, offset = [], 0
         for (shard,), part in parts.items():
             piece = Piece(0, offset, part.height)
-            blocks.append(
-                _blocks.index(part[stage.order[0]], self.rows_per_block, piece, shard)
-            )
+            blocks.append(_blocks.index(part[stage.order[0]], self.rows_per_block, piece, shard))
             offset += part.height
         name = f"{number}-{uuid.uuid4().hex}"
         pl.concat(parts.values()).write_ipc(

@@ -54,7 +54,7 @@ struct Sieve {
 }
 
 /// The rows of a slice that the standings at the time did not rule out.
-struct Contenders {
+struct Survivors {
     start: usize,
     rows: Vec<u32>,
     slots: Vec<Slot>,
@@ -144,7 +144,7 @@ impl Leaderboard {
         Ok(admitted)
     }
 
-    fn sift(&self, slice: &Slice, sieve: &mut Sieve) -> PolarsResult<Contenders> {
+    fn sift(&self, slice: &Slice, sieve: &mut Sieve) -> PolarsResult<Survivors> {
         let first = &slice.by[0];
         let encoded = self.read_hints(&slice.by, &mut sieve.hints)?;
         let texts = short_texts(&slice.groups);
@@ -154,7 +154,7 @@ impl Leaderboard {
             None => self.by_number.contenders(slots, hints, &mut sieve.rows),
             Some(_) => self.by_bytes.contenders(slots, hints, &mut sieve.rows),
         };
-        let mut found = Contenders {
+        let mut found = Survivors {
             start: slice.start,
             rows: rows.to_vec(),
             slots: rows.iter().map(|&row| slots[row as usize]).collect(),
@@ -228,8 +228,8 @@ impl Leaderboard {
         Ok(())
     }
 
-    fn admit(&mut self, contenders: Contenders, admitted: &mut Vec<u32>) {
-        let Contenders { start, rows, mut slots, hints, encoded, groups, short_texts } = contenders;
+    fn admit(&mut self, contenders: Survivors, admitted: &mut Vec<u32>) {
+        let Survivors { start, rows, mut slots, hints, encoded, groups, short_texts } = contenders;
         let unknown: Vec<_> = (0..short_texts.len()).filter(|&at| slots[at] == UNKNOWN).collect();
         self.groups.add_unknown(&groups.iter().collect::<Vec<_>>(), &mut slots);
         self.groups.commit();

@@ -86,3 +86,11 @@ def test_casts_that_lose_nothing(given, dtype, expected):
 def test_casts_that_would_change_a_value(given, dtype):
     with pytest.raises(pl.exceptions.SchemaError, match="must have type"):
         cast_without_loss(pl.Series(given), dtype)
+
+
+@pytest.mark.parametrize("value", [2**53 + 1, Decimal("0.12345678901234567891")])
+def test_a_list_of_dicts_rounds_no_number_to_a_float(value):
+    engine = Engine(pl.col("x").cum_max(), {"x": pl.Series([value]).dtype})
+    with pytest.raises(pl.exceptions.SchemaError, match="'x' has floats and also"):
+        engine.push([{"x": value}, {"x": 0.0}])
+    assert engine.push([{"x": value}])["x"].to_list() == [value]

@@ -52,13 +52,13 @@ fn are_in_shards(py: Python, keys: Vec<PySeries>, wanted: &[u8]) -> PyResult<PyS
 
 #[pyfunction]
 fn has_sections(machine: &Machine) -> bool {
-    machine.engine.first().program.has_sections
+    machine.pipeline.first().program.has_sections
 }
 
 #[pyfunction]
 fn bars_end(machine: &mut Machine) -> Option<i128> {
     machine.settle();
-    machine.engine.stages[0].bars_end()
+    machine.pipeline.stages[0].bars_end()
 }
 
 /// As `bars_end`, for each row of some parts of the bars' key, which come with their places.
@@ -72,25 +72,28 @@ fn bars_ends_of(
     let read = |(place, values): &(usize, PySeries)| Ok((*place, vectors::to_key(&values.0)?));
     let parts: Vec<_> = parts.iter().map(read).collect::<PolarsResult<_>>().map_err(raise)?;
     let parts: Vec<_> = parts.iter().map(|(place, values)| (*place, values)).collect();
-    Ok(machine.engine.stages[0].bars.as_ref().map_or(Vec::new(), |bars| bars.ends_of(&parts, rows)))
+    Ok(machine.pipeline.stages[0]
+        .bars
+        .as_ref()
+        .map_or(Vec::new(), |bars| bars.ends_of(&parts, rows)))
 }
 
 #[pyfunction]
 fn promised(machine: &mut Machine) -> Option<i128> {
     machine.settle();
-    machine.engine.promised()
+    machine.pipeline.promised()
 }
 
 #[pyfunction]
 fn first_open_time(machine: &mut Machine, next: Option<i128>) -> Option<i128> {
     machine.settle();
-    machine.engine.first_open_time(next, &mut machine.query.host())
+    machine.pipeline.first_open_time(next, &mut machine.query.host())
 }
 
 #[pyfunction]
 fn close_before(machine: &mut Machine, time: i128) {
     machine.settle();
-    machine.engine.close_before(time);
+    machine.pipeline.close_before(time);
 }
 
 /// As JSON.
@@ -113,7 +116,7 @@ fn regroup<'py>(
 ) -> PyResult<Bound<'py, PyBytes>> {
     let identity = serde_json::from_str(identity).map_err(|error| raise(to_compute_err(error)))?;
     let (py, (parts, shard, shards)) = (sources.py(), share);
-    let (blank, share) = (machine.blank(true)?.engine, Share { parts, shard, shards });
+    let (blank, share) = (machine.blank(true)?.pipeline, Share { parts, shard, shards });
     let mut regrouping = Regrouping::new(&machine.query.plan, blank, identity, share);
     for source in sources {
         let (part, bytes): (usize, Bound<PyBytes>) = source?.extract()?;
@@ -123,8 +126,8 @@ fn regroup<'py>(
     if let Some(warmed) = &mut warmed {
         warmed.settle();
         // A history with no row for this shard must not pass for an empty one.
-        warmed.engine.gate.marks.rows_apart += u64::from(!is_cold);
+        warmed.pipeline.gate.marks.rows_apart += u64::from(!is_cold);
     }
-    let snapshot = regrouping.finish(rows_seen, warmed.as_ref().map(|warmed| &warmed.engine));
+    let snapshot = regrouping.finish(rows_seen, warmed.as_ref().map(|warmed| &warmed.pipeline));
     Ok(PyBytes::new(py, &snapshot.map_err(refusals::damaged)?.to_bytes()))
 }

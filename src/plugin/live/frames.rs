@@ -75,7 +75,7 @@ impl Machine {
         rows: usize,
         ending: Ending,
     ) -> PyResult<PySeries> {
-        let (query, rows_per_chunk) = (self.query.clone(), self.engine.first().rows_per_batch());
+        let (query, rows_per_chunk) = (self.query.clone(), self.pipeline.first().rows_per_batch());
         let dtype = |output: usize| query.dtype(query.plan.outputs[output]);
         let mut results = Results {
             columns: vec![None; query.names.len()],
@@ -84,23 +84,23 @@ impl Machine {
             height: 0,
         };
         let mut height = 0;
-        for (output, values) in self.engine.take_owed().into_iter().enumerate() {
+        for (output, values) in self.pipeline.take_owed().into_iter().enumerate() {
             height = values.rows();
             let part = vectors::to_series(values, dtype(output));
             part.and_then(|part| results.add(output, part)).map_err(raise)?;
         }
         let mut next = Some(0);
         while let Some(start) = next {
-            let end = start + self.engine.first().rows_at_once(rows - start);
+            let end = start + self.pipeline.first().rows_at_once(rows - start);
             next = (end < rows).then_some(end);
             for input in (0..columns.len()).filter(|&input| self.routes.is_read[input]) {
                 let column = slice(&columns[input], start..end);
-                vectors::read(&column, self.engine.input(input)).map_err(raise)?;
+                vectors::read(&column, self.pipeline.input(input)).map_err(raise)?;
             }
             let given = self.run(start..end, if end == rows { ending } else { Ending::Nothing })?;
             results.rows.end = end;
             let chunk_end = rows.min(results.rows.start + rows_per_chunk);
-            if given > 0 && self.engine.settings().wants_results {
+            if given > 0 && self.pipeline.settings().wants_results {
                 height += given;
                 // Later batches are likely to give as many rows for each that they take.
                 let expected =
@@ -113,8 +113,8 @@ impl Machine {
             if end < rows {
                 Python::attach(|py| py.check_signals())?;
             }
-            if !self.engine.settings().is_durable {
-                self.engine.commit();
+            if !self.pipeline.settings().is_durable {
+                self.pipeline.commit();
             }
         }
         let column = |(output, result): (usize, Option<Series>)| {
@@ -139,11 +139,11 @@ impl Machine {
         let own = own.map(|(output, (_, gathered))| (output, gathered));
         if is_first && expected == 0 {
             for (output, gathered) in own {
-                let values = self.engine.output(output);
+                let values = self.pipeline.output(output);
                 *gathered = std::mem::replace(values, Vector::new(values.kind()));
             }
         } else {
-            let (own, outputs): (Vec<_>, _) = (own.collect(), self.engine.outputs());
+            let (own, outputs): (Vec<_>, _) = (own.collect(), self.pipeline.outputs());
             let copy = |(output, gathered): (usize, &mut Vector)| {
                 if is_first {
                     *gathered = Vector::new(outputs[output].kind());
@@ -151,7 +151,7 @@ impl Machine {
                 }
                 gathered.append(outputs[output], 0..given);
             };
-            match self.engine.settings().threads {
+            match self.pipeline.settings().threads {
                 Some(pool) if given * own.len() >= FEWEST_SHARED_VALUES => share(pool, own, copy),
                 _ => own.into_iter().for_each(copy),
             }

@@ -33,7 +33,7 @@ use crate::snapshot::{self, NotLoaded, Snapshot, format1};
 #[pyclass(module = "polars_topn._core")]
 pub struct Machine {
     query: Arc<Query>,
-    engine: Pipeline,
+    pipeline: Pipeline,
     /// The rows of the last call that were set aside, with the reasons.
     late: Vec<(usize, &'static str)>,
     routes: frames::Routes,
@@ -74,19 +74,19 @@ impl Machine {
     fn blank(&self, wants_results: bool) -> PyResult<Self> {
         Self::of(
             self.query.clone(),
-            Settings { is_durable: false, wants_results, ..self.engine.settings() },
+            Settings { is_durable: false, wants_results, ..self.pipeline.settings() },
         )
     }
 
     /// Makes it durable, and as quick on its next batch as on any.
     fn go_live(&mut self, py: Python) {
         self.settle();
-        self.engine.set(Settings {
+        self.pipeline.set(Settings {
             is_durable: true,
             wants_results: true,
-            ..self.engine.settings()
+            ..self.pipeline.settings()
         });
-        py.detach(|| self.engine.stages.iter_mut().for_each(|stage| stage.engine.catch_up()));
+        py.detach(|| self.pipeline.stages.iter_mut().for_each(|stage| stage.engine.catch_up()));
     }
 
     fn accept(&mut self, call: u64) {
@@ -103,16 +103,16 @@ impl Machine {
 
     fn rows_seen(&mut self) -> u64 {
         self.settle();
-        self.engine.rows_seen()
+        self.pipeline.rows_seen()
     }
 
     fn holds_rows(&mut self) -> bool {
         self.settle();
-        self.engine.holds_rows()
+        self.pipeline.holds_rows()
     }
 
     fn rows_per_batch(&self) -> usize {
-        self.engine.first().rows_per_batch()
+        self.pipeline.first().rows_per_batch()
     }
 
     fn late_rows(&self) -> Vec<(usize, &'static str)> {
@@ -141,15 +141,15 @@ impl Machine {
         };
         py.detach(|| {
             self.settle();
-            promise.into_iter().for_each(|time| self.engine.promise(time));
+            promise.into_iter().for_each(|time| self.pipeline.promise(time));
             let ended = match ending {
                 None => Ending::Nothing,
                 Some("timestamp") => Ending::Timestamp,
                 Some(_) => Ending::Everything,
             };
             let results = self.push_columns(&columns, rows, ended)?;
-            if ending == Some("flush") && self.engine.settings().is_durable {
-                self.engine.seal(&mut self.query.host());
+            if ending == Some("flush") && self.pipeline.settings().is_durable {
+                self.pipeline.seal(&mut self.query.host());
             }
             Ok(Some(results))
         })
@@ -161,7 +161,7 @@ impl Machine {
         row: &Bound<'py, PyDict>,
     ) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
         self.settle();
-        if !self.engine.last().progress.owed.is_empty() || !self.read_row(row)? {
+        if !self.pipeline.last().progress.owed.is_empty() || !self.read_row(row)? {
             return Ok(None);
         }
         let height = self.run(0..1, Ending::Nothing)?;
@@ -170,7 +170,7 @@ impl Machine {
 
     fn discard(&mut self) -> usize {
         self.settle();
-        self.engine.discard(&mut self.query.host())
+        self.pipeline.discard(&mut self.query.host())
     }
 
     /// For each node of keys, the values of some of its parts.
@@ -188,7 +188,7 @@ impl Machine {
                 ))
             };
             let parts = parts.into_iter().map(read).collect::<PolarsResult<_>>().map_err(raise)?;
-            self.engine.forget(Forget { keys: nodes[merged[keys]].fingerprint, parts });
+            self.pipeline.forget(Forget { keys: nodes[merged[keys]].fingerprint, parts });
         }
         Ok(())
     }
@@ -196,18 +196,18 @@ impl Machine {
     /// What is shared, how many rows of history each output needs, and the bytes of state.
     fn explain(&mut self) -> (String, Vec<Option<u64>>, usize) {
         self.settle();
-        let plan = &self.engine.last().plan;
+        let plan = &self.pipeline.last().plan;
         let rows = plan.rows_of_history();
         let filters = plan.last_scope.map_or(Some(1), |filter| rows[filter]);
         let rows = plan.outputs.iter().map(|&output| Some(rows[output]?.max(filters?)));
-        let shared = self.engine.stages.iter().map(|stage| stage.engine.explain());
-        (shared.collect(), rows.collect(), self.engine.state_bytes())
+        let shared = self.pipeline.stages.iter().map(|stage| stage.engine.explain());
+        (shared.collect(), rows.collect(), self.pipeline.state_bytes())
     }
 
     fn save<'py>(&mut self, py: Python<'py>, description: String) -> Bound<'py, PyBytes> {
         let bytes = py.detach(|| {
             self.settle();
-            let mut snapshot = Snapshot::of_pipeline(&mut self.engine, &self.query.plan);
+            let mut snapshot = Snapshot::of_pipeline(&mut self.pipeline, &self.query.plan);
             snapshot.description = description;
             snapshot.to_bytes()
         });
@@ -223,11 +223,11 @@ impl Machine {
     ) -> PyResult<()> {
         let (query, settings, warmed) = (
             &*self.query,
-            self.engine.settings(),
-            warmed.as_mut().map(|warmed| &mut warmed.engine),
+            self.pipeline.settings(),
+            warmed.as_mut().map(|warmed| &mut warmed.pipeline),
         );
         let host = &mut query.host();
-        let engine = py.detach(|| {
+        let pipeline = py.detach(|| {
             snapshot::load_pipeline(
                 (&query.plan, query.rules.clone()),
                 settings,
@@ -236,9 +236,9 @@ impl Machine {
                 host,
             )
         });
-        self.engine =
-            engine.map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
-        self.routes = frames::Routes::of(&self.engine, query.inputs.len());
+        self.pipeline = pipeline
+            .map_err(|refusal| refusals::not_loaded(refusal, &query.plan, &query.labels))?;
+        self.routes = frames::Routes::of(&self.pipeline, query.inputs.len());
         Ok(())
     }
 
@@ -260,7 +260,7 @@ impl Machine {
                     bytes,
                     &query.plan,
                     &layout,
-                    Settings::plain(self.engine.settings().level),
+                    Settings::plain(self.pipeline.settings().level),
                     host,
                 )?
                 .to_bytes(),
@@ -275,12 +275,12 @@ impl Machine {
 
 impl Machine {
     fn of(query: Arc<Query>, settings: Settings) -> PyResult<Self> {
-        let engine = Pipeline::new(&query.plan, query.rules.clone(), settings)
+        let pipeline = Pipeline::new(&query.plan, query.rules.clone(), settings)
             .map_err(|failure| query.explain(failure))?;
         Ok(Self {
-            routes: frames::Routes::of(&engine, query.inputs.len()),
+            routes: frames::Routes::of(&pipeline, query.inputs.len()),
             query,
-            engine,
+            pipeline,
             late: Vec::new(),
             accepted: None,
         })
@@ -289,17 +289,17 @@ impl Machine {
     /// Ends the trial of the last call.
     fn settle(&mut self) {
         self.late.clear();
-        if self.accepted.take().is_some() || !self.engine.settings().is_durable {
-            self.engine.commit();
+        if self.accepted.take().is_some() || !self.pipeline.settings().is_durable {
+            self.pipeline.commit();
         } else {
-            self.engine.roll_back();
+            self.pipeline.roll_back();
         }
     }
 
     /// Takes these rows of a call, which are in the inputs.
     fn run(&mut self, rows: std::ops::Range<usize>, ending: Ending) -> PyResult<usize> {
-        let outcome = self.engine.run(rows.len(), ending, &mut self.query.host());
-        let late = self.engine.gate.late.iter();
+        let outcome = self.pipeline.run(rows.len(), ending, &mut self.query.host());
+        let late = self.pipeline.gate.late.iter();
         self.late
             .extend(late.map(|&(row, cause)| (rows.start + row as usize, refusals::reason(cause))));
         outcome.map_err(|failure| self.query.explain(failure))

@@ -26,7 +26,7 @@ impl Machine {
                 value = convert.bind(row.py()).call1((value,))?;
                 dtype = if dtype.is_decimal() { &DataType::Int128 } else { &DataType::Int64 };
             }
-            if read_value(&value, dtype, self.engine.input(input)).is_none() {
+            if read_value(&value, dtype, self.pipeline.input(input)).is_none() {
                 return Ok(false);
             }
         }
@@ -41,7 +41,7 @@ impl Machine {
         let rows: Vec<_> = (0..height).map(|_| PyDict::new(py)).collect();
         let outputs = self.query.plan.outputs.iter().zip(&self.query.row_outputs).enumerate();
         for (output, (&node, RowColumn(name, convert))) in outputs.filter(|_| height > 0) {
-            let (dtype, vector) = (self.query.dtype(node), &*self.engine.output(output));
+            let (dtype, vector) = (self.query.dtype(node), &*self.pipeline.output(output));
             let is_plain = match vector.kind() {
                 Kind::Float | Kind::Int => !dtype.is_temporal(),
                 Kind::Wide => *dtype != DataType::UInt128,
