@@ -170,7 +170,7 @@ fn keys_may_drift_away_from_the_ends_that_their_sample_gave() {
 #[test]
 fn many_keys_are_ranked_as_a_stable_sort_ranks_them() {
     let rows = 140_000;
-    let keys = (0..rows).map(|row| (scrambled(row / 3) as i64) << 30 | scrambled(row) as i64 % 2);
+    let keys = (0..rows).map(|row| ((scrambled(row / 3) as i64) << 30) + scrambled(row) as i64 % 2);
     let (keys, mut ranking) = (Vec::from_iter(keys), Ranking::default());
     for latest_first in [false, true] {
         ranking.sort(levels()[0].1, &keys, latest_first);
