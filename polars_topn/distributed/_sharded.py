@@ -89,7 +89,7 @@ class ShardedEngine:
                 "store has no atomic rename, by which one engine takes over from another"
             )
         if history is not None:
-            schemas.lazy("history", history)
+            _arguments.lazy("history", history)
         schema = schemas.as_schema(schema)
         spans = {"lateness": lateness, "max_jump": max_jump, "idle": idle}
         self._given = _gate.describe(schema, time, on_late, spans, section_size)
