@@ -114,7 +114,7 @@ def records() -> Table:
             ours, *theirs = (run().get_column("x") for run in work.values())
             for lists in theirs:
                 assert_agree(ours.sort(), lists.explode(empty_as_null=False).sort())
-            ours, *theirs = (times := per_row(frame.height, work, 3)).values()
+            ours, *theirs = (times := per_row(frame.height, work, 7)).values()
             labels = {
                 "threads": str(pl.thread_pool_size()),
                 "groups": f"{groups:,}",

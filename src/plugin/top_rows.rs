@@ -1,5 +1,7 @@
 //! The Rust half of `top_rows`: it says which rows to keep, and Python keeps them.
 
+use std::hash::{Hash, Hasher};
+
 use fearless_simd::dispatch;
 use hashbrown::HashMap;
 use polars::prelude::*;
@@ -24,12 +26,28 @@ const ROWS_PER_SLICE: usize = 1 << 13;
 /// Threads sift this many slices against the same standings.
 const SLICES_PER_ROUND: usize = 16;
 
+/// A view, in words that let a table of them lie close together.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct ShortText([u32; 4]);
+
+impl Hash for ShortText {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(bytemuck::cast(self.0));
+    }
+}
+
+impl ShortText {
+    fn of(view: &View) -> Self {
+        Self(bytemuck::cast(*view))
+    }
+}
+
 #[pyclass(module = "polars_topn._core")]
 pub struct Leaderboard {
     descending: Vec<bool>,
     groups: KeyTable,
     /// The slots of groups that are one short text, by its view, which saves copying the text.
-    short_texts: HashMap<u128, Slot>,
+    short_texts: HashMap<ShortText, Slot>,
     /// A single number is its own key; anything else is ranked by Polars' row encoding.
     is_by_number: bool,
     by_number: TopRows<i64>,
@@ -64,7 +82,7 @@ struct Survivors {
     encoded: Option<BinaryArray<i64>>,
     /// The group of each, as parts and perhaps as a short text; or nothing if all are known.
     groups: Vec<Vector>,
-    short_texts: Vec<u128>,
+    short_texts: Vec<ShortText>,
 }
 
 #[pymethods]
@@ -136,8 +154,8 @@ impl Leaderboard {
                 .par_iter()
                 .with_min_len(SLICES_PER_ROUND / RAYON.current_num_threads() / 2)
                 .map_init(Sieve::default, |sieve, &start| self.sift(&slice(start), sieve));
-            for contenders in sifted.collect::<PolarsResult<Vec<_>>>()? {
-                self.admit(contenders, &mut admitted);
+            for survivors in sifted.collect::<PolarsResult<Vec<_>>>()? {
+                self.admit(survivors, &mut admitted);
             }
             slices = SLICES_PER_ROUND.min(2 * slices);
         }
@@ -177,7 +195,8 @@ impl Leaderboard {
                 slice.groups.iter().map(|column| vectors::to_key(&column.take_slice(rows)?));
             found.groups = parts.collect::<PolarsResult<_>>()?;
             if let Some(texts) = texts {
-                found.short_texts = rows.iter().map(|&row| texts[row as usize].as_u128()).collect();
+                found.short_texts =
+                    rows.iter().map(|&row| ShortText::of(&texts[row as usize])).collect();
             }
         }
         Ok(found)
@@ -210,7 +229,7 @@ impl Leaderboard {
         sieve: &mut Sieve,
     ) -> PolarsResult<()> {
         if let Some(texts) = texts {
-            let slot = |view: &View| *self.short_texts.get(&view.as_u128()).unwrap_or(&UNKNOWN);
+            let slot = |view| *self.short_texts.get(&ShortText::of(view)).unwrap_or(&UNKNOWN);
             sieve.slots.clear();
             sieve.slots.extend(texts.iter().map(slot));
             return Ok(());
@@ -228,8 +247,8 @@ impl Leaderboard {
         Ok(())
     }
 
-    fn admit(&mut self, contenders: Survivors, admitted: &mut Vec<u32>) {
-        let Survivors { start, rows, mut slots, hints, encoded, groups, short_texts } = contenders;
+    fn admit(&mut self, survivors: Survivors, admitted: &mut Vec<u32>) {
+        let Survivors { start, rows, mut slots, hints, encoded, groups, short_texts } = survivors;
         let unknown: Vec<_> = (0..short_texts.len()).filter(|&at| slots[at] == UNKNOWN).collect();
         self.groups.add_unknown(&groups.iter().collect::<Vec<_>>(), &mut slots);
         self.groups.commit();

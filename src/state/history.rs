@@ -352,11 +352,13 @@ fn spill(
     lane: usize,
     first: u64,
     words: &Words,
-    places: impl Iterator<Item = usize>,
+    places: impl Iterator<Item = usize> + Clone,
 ) {
+    places.clone().for_each(|place| words.prefetch_spilled(place));
+    let spilled = rings.spilled_mut(lane);
     for (row, place) in (first..).zip(places) {
         if words.codec.is_spilled(words.words[place]) {
-            rings.spill(lane, row, words.spilled(place), words.codec);
+            spilled.put(row, words.spilled(place), words.codec);
         }
     }
 }

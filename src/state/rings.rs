@@ -10,7 +10,7 @@ use fearless_simd::prelude::*;
 
 use super::rounds::FEWEST_TILED_KEYS;
 use super::spilled::Spilled;
-use super::{Codec, NULL_WORD, Word};
+use super::{NULL_WORD, Word};
 use crate::simd::MOST_LANES;
 use crate::stat::{LANES, lanes_of};
 
@@ -286,10 +286,9 @@ impl Rings {
         self.tile = tile;
     }
 
-    #[inline(always)]
-    pub fn spill(&mut self, lane: usize, row: u64, bytes: &[u8], codec: Codec) {
+    pub fn spilled_mut(&mut self, lane: usize) -> &mut Spilled {
         self.spilled.resize_with(LANES, Spilled::default);
-        self.spilled[lane].put(row, bytes, codec);
+        &mut self.spilled[lane]
     }
 
     pub fn drop_spilled(&mut self, lane: usize, first_kept: u64) {

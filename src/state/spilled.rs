@@ -57,29 +57,32 @@ impl Spilled {
     /// Any later rows are forgotten, since they have been rolled back.
     #[inline(always)]
     pub fn put(&mut self, row: u64, bytes: &[u8], codec: Codec) {
-        let shared = if self.is_empty() || row < self.first {
+        if self.is_empty() || row < self.first {
             (self.first, self.edges) = (row, vec![0]);
-            Some(bytes.len())
-        } else {
-            let differs =
-                self.skipped > FEWEST_SHARED && !bytes.starts_with(&self.bytes[..self.skipped]);
-            differs.then(|| bytes.iter().zip(&self.bytes).take_while(|(a, b)| a == b).count())
-        };
-        let place = self.place(row);
-        let start = self.edges[place.min(self.edges.len() - 1)];
-        self.edges.resize(place + 1, start);
-        self.seconds.resize(place, 0);
-        self.bytes.truncate(start);
-        if let Some(shared) = shared {
-            self.skip(if shared > FEWEST_SHARED { shared } else { codec.shared_bytes() });
+            self.end_before(row);
+            self.skip(bytes.len(), codec);
+        } else if self.skipped > FEWEST_SHARED && !bytes.starts_with(&self.bytes[..self.skipped]) {
+            self.skip(bytes.iter().zip(&self.bytes).take_while(|(a, b)| a == b).count(), codec);
         }
-        self.edges.push(start + bytes.len());
-        self.seconds.push(word_of_bytes(&bytes[self.skipped..]));
+        if self.place(row) != self.seconds.len() {
+            self.end_before(row);
+        }
         self.bytes.extend_from_slice(bytes);
+        self.edges.push(self.bytes.len());
+        self.seconds.push(word_of_bytes(&bytes[self.skipped..]));
+    }
+
+    fn end_before(&mut self, row: u64) {
+        let place = self.place(row);
+        let end = self.edges[place.min(self.edges.len() - 1)];
+        self.edges.resize(place + 1, end);
+        self.seconds.resize(place, 0);
+        self.bytes.truncate(end);
     }
 
     #[cold]
-    fn skip(&mut self, bytes: usize) {
+    fn skip(&mut self, shared: usize, codec: Codec) {
+        let bytes = if shared > FEWEST_SHARED { shared } else { codec.shared_bytes() };
         self.skipped = bytes;
         for (second, edges) in self.seconds.iter_mut().zip(self.edges.windows(2)) {
             *second = word_of_bytes(&self.bytes[edges[1].min(edges[0] + bytes)..edges[1]]);

@@ -8,6 +8,7 @@ use std::ops::{Range, RangeInclusive};
 
 use ethnum::I256;
 use fearless_simd::prelude::*;
+use prefetch_index::prefetch_index;
 
 use crate::operand::{NULL, NULL_BITS};
 use crate::simd::{any, load};
@@ -262,6 +263,12 @@ impl Words {
     #[inline(always)]
     pub fn spilled(&self, place: usize) -> &[u8] {
         &self.bytes[self.spans[place].clone()]
+    }
+
+    /// The rows of one key lie far apart, so the bytes of each would be a wait.
+    #[inline(always)]
+    pub fn prefetch_spilled(&self, place: usize) {
+        prefetch_index(&self.bytes, self.spans.get(place).map_or(0, |span| span.start));
     }
 
     fn spill(&mut self, place: usize, bytes: &[u8]) {
