@@ -160,15 +160,13 @@ fn last_before_word(
 pub struct Cursor {
     pub members: RankSet,
     pub size: usize,
-    pub cut: usize,
-    /// How many members are less than `cut`.
-    pub below: usize,
+    pub cut: Cut,
 }
 
 impl Cursor {
     pub fn reset(&mut self, ranks: usize) {
         self.members.reset(ranks);
-        (self.size, self.cut, self.below) = (0, 0, 0);
+        (self.size, self.cut) = Default::default();
     }
 
     /// Adds a rank, and says whether it is below the cut.
@@ -176,8 +174,7 @@ impl Cursor {
     pub fn insert(&mut self, rank: usize) -> bool {
         self.members.insert(rank);
         self.size += 1;
-        self.below += usize::from(rank < self.cut);
-        rank < self.cut
+        self.cut.count(rank, 1)
     }
 
     /// Removes a member, and says whether it was below the cut.
@@ -185,8 +182,7 @@ impl Cursor {
     pub fn remove(&mut self, rank: usize) -> bool {
         self.members.remove(rank);
         self.size -= 1;
-        self.below -= usize::from(rank < self.cut);
-        rank < self.cut
+        self.cut.count(rank, -1)
     }
 
     /// Adds a rank if it is absent, and removes it if not.
@@ -199,30 +195,57 @@ impl Cursor {
         };
     }
 
+    /// As [`Cut::seek`].
+    #[inline(always)]
+    pub fn seek(&mut self, count: usize, crossed: impl FnMut(usize, bool, bool)) {
+        self.cut.seek(&mut self.members, count, crossed);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Cut {
+    pub rank: usize,
+    /// How many members are less than that.
+    pub below: usize,
+}
+
+impl Cut {
+    /// Counts a member that has come or gone, and says whether it is below the cut.
+    #[inline(always)]
+    pub fn count(&mut self, rank: usize, sign: isize) -> bool {
+        self.below = self.below.wrapping_add_signed(sign * isize::from(rank < self.rank));
+        rank < self.rank
+    }
+
     /// Moves the cut until `count` members are below it. `crossed` hears of each member that it
     /// passes, and whether that is now below or now above. If neither, the rank means nothing.
     #[inline(always)]
-    pub fn seek(&mut self, count: usize, mut crossed: impl FnMut(usize, bool, bool)) {
+    pub fn seek(
+        &mut self,
+        members: &mut RankSet,
+        count: usize,
+        mut crossed: impl FnMut(usize, bool, bool),
+    ) {
         // The first move is taken without a branch if it stays within a word, as most do.
-        let (word, bit) = (self.members.bits[self.cut / 64], self.cut % 64);
+        let (word, bit) = (members.bits[self.rank / 64], self.rank % 64);
         let (above, under) = (word >> bit, word & ((1 << bit) - 1));
         let (rises, falls) =
             ((self.below < count) & (above != 0), (self.below > count) & (under != 0));
-        let next = self.cut + above.trailing_zeros() as usize;
-        let previous = (self.cut | 63).wrapping_sub(under.leading_zeros() as usize);
+        let next = self.rank + above.trailing_zeros() as usize;
+        let previous = (self.rank | 63).wrapping_sub(under.leading_zeros() as usize);
         let rank = select_unpredictable(falls, previous, next);
-        self.cut = select_unpredictable(rises | falls, rank.wrapping_add(rises.into()), self.cut);
+        self.rank = select_unpredictable(rises | falls, rank.wrapping_add(rises.into()), self.rank);
         self.below = self.below + usize::from(rises) - usize::from(falls);
         crossed(select_unpredictable(rises | falls, rank, 0), rises, falls);
 
         while self.below != count {
             if self.below > count {
-                self.cut = self.members.last_before(self.cut).expect("a member is below the cut");
+                self.rank = members.last_before(self.rank).expect("a member is below the cut");
                 self.below -= 1;
-                crossed(self.cut, false, true);
+                crossed(self.rank, false, true);
             } else {
-                let rank = self.members.first_from(self.cut).expect("a member is above the cut");
-                (self.cut, self.below) = (rank + 1, self.below + 1);
+                let rank = members.first_from(self.rank).expect("a member is above the cut");
+                (self.rank, self.below) = (rank + 1, self.below + 1);
                 crossed(rank, true, false);
             }
         }

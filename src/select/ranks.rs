@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::moves::Moves;
-use super::rank_set::Cursor;
+use super::rank_set::{Cursor, Cut};
 use super::rule::{Rule, Top};
 use super::segment::{Observer, Segment};
 use super::sort::Ranking;
@@ -35,14 +35,12 @@ pub fn select_between(
     segment: Segment,
     ranking: &Ranking,
     rule: Rule,
-    cursors: [&mut Cursor; 2],
+    end: &mut Cursor,
     moves: &mut Moves,
 ) {
-    let [start, end] = cursors;
-    start.reset(segment.keys.len());
     end.reset(segment.keys.len());
     let (ranks, positions) = (&ranking.ranks[..], &ranking.positions[..]);
-    let (candidates, places) = (0, 0..0);
+    let (candidates, places, start) = (0, 0..0, Cut::default());
     segment.slide(&mut Between {
         segment,
         ranks,
@@ -100,7 +98,8 @@ struct Between<'a> {
     /// The number that `places` is for.
     candidates: usize,
     places: Range<usize>,
-    start: &'a mut Cursor,
+    /// Through the members of `end`.
+    start: Cut,
     end: &'a mut Cursor,
     moves: &'a mut Moves,
 }
@@ -109,14 +108,14 @@ impl Observer for Between<'_> {
     #[inline(always)]
     fn arrive(&mut self, position: usize) {
         let (rank, id) = (self.ranks[position] as usize, self.segment.id(position));
-        let (skipped, reached) = (self.start.insert(rank), self.end.insert(rank));
+        let (skipped, reached) = (self.start.count(rank, 1), self.end.insert(rank));
         self.moves.enter_if(reached & !skipped, id);
     }
 
     #[inline(always)]
     fn expire(&mut self, position: usize) {
         let (rank, id) = (self.ranks[position] as usize, self.segment.id(position));
-        let (skipped, reached) = (self.start.remove(rank), self.end.remove(rank));
+        let (skipped, reached) = (self.start.count(rank, -1), self.end.remove(rank));
         self.moves.leave_if(reached & !skipped, id);
     }
 
@@ -133,12 +132,13 @@ impl Observer for Between<'_> {
             |rank, entered, left| moves.cross(id(rank), entered, left),
         );
         self.start.seek(
+            &mut self.end.members,
             self.places.start,
             #[inline(always)]
             |rank, skipped, shown| moves.cross(id(rank), shown, skipped),
         );
         // With no member between them, the cuts may have passed each other.
-        self.start.cut = self.start.cut.min(self.end.cut);
+        self.start.rank = self.start.rank.min(self.end.cut.rank);
         moves.finish_result();
     }
 }

@@ -90,7 +90,8 @@ impl Rule {
     /// The 0-based places that are chosen among so many candidates, before ties and weights.
     #[inline(always)]
     pub fn places(&self, candidates: usize) -> Range<usize> {
-        let [best, worst] = self.skip.map(|skip| skip.of(candidates));
+        let best = self.skip[0].of(candidates);
+        let worst = if self.skip[0] == self.skip[1] { best } else { self.skip[1].of(candidates) };
         let end = (best + self.top.of(candidates)).min(candidates - worst);
         best.min(end)..end
     }

@@ -87,7 +87,6 @@ struct Workspace {
     ends: Ends,
     steady: Steady,
     cursor: Cursor,
-    skip_cursor: Cursor,
     flags: Vec<bool>,
     names: Vec<Id>,
 }
@@ -335,7 +334,7 @@ impl Sliding<'_> {
     fn select_by_rank(&mut self, segment: Segment, shape: Option<Shape>) {
         let Selection { rule, level, .. } = *self.selection;
         let places = self.steady_places(segment, shape);
-        let Workspace { ranking, steady, cursor, skip_cursor, moves, weights, .. } = &mut self.work;
+        let Workspace { ranking, steady, cursor, moves, weights, .. } = &mut self.work;
         ranking.sort(level, segment.keys, rule.ties == Ties::Latest);
         let ends =
             (rule.ties == Ties::All).then(|| walk::ends_of_ties(segment.keys, ranking)).flatten();
@@ -364,7 +363,7 @@ impl Sliding<'_> {
                 if ends.is_some() {
                     walk::select(segment, ranking, Quota::new(top), ends, cursor, moves)
                 } else if rule.skips() {
-                    ranks::select_between(segment, ranking, rule, [skip_cursor, cursor], moves)
+                    ranks::select_between(segment, ranking, rule, cursor, moves)
                 } else {
                     ranks::select(segment, ranking, top, cursor, moves)
                 }

@@ -29,7 +29,7 @@ impl Cutter for Quota {
     #[inline(always)]
     fn last_chosen(&mut self, live: &mut Cursor) -> Option<usize> {
         live.seek(self.of(live.size), |_, _, _| {});
-        live.members.last_before(live.cut)
+        live.members.last_before(live.cut.rank)
     }
 }
 

@@ -112,15 +112,18 @@ impl Ordered<'_> {
     #[inline(always)]
     pub fn at(&mut self, place: usize) -> Id {
         self.cursor.seek(place, |_, _, _| {});
-        self.cursor.cut =
-            self.cursor.members.first_from(self.cursor.cut).expect("the place is within the count");
-        self.ids[self.cursor.cut]
+        self.cursor.cut.rank = self
+            .cursor
+            .members
+            .first_from(self.cursor.cut.rank)
+            .expect("the place is within the count");
+        self.ids[self.cursor.cut.rank]
     }
 
     /// The row after the one that `at` has just given.
     #[inline(always)]
     pub fn following(&mut self) -> Id {
-        self.ids[self.cursor.members.first_from(self.cursor.cut + 1).expect("a row follows")]
+        self.ids[self.cursor.members.first_from(self.cursor.cut.rank + 1).expect("a row follows")]
     }
 
     #[inline(always)]
