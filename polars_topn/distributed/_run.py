@@ -24,7 +24,7 @@ from polars_topn.distributed._stages import ROW
 
 T = TypeVar("T")
 
-# A worker thread holds about this many rows; on a large cluster, up to eight times as many.
+# A worker thread holds up to twice this many rows; on a large cluster, eight times as many again.
 ROWS_PER_PIECE = 1 << 20
 # Reading the source more often than this costs more than passing it through scratch files.
 MOST_READS = 4.5
