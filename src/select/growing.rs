@@ -95,6 +95,10 @@ impl Growing<'_, '_> {
     /// Offers rows that have no result.
     fn pass(&mut self, mut rows: Range<usize>) {
         while !rows.is_empty() {
+            if !self.loaded.contains(&rows.start) {
+                let Some(next) = self.selection.keys.first_with_key(&rows) else { return };
+                rows.start = next;
+            }
             let slots = self.glance(&rows);
             let passed = self.uneventful(slots.clone());
             rows.start += passed;

@@ -74,6 +74,16 @@ impl<'a> Keys<'a> {
         ids.into_iter().zip(&keys[1..]).for_each(|(id, &key)| buffer[id] = key);
     }
 
+    /// The first of some rows that the column has a value for.
+    #[inline(always)]
+    pub fn first_with_key(&self, rows: &Range<usize>) -> Option<usize> {
+        let first = match self.rows {
+            Some(known) => *known.get(known.partition_point(|&row| row < rows.start))?,
+            None => rows.start,
+        };
+        (first < rows.end).then_some(first)
+    }
+
     fn load_values(&self, rows: &Rows, buffer: &mut Vec<i64>) {
         let values = self.ranks.as_deref().map_or(self.column.values, Values::I64);
         let column = Column { values, ..self.column };
