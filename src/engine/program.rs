@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use super::held::Held;
 use crate::operators::Operator;
 use crate::operators::row_wise::{IsIn, Pick};
-use crate::operators::window::{self, Member, Role, Start};
+use crate::operators::window::{self, Call, Measure, Member, Role, Start};
 use crate::plan::{Fingerprint, NodeId, Op, Plan, Scope};
 use crate::state::{Extent, History, Idle, Partition, Track};
 use crate::vector::{Kind, Vector};
@@ -582,12 +582,34 @@ impl Builder<'_> {
         self.tracks[&(partition, lineage, shortlist)]
     }
 
+    /// A shortlist counts its positions itself. After an edit it may have started later than the
+    /// other rows of its keys, and two counts must not mix.
+    fn own_positions(&mut self, track: usize, advance: usize, column: NodeId) -> Option<Value> {
+        let (node, Task { partition, frame, .. }) =
+            (&self.plan.nodes[column], &self.program.tasks[advance]);
+        let Op::Window(call @ Call { measure: Measure::Position, .. }) = &node.op else {
+            return None;
+        };
+        let is_shortlist = self.tracks.iter().any(|(key, own)| own.0 == track && key.2.is_some());
+        let has_its_keys = self.program.partition_plans[*partition].keys == Some(node.inputs[0]);
+        (is_shortlist && has_its_keys).then_some(())?;
+        let (known, task) =
+            ((column, *frame), self.task_like(advance, Work::Close, Vec::new(), Vec::new()));
+        let member = Member { call: call.clone(), histories: Vec::new(), ty: node.ty.clone() };
+        self.groups.push((task, Start::Rows(0), vec![member]));
+        let shared = self.values.remove(&known);
+        self.output(task, column);
+        let own = self.values.remove(&known);
+        self.values.extend(shared.map(|shared| (known, shared)));
+        own
+    }
+
     fn history(&mut self, track: usize, advance: usize, column: NodeId) -> (usize, usize) {
         if !self.histories.contains_key(&(track, column)) {
-            let (inputs, history) = (
-                vec![self.value(column, self.program.tasks[advance].frame)],
-                self.program.histories.len(),
-            );
+            let values = self.own_positions(track, advance, column);
+            let values =
+                values.unwrap_or_else(|| self.value(column, self.program.tasks[advance].frame));
+            let (inputs, history) = (vec![values], self.program.histories.len());
             let task = self.task_like(advance, Work::Record(history), inputs, Vec::new());
             self.program.histories.push(History::new(self.plan.nodes[column].ty.clone()));
             self.program.recorded.push(column);

@@ -237,3 +237,18 @@ def test_a_lag_of_a_window_by_time_needs_history(tmp_path):
     engine = Engine.load(tmp_path / "state", mean.shift(), history=rows[:20])
     found = pl.concat([engine.push(rows[20:]), engine.flush()])
     assert_same_bits(found, rows.with_columns(mean.shift())[20:])
+
+
+@pytest.mark.parametrize("start", [0, 60])
+def test_a_new_cumulative_age_or_index_counts_from_the_start_of_its_history(start, tmp_path):
+    old = [x.rolling_mean(6, min_samples=1).over("s"), topn(x).cumage(3).over("s").alias("kept")]
+    added = [topn(n).cumage(2).over("s").alias("age"), topn(n).cumindex(2).over("s").alias("index")]
+    engine = Engine(old, FEED.schema)
+    engine.warm_up(FEED[:CUT])
+    engine.save(tmp_path / "state")
+    engine = Engine.load(tmp_path / "state", old + added, history=FEED[start:CUT])
+    first = engine.push(FEED[CUT:200])
+    engine.save(tmp_path / "state")
+    found = pl.concat([first, Engine.load(tmp_path / "state", old + added).push(FEED[200:])])
+    assert_same_bits(found.select("age", "index"), FEED[start:].select(added)[CUT - start :])
+    assert_same_bits(found.select("kept"), FEED.select(old[1])[CUT:])

@@ -345,7 +345,9 @@ impl Scan {
                     windows,
                     #[inline(always)]
                     |some| match some {
-                        Rows::Level(line) if sums.is_safe => sums.add_level(simd, &line, results),
+                        Rows::Level(line) if sums.is_safe && *min_samples <= *rows => {
+                            sums.add_level(simd, &line, results)
+                        }
                         _ => some.for_each(
                             #[inline(always)]
                             |place, ring, row| sums.add(simd, place, ring, window(row), results),
